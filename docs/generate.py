@@ -1,10 +1,8 @@
 """Writes the parts of the docs that come from the code: `make docs`."""
 
-from itertools import groupby
 from pathlib import Path
 
 from gputui.cli.usage import COMMANDS, FLAGS
-from gputui.model.codes import CODES
 from gputui.ui.keys import KEYS
 
 DOCS = Path(__file__).parent
@@ -16,10 +14,6 @@ def table(headings: str, rows: list[tuple[str, ...]]) -> str:
 
 
 def parts() -> dict[str, dict[str, str]]:
-    codes = "\n".join(
-        f"### {group}\n\n" + table("Code|Severity|Meaning", [(f"`{name}`", *code[:2]) for name, code in rows])
-        for group, rows in groupby(CODES.items(), key=lambda item: item[1].group)
-    )
     commands = [
         (f"`{' '.join(filter(None, ('gputui', name, about[0])))}`", about[1]) for name, about in COMMANDS.items()
     ]
@@ -33,7 +27,6 @@ def parts() -> dict[str, dict[str, str]]:
     ]
     keys = [(key.shown, (key.tab or "").title(), key.about) for key in KEYS if key.about]
     return {
-        "findings.md": {"codes": codes},
         "reference.md": {"commands": table("Command|Does", commands), "flags": table("Flag|For|Does", flags)},
         "guide.md": {"keys": table("Key|On|Does", keys)},
     }

@@ -14,6 +14,7 @@ from gputui.flow.machine import Machine
 from gputui.flow.together import SharedRuns, worked_out
 from gputui.host import files
 from gputui.host.site_file import load_site
+from gputui.model.codes import Code
 from gputui.model.errors import InputError, NoSlurmError
 from gputui.report import as_json
 from gputui.report.assessment import Assessment
@@ -136,11 +137,11 @@ def _report(args: CliArgs, assessment: Assessment, alone: bool) -> None:
     stream = sys.stderr if "--diff" in args.flags else sys.stdout  # so that the diff can be piped to patch
     script = assessment.source.script
     name = assessment.source.name if script or not alone else ""
-    told = {cause.fact for cause in assessment.verdict.causes if cause.outcome != "never"}
+    told = {cause.message for cause in assessment.verdict.causes if cause.outcome != "never"}
     shown = [
         finding
         for finding in assessment.findings
-        if finding.severity != "advice" or (alone and finding.code != "vram" and finding.fact not in told)
+        if finding.severity != "advice" or (alone and finding.code != Code.VRAM and finding.message not in told)
     ]
     lines: Sequence[str] = ()
     if script:

@@ -24,9 +24,9 @@ from gputui.gpus.model_size import Need, read_need
 from gputui.host import presets
 from gputui.model import format
 from gputui.model.choices import Launcher, ScriptOptions, UserChoices
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.request import Request
-from gputui.report.words import words as in_words
 from gputui.scripts.sweep import read_sweeps
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Dialect
@@ -34,7 +34,7 @@ from gputui.syntax.quantities import typed_size, whole_number
 from gputui.syntax.source import TOOLS, Line, Source, is_pasted, read_line
 from gputui.syntax.values import value_fault
 
-_CANNOT_BE_MEANT = ("unknown-option", "ambiguous-option")
+_CANNOT_BE_MEANT = (Code.UNKNOWN_OPTION, Code.AMBIGUOUS_OPTION)
 
 
 def need_of(args: CliArgs) -> Need | None:
@@ -123,12 +123,12 @@ def _in_likely_environment(options: ScriptOptions) -> ScriptOptions:
 
 def _refuse_the_unreadable(source: Source) -> None:
     for finding in source.findings:
-        is_malformed = finding.code == "invalid-value" and finding.refused and not finding.options
+        is_malformed = finding.code == Code.INVALID_VALUE and finding.refused and not finding.options
         if is_malformed or finding.code in _CANNOT_BE_MEANT:
-            raise InputError(in_words(finding.fact))
+            raise InputError(str(finding.message))
     for name, value in source.request.options.items():
         if (value or name not in MAY_BE_LEFT_OUT) and (fault := value_fault(name, value)):
-            raise InputError(in_words(fault))
+            raise InputError(str(fault))
 
 
 def _names_batch_script(args: CliArgs, given: Request) -> bool:
@@ -164,7 +164,7 @@ def _input(words: list[str], batch: bool, scripts: bool) -> Input:
         line = Line(words[0], words[1:])
         return line_input(line) if scripts else Input("command line", line)
     as_salloc = read_arguments(as_words(words), "salloc", Dialect())
-    only_sbatch = any(mistake.finding.code == "unknown-option" for mistake in as_salloc.mistakes)
+    only_sbatch = any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in as_salloc.mistakes)
     if scripts and "--" not in words and (rest := read_arguments(as_words(words), "sbatch", Dialect()).rest):
         if not os.path.lexists(rest[0].text):
             command = format.nearest(rest[0].text, COMMANDS)

@@ -8,12 +8,11 @@ from gputui.flow.kept import kept_notice
 from gputui.flow.load import load
 from gputui.forecast.wait import Wait
 from gputui.model import format
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.report import as_json
 from gputui.report.inventory import HEADINGS, Row, inventory
 from gputui.report.vram import arithmetic
 from gputui.report.waits import brief
-from gputui.report.words import words
 
 _AFTER_FREE = HEADINGS.index("Free") + 1
 
@@ -27,7 +26,7 @@ def run(args: CliArgs) -> int:
         output.tell(notice)
     cluster, rows = reading.cluster, inventory(reading.cluster)
     with_waits = list(zip(rows, waits_of_kinds(cluster, [row.kind for row in rows])))
-    problems = [*(words(problem.fact) for problem in cluster.problems), *reading.site_problems]
+    problems = [*(str(problem.message) for problem in cluster.problems), *reading.site_problems]
     unsaid = sorted(cluster.missing - {problem.query for problem in cluster.problems})
     # A snapshot that simply lacks a file has no fault, so that is told apart from the problems.
     if "--json" in args.flags:
@@ -47,7 +46,7 @@ def run(args: CliArgs) -> int:
     else:
         output.show("This cluster has no GPUs.")
     if cluster.topology.has_undeclared_gpus:
-        output.tell(f"gputui: {words(Fact('gpus-come-with-node', kinds=tuple(cluster.topology.kinds)))}")
+        output.tell(f"gputui: {Said('gpus-come-with-node', kinds=tuple(cluster.topology.kinds))!s}")
     for problem in problems:
         output.tell(f"gputui: {problem}")
     if unsaid:

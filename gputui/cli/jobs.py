@@ -9,7 +9,6 @@ from gputui.flow.kept import kept_notice
 from gputui.flow.load import ClusterReading, load
 from gputui.jobs.rows import JobRow
 from gputui.report import job_rows
-from gputui.report.words import words
 
 _LONGEST_NAME = 20
 
@@ -19,7 +18,7 @@ def run(args: CliArgs) -> int:
     reading = load(args.origin, args.batch)
     rows, problems = list_jobs(reading)
     for problem in problems:
-        output.tell(f"gputui: {words(problem)}")
+        output.tell(f"gputui: {problem!s}")
     if "--json" in args.flags:
         for row in rows:
             output.show_json(job_rows.json_of_row(row))

@@ -68,11 +68,10 @@ def _line(stream: TextIO, place: str, word: str, kind: str, after: str) -> None:
 def findings(found: Iterable["Finding"], stream: TextIO, name: str = "", lines: Sequence[str] = ()) -> None:
     """As a compiler does, with the line shown."""
     from gputui.report.routine import worth_saying
-    from gputui.report.words import words
 
     for finding in worth_saying(found):
         place = ":".join(map(str, filter(None, (name, finding.line))))
-        _line(stream, place, finding.severity, finding.severity, f"{words(finding.fact)} [{finding.code}]")
+        _line(stream, place, finding.severity, finding.severity, f"{finding.message!s} [{finding.code}]")
         if finding.line and lines and finding.severity != "advice":
             print(printable(f"{finding.line:5} | {lines[finding.line - 1][:200].rstrip()}"), file=stream)
 

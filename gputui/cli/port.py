@@ -8,13 +8,20 @@ from gputui.flow.inputs import script_input
 from gputui.flow.load import load
 from gputui.flow.machine import Machine
 from gputui.flow.port import port
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.report import as_json
-from gputui.report.words import words
 from gputui.syntax.source import Line
 from gputui.syntax.text import decode
 
-_ADVICE_THAT_BEARS = ("missing-file", "missing-module", "site-notice", "undeclared-gpus", "few-cpus", "unlike-cards")
+_ADVICE_THAT_BEARS = (
+    Code.MISSING_FILE,
+    Code.MISSING_MODULE,
+    Code.SITE_NOTICE,
+    Code.UNDECLARED_GPUS,
+    Code.FEW_CPUS,
+    Code.UNLIKE_CARDS,
+)
 
 
 def run(args: CliArgs) -> int:
@@ -40,9 +47,9 @@ def run(args: CliArgs) -> int:
         if finding.code not in told and (finding.severity != "advice" or finding.code in _ADVICE_THAT_BEARS)
     ]
     for change in found.changes:
-        if change.code == "ported":
-            output.tell(f"port: {words(change.fact)}")
-    output.findings((change for change in found.changes if change.code != "ported"), sys.stderr)
+        if change.code == Code.PORTED:
+            output.tell(f"port: {change.message!s}")
+    output.findings((change for change in found.changes if change.code != Code.PORTED), sys.stderr)
     output.findings(findings, sys.stderr, "new script")
     output.assessed(assessment, sys.stderr)
     return int(assessment.fails)

@@ -19,9 +19,8 @@ from gputui.flow.review import Review, review_job, verdict_of
 from gputui.jobs.diagnosis import Diagnosis
 from gputui.model import format
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Said, old
 from gputui.report import as_json, job_rows, summary
-from gputui.report.words import words
 from gputui.slurm import history
 from gputui.syntax.command import argv_of
 
@@ -58,7 +57,7 @@ def _open_builder(args: CliArgs, review: Review, status: int) -> int:
         loaded = launchable_from_here(review.row, review.submitted, review.retry)
         line = argv_of(loaded.request)[1:]
         if unseen := [doubt for doubt in loaded.doubts if doubt not in review.retry.doubts]:
-            notes = "".join(f"Check first: {words(doubt)}.\n" for doubt in unseen)
+            notes = "".join(f"Check first: {doubt!s}.\n" for doubt in unseen)
             if _key(f"{notes}b opens it all the same.") != b"b":
                 return status
     return screen.run(CliArgs({"--sbatch": [""]}, line, args.origin, args.origin.ask(for_screen=True)))
@@ -85,9 +84,9 @@ def _review_log(args: CliArgs) -> int:
 
 def _as_json(review: Review) -> as_json.Json:
     retry = review.retry
-    notes = [words(fact) for fact in (review.no_retry, *(retry.doubts if retry else ()), *review.notes) if fact]
+    notes = [str(fact) for fact in (review.no_retry, *(retry.doubts if retry else ()), *review.notes) if fact]
     if review.row.may_lack_tasks:
-        notes = list(dict.fromkeys((words(Fact("earlier-tasks-unknown")), *notes)))
+        notes = list(dict.fromkeys((str(Said("earlier-tasks-unknown")), *notes)))
     return {
         **as_json.of_review(review.usage, review.findings, review.next_time),
         **job_rows.json_of_death(review.diagnosis),
@@ -131,7 +130,9 @@ def _show_end(review: Review) -> None:
         output.table(list(_bars(review)), right=(2,))
         output.show()
     told_above = ("ended-badly", "ran-out-of-ram", "ran-out-of-vram", "ran-out-of-time", "was-preempted")
-    findings = [found for found in review.findings if not (review.diagnosis.remedy and found.fact.kind in told_above)]
+    findings = [
+        found for found in review.findings if not (review.diagnosis.remedy and old(found.message).kind in told_above)
+    ]
     output.findings(findings, sys.stdout)
     if findings:
         output.show()
@@ -150,12 +151,12 @@ def _show_next_time(reading: ClusterReading, review: Review) -> None:
         output.show(f"{heading}, with {shlex.join(retry.changes)}:" if retry.changes else f"{heading}:")
         output.show_exact(f"  {retry.command}\n")
         for doubt in retry.doubts:
-            output.show(f"Check first: {words(doubt)}.")
+            output.show(f"Check first: {doubt!s}.")
     elif review.no_retry:
-        output.show(f"No command can repeat it: {words(review.no_retry)}.")
+        output.show(f"No command can repeat it: {review.no_retry!s}.")
         output.show(f"Next time, ask for:\n  {shlex.join(as_json.options(next_time.source.request))}")
     for note in review.notes:
-        output.show(f"Note: {words(note)}.")
+        output.show(f"Note: {note!s}.")
     verdict = verdict_of(reading, retry) if retry else next_time.verdict
     output.verdict(summary.of_request(reading.cluster, verdict), () if retry else next_time.fixes, sys.stdout)
 

@@ -16,9 +16,9 @@ from gputui.model.errors import InputError
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-    from gputui.flow.draft import Draft
     from gputui.flow.load import ClusterReading
-    from gputui.flow.opening import Opening
+    from gputui.ui.form.draft import Draft
+    from gputui.ui.form.opening import Opening
 
 
 def open_jobs(args: CliArgs, job_id: str | None) -> int:
@@ -51,7 +51,7 @@ def _run(args: CliArgs, job_id: str | None) -> int:
                 action = app.run() or ExitAction()
         finally:
             if state := app.state:
-                from gputui.flow.opening import remember
+                from gputui.ui.form.opening import remember
 
                 remember(state.draft)
         if state and state.stage == "submitting":
@@ -78,17 +78,17 @@ def opening_for(args: CliArgs) -> "Callable[[ClusterReading], Opening]":
 
 
 def _resumed(reading: "ClusterReading") -> "Opening":
-    from gputui.flow.opening import resumed
+    from gputui.ui.form.opening import resumed
 
     return resumed(reading)
 
 
 def _as_asked(args: CliArgs, reading: "ClusterReading") -> "Opening":
     from gputui.cli.choices import choices_of
-    from gputui.flow.draft import Draft
     from gputui.flow.load import load
-    from gputui.flow.opening import Notice, Opening, opening_on
-    from gputui.flow.saving import FailingRequestError, save_preset
+    from gputui.ui.form.draft import Draft
+    from gputui.ui.form.opening import Notice, Opening, opening_on
+    from gputui.ui.form.saving import FailingRequestError, save_preset
 
     saves = "--save-preset" in args.flags
     if saves and reading.origin.is_live and reading.cluster.missing:  # a limit that is still loading may rule it out
@@ -103,7 +103,7 @@ def _as_asked(args: CliArgs, reading: "ClusterReading") -> "Opening":
 
 
 def _refused(draft: "Draft", words: str) -> "Callable[[ClusterReading], Opening]":
-    from gputui.flow.opening import Notice, Opening
+    from gputui.ui.form.opening import Notice, Opening
 
     def opening(reading: "ClusterReading") -> Opening:
         draft.build.was_refused(words, reading)

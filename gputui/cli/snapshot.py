@@ -4,7 +4,6 @@ from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.flow.load import ClusterReading
 from gputui.model.errors import InputError
-from gputui.report.words import words
 from gputui.slurm import live, snapshot
 from gputui.slurm.anonymous import anonymous
 
@@ -24,6 +23,6 @@ def run(args: CliArgs) -> int:
         answers = answers._replace(user=live.this_user())
     snapshot.save(folders[0], anonymous(answers), reading.dialect.plugin_options)
     for problem in reading.cluster.problems:
-        output.tell(f"gputui: {words(problem.fact)}")
+        output.tell(f"gputui: {problem.message!s}")
     output.tell(f"Saved in {folders[0]}, without other people's names or any job's name. Replay it with --from.")
     return 0

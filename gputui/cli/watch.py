@@ -15,9 +15,8 @@ from gputui.flow.load import load
 from gputui.jobs.rows import JobRow, NotebookAddress
 from gputui.model import format
 from gputui.model.errors import SlurmError
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.report import job_rows
-from gputui.report.words import words
 
 _BAR_PAUSE = 15  # seconds between two showings of a progress bar
 
@@ -54,7 +53,7 @@ def run(args: CliArgs) -> int:
     if any(job.state != "COMPLETED" for job in row.records):
         return 1
     if row.may_lack_tasks:
-        raise SlurmError(words(Fact("earlier-tasks-unknown")))
+        raise SlurmError(str(Said("earlier-tasks-unknown")))
     return 0
 
 

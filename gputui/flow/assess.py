@@ -13,7 +13,8 @@ from gputui.forecast.wait import Wait, wait_for
 from gputui.gpus.kinds import GpuKind
 from gputui.lint import inside_job
 from gputui.model.choices import UserChoices
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
 from gputui.report.assessment import Assessment
 from gputui.suggest.defaults import Built
@@ -67,7 +68,7 @@ def assess(
             if site and verdict.outcome == "never"
             else []
         )
-        if respelt or all(cause.code == "site-refuses" for cause in after_repairs.causes):
+        if respelt or all(cause.code == Code.SITE_REFUSES for cause in after_repairs.causes):
             return respelt
         return as_taken(fixes_for(cluster, as_run(node_files.listed, after_repairs), after_repairs, suits))
 
@@ -80,8 +81,8 @@ def assess(
         edits = [fix._replace(request=node_files.with_paths(fix.request)) for fix in edits]
         if not can_be_fixed or verdict is after_repairs or after_repairs.outcome not in ("starts", "waits"):
             return tuple(edits)
-        prospect = Fact("once-mended", starts=after_repairs.outcome == "starts")
-        return (Fix(request, after_repairs, Fact("mend-refusals", tool=request.tool), prospect), *edits)
+        prospect = Said("once-mended", starts=after_repairs.outcome == "starts")
+        return (Fix(request, after_repairs, Said("mend-refusals", tool=request.tool), prospect), *edits)
 
     @cache
     def fixes() -> tuple[Fix, ...]:
@@ -134,7 +135,7 @@ def _verdict_after_repairs(
 ) -> Verdict:
     """As if what sbatch refuses in the way that it is written were mended."""
     if cluster is None:
-        return Verdict("unknown", (Cause("unknown", "hidden", Fact("no-slurm-here")),))
+        return Verdict("unknown", (Cause("unknown", Code.HIDDEN, Said("no-slurm-here")),))
     node_files, request = environment.node_files, environment.node_files.listed
     if source.step_of:
         verdict = inside_job.judge_step(cluster, request, source.step_of, environment.variables, environment.is_live)
@@ -144,7 +145,7 @@ def _verdict_after_repairs(
         is_judged = judged and (judged.answer or judged.rewritten or request is node_files.written)
         verdict = judged if judged and is_judged else judge_at_site(cluster, request, None)
     if verdict.outcome in ("starts", "waits") and not verdict.answer and (names := left_to_the_site(request.options)):
-        doubt = Fact("site-may-refuse", options=tuple(spell(name, request.options[name]) for name in names))
+        doubt = Said("site-may-refuse", options=tuple(spell(name, request.options[name]) for name in names))
         return verdict._replace(doubts=(*verdict.doubts, doubt))
     return verdict
 
@@ -152,11 +153,11 @@ def _verdict_after_repairs(
 def _as_written(found: RequestFindings) -> Verdict:
     source, verdict = found.source, found.verdict
     if refusals := [finding for finding in source.findings if finding.refused]:
-        causes = [Cause("never", refusal.code, refusal.fact, refusal.options, refused=True) for refusal in refusals]
+        causes = [Cause("never", refusal.code, refusal.message, refusal.options, refused=True) for refusal in refusals]
         if verdict.outcome == "never":
             causes += verdict.causes
         return verdict._replace(outcome="never", causes=tuple(causes))
-    if source.undecided or any(finding.code == "foreign-directive" for finding in found.of_the_script):
-        cause = Cause("unknown", "hidden", source.undecided or Fact("has-foreign-directives"))
+    if source.undecided or any(finding.code == Code.FOREIGN_DIRECTIVE for finding in found.of_the_script):
+        cause = Cause("unknown", Code.HIDDEN, source.undecided or Said("has-foreign-directives"))
         return verdict._replace(outcome="unknown", causes=(cause,))
     return verdict

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from gputui.lint.setting import JobSetting
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.syntax.language import is_shell
@@ -64,5 +65,5 @@ def of_inner_jobs(body: "Body") -> Iterator[Finding]:
         if (code := code_of(source)) and not resources.faults and not source.undecided:
             setting = JobSetting(source.request, resources, release=release, variables=body.setting.variables)
             for finding in body_findings(Body(code, setting, inner.line if inner else sbatch.line)):
-                if finding.severity != "advice" and finding.line and finding.code != "shell-syntax":
+                if finding.severity != "advice" and finding.line and finding.code != Code.SHELL_SYNTAX:
                     yield finding._replace(options=())

@@ -18,8 +18,9 @@ from gputui.flow.offers import environments_here, lacks_jupyter, with_python
 from gputui.host import files
 from gputui.lint import environment, guidance, needs, site_rules
 from gputui.model.choices import KEPT_NAME, ScriptOptions, UserChoices
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
 from gputui.scripts.additions import UNBUFFERED
 from gputui.scripts.batch import batch_script, options_for
@@ -248,19 +249,19 @@ class Build:
         yield from self._missing_here(options)
         yield from sweep_findings(options.sweeps, self.request)
         if options.sweeps and any(cause.refused and "array" in cause.options for cause in self.verdict.causes):
-            yield Finding("sweep-mismatch", Fact("sweep-too-large", combinations=task_count(options.sweeps)))
+            yield Finding(Code.SWEEP_MISMATCH, Said("sweep-too-large", combinations=task_count(options.sweeps)))
         if options.jupyter and self.reading.origin.is_live and not cluster.site.modules and lacks_jupyter(options):
             able = (f"--{found.kind} {shlex.quote(found.value)}" for found in environments_here() if found.has_jupyter)
-            yield Finding("no-jupyter", Fact("no-jupyter", venv=options.venv, flag=next(able, "")))
+            yield Finding(Code.NO_JUPYTER, Said("no-jupyter", venv=options.venv, flag=next(able, "")))
         if options.launcher == "share":
             yield from guidance.ways_to_share(cluster)
         if options.checkpoint and not self.verdict.preemptable and "config" not in cluster.missing:
-            yield Finding("preemptable", Fact("only-time-signals", partition=self.verdict.partition))
+            yield Finding(Code.PREEMPTABLE, Said("only-time-signals", partition=self.verdict.partition))
         if options.stage and (ceiling := site_rules.scratch_ceiling(cluster, self.verdict)):
             allowed, rule = ceiling
             if (size := self._machine.size_of(options.stage, allowed)) > allowed:
-                fact = Fact("too-much-to-stage", folder=options.stage, size=size, allowed=allowed, rule=rule)
-                yield Finding("data-too-large", fact)
+                fact = Said("too-much-to-stage", folder=options.stage, size=size, allowed=allowed, rule=rule)
+                yield Finding(Code.DATA_TOO_LARGE, fact)
 
     def _missing_here(self, options: ScriptOptions) -> Iterator[Finding]:
         """The script's venv, program, modules and data. A preset or the last request may come from another folder."""

@@ -13,7 +13,8 @@ from gputui.lint import directives, guidance, needs, site_rules
 from gputui.lint.causes import finding_of
 from gputui.lint.no_gpu import no_gpu
 from gputui.lint.setting import JobSetting
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.releases import Release
 from gputui.suggest.fixes import Fix
 from gputui.suggest.porting.signs import pointer_to_port
@@ -29,17 +30,17 @@ from gputui.verdict.result import Verdict
 if TYPE_CHECKING:
     from gputui.lint.body.reading import Body
 
-_SPELLING = ("unknown-gpu", "unknown-feature", "unknown-partition")
+_SPELLING = (Code.UNKNOWN_GPU, Code.UNKNOWN_FEATURE, Code.UNKNOWN_PARTITION)
 
 
 def _miscounts(resources: Resources) -> bool:
     """Whether a number of nodes, tasks or GPUs could not be read."""
-    unread = {name for fault in resources.faults if fault.code == "invalid-value" for name in fault.options}
+    unread = {name for fault in resources.faults if fault.code == Code.INVALID_VALUE for name in fault.options}
     return not unread.isdisjoint(("nodes", "ntasks", "ntasks-per-node", *GPU_OPTIONS))
 
 
 def _place(finding: Finding) -> tuple[bool, bool, bool, int]:
-    return finding.code != "not-submitted", finding.severity == "advice", finding.line is None, finding.line or 0
+    return finding.code != Code.NOT_SUBMITTED, finding.severity == "advice", finding.line is None, finding.line or 0
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class RequestFindings:
             *self._of_the_request(),
             *self.of_the_build,
         ]
-        explained = {name for finding in found if finding.code == "variable-in-directive" for name in finding.options}
+        explained = {
+            name for finding in found if finding.code == Code.VARIABLE_IN_DIRECTIVE for name in finding.options
+        }
         found += [finding for finding in self._of_the_verdict() if explained.isdisjoint(finding.options[:1])]
         if not self.verdict.is_taken_by_site:
             found += pointer_to_port(self.cluster, source)
@@ -85,10 +88,10 @@ class RequestFindings:
 
         def blames_a_variable(finding: Finding) -> bool:
             if finding in as_written:
-                return finding.fact in faults
+                return finding.message in faults
             return any("$" in (request.get(name) or "") for name in finding.options)
 
-        return [finding for finding in found if not (finding.code == "invalid-value" and blames_a_variable(finding))]
+        return [finding for finding in found if not (finding.code == Code.INVALID_VALUE and blames_a_variable(finding))]
 
     @property
     def _release(self) -> Release | None:
@@ -115,7 +118,7 @@ class RequestFindings:
         body, source, absent = self._body, self.source, self.environment.absent
         if body is None:
             if code_of(source):
-                yield Finding("processes", Fact("body-too-long", most=LONGEST_BODY))
+                yield Finding(Code.PROCESSES, Said("body-too-long", most=LONGEST_BODY))
             return
         from gputui.lint.body.inherited import inherited_variables
         from gputui.lint.body.needs import needs_of
@@ -130,7 +133,7 @@ class RequestFindings:
         if absent:
             found += needs.missing(absent(needs_of(body)))
         if source.request.tool != "sbatch":  # it may be a shell, in which the user starts the work
-            found = [finding for finding in found if finding.code != "unused-nodes"]
+            found = [finding for finding in found if finding.code != Code.UNUSED_NODES]
         yield from (finding if source.script else finding._replace(line=None) for finding in found)
 
     def _of_the_request(self) -> Iterator[Finding]:
@@ -144,23 +147,23 @@ class RequestFindings:
             exists = environment.log_folders.__contains__
             yield from directives.missing_log_folders(request, environment.user, self._release, exists)
         at_fault = {name for finding in (*self.of_the_script, *self.resources.faults) for name in finding.options}
-        at_fault |= {name for cause in self.verdict.causes if cause.code == "unknown-gpu" for name in cause.options}
+        at_fault |= {name for cause in self.verdict.causes if cause.code == Code.UNKNOWN_GPU for name in cause.options}
         if at_fault.isdisjoint(GPU_OPTIONS):
             yield from no_gpu(source, self.resources, self.cluster, self.verdict, self._body)
         yield from site_rules.broken_options(environment.site, request, self.resources)
-        yield from (Finding("site-file", Fact("in-site-file", fault=fault)) for fault in environment.site_problems)
+        yield from (Finding(Code.SITE_FILE, Said("in-site-file", fault=fault)) for fault in environment.site_problems)
 
     def _of_the_verdict(self) -> Iterator[Finding]:
         cluster, verdict, script = self.cluster, self.verdict, self.source.script
         if cluster is None:
             yield from self.resources.faults
         elif self.source.step_of:
-            yield from (Finding(cause.code, cause.fact, options=cause.options) for cause in verdict.causes)
+            yield from (Finding(cause.code, cause.message, options=cause.options) for cause in verdict.causes)
         else:
             if not (script and script.heterogeneous):
                 yield from map(finding_of, verdict.causes)
-            yield from (Finding("hidden", doubt) for doubt in verdict.doubts)
-            yield from (Finding("hidden", problem.fact) for problem in cluster.problems[:5])
+            yield from (Finding(Code.HIDDEN, doubt) for doubt in verdict.doubts)
+            yield from (Finding(Code.HIDDEN, problem.message) for problem in cluster.problems[:5])
             yield from site_findings(verdict)
             yield from site_rules.broken_amounts(cluster, self.resources, verdict)
             yield from guidance.guidance(cluster, self.resources, verdict)
@@ -178,8 +181,8 @@ class RequestFindings:
         at_fault |= {other for cause in self.verdict.causes for other in cause.options[:1] if other != name}
         used = tuple((other, new) for other, new in changes.items() if new and other not in at_fault)
         dropped = tuple(other for other, new in changes.items() if new is None and other not in at_fault)
-        change = Fact("change-options", used=used, dropped=dropped, notes=())
-        finding = finding._replace(fact=Fact("use-this-value", fault=finding.fact, change=change))
+        change = Said("change-options", used=used, dropped=dropped, notes=())
+        finding = finding._replace(message=Said("use-this-value", fault=finding.message, change=change))
         setting = next((setting for setting in reversed(self.source.settings) if setting.name == name), None)
         if finding.code in _SPELLING and value.lower() == old.lower() and script and setting and setting.line:
             return finding._replace(repair=respelt(script.lines, Setting(name, value, setting.words)))

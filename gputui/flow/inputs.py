@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from gputui.flow.load import ClusterReading
 from gputui.host import files
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Said
 from gputui.model.request import Tool
 from gputui.syntax import script as scripts
 from gputui.syntax.arguments import as_words, read_arguments
@@ -16,7 +17,7 @@ from gputui.syntax.options import Dialect
 from gputui.syntax.source import TOOLS, Line, Source, combine, is_pasted, read_line
 
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
-_MAY_TAKE_A_VALUE = ("unchecked-option", "ambiguous-option", "single-dash")
+_MAY_TAKE_A_VALUE = (Code.UNCHECKED_OPTION, Code.AMBIGUOUS_OPTION, Code.SINGLE_DASH)
 
 
 class Input(NamedTuple):
@@ -31,7 +32,7 @@ class Input(NamedTuple):
     def read_for(self, reading: ClusterReading | None, environment: bool = True) -> Source:
         """sbatch is asked for the site's own options only once one turns up that Slurm itself does not have."""
         source = self.read(Dialect(reading.cluster.config.version if reading else None), environment)
-        if reading and any(finding.code == "unchecked-option" for finding in source.findings):
+        if reading and any(finding.code == Code.UNCHECKED_OPTION for finding in source.findings):
             return self.read(reading.dialect, environment)
         return source
 
@@ -85,8 +86,8 @@ def _run_without_sbatch(words: list[str]) -> Line | None:
     if len(typed) < 2 or os.path.isfile(words[0]) or os.path.basename(typed[0]) not in _SHELLS:
         return None
     script = [word.strip("'\"") for word in dropwhile(lambda word: word.startswith("-"), typed[1:])]
-    fact = Fact("runs-on-login-node", shell=typed[0], script=script[0] if script else "SCRIPT")
-    return Line("sbatch", script, findings=(Finding("not-submitted", fact),))
+    fact = Said("runs-on-login-node", shell=typed[0], script=script[0] if script else "SCRIPT")
+    return Line("sbatch", script, findings=(Finding(Code.NOT_SUBMITTED, fact),))
 
 
 def _split_options(words: list[str]) -> tuple[list[str], list[str]]:
@@ -103,6 +104,6 @@ def _tool_of(options: list[str]) -> Tool:
     """The first of the commands that takes them all."""
     for tool in ("sbatch", "salloc", "srun"):
         mistakes = read_arguments(as_words(options), tool, Dialect()).mistakes
-        if not any(mistake.finding.code == "unknown-option" for mistake in mistakes):
+        if not any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in mistakes):
             return tool
     return "sbatch"

@@ -15,7 +15,7 @@ from gputui.jobs.chains import stranded_by
 from gputui.jobs.rows import JobRow, row_named, row_of, rows_of, tasks_of
 from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.job_record import FORGOTTEN, JobRecord, number_of
 from gputui.model.submitted import SubmittedJob
 from gputui.slurm import history, log_names, queries, submit
@@ -31,7 +31,7 @@ class NoSuchJobError(InputError):
 
 class JobList(NamedTuple):
     rows: list[JobRow]
-    problems: tuple[Fact, ...] = ()
+    problems: tuple[Message, ...] = ()
 
 
 def history_for(reading: ClusterReading) -> History:
@@ -77,7 +77,7 @@ def _last_day(reading: ClusterReading) -> JobList:
     ours = submitted.latest(reading.cluster.config.name, since=time.time() - history.DAY)
     records += [_forgotten(reading, job) for job in ours if job.job_id not in known]
     rows = [_checked_for_gaps(past, row) for row in rows_of(records)]
-    return JobList(rows, (Fact("ended-jobs-unknown", trouble=past.accounting_trouble),))
+    return JobList(rows, (Said("ended-jobs-unknown", trouble=past.accounting_trouble),))
 
 
 def _checked_for_gaps(past: History, row: JobRow) -> JobRow:

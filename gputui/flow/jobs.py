@@ -5,7 +5,6 @@ import re
 from gputui.flow.load import ClusterReading
 from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
-from gputui.report.words import words
 
 
 def checked_id(text: str) -> str:
@@ -16,6 +15,6 @@ def checked_id(text: str) -> str:
 
 def my_jobs(reading: ClusterReading) -> list[Job]:
     if "jobs" in reading.cluster.missing:
-        problems = (words(problem.fact) for problem in reading.cluster.problems if problem.query == "jobs")
+        problems = (str(problem.message) for problem in reading.cluster.problems if problem.query == "jobs")
         raise SlurmError(next(problems, "the snapshot has no queue"))
     return sorted(reading.cluster.my_jobs, key=lambda job: [int(number) for number in re.findall(r"\d+", job.id)])

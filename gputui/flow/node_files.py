@@ -4,8 +4,9 @@ import os
 from typing import NamedTuple
 
 from gputui.host import files
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.model.request import Request
 from gputui.syntax import hostlist
 from gputui.verdict.result import Cause
@@ -47,12 +48,12 @@ def read_node_files(request: Request, script_folder: str = "", is_here: bool = T
         is_stream = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
         is_elsewhere = os.path.isabs(path) and not is_here and not os.path.exists(path)
         if is_stream or is_elsewhere or path == "-":
-            causes.append(Cause("unknown", "hidden", Fact("node-file-unseen", path=written), (option,)))
+            causes.append(Cause("unknown", Code.HIDDEN, Said("node-file-unseen", path=written), (option,)))
             continue
         try:
             text = files.read_bytes(path, _LARGEST, "a list of nodes").decode(errors="replace")
             changes[replaced] = hostlist.compress(hostlist.in_file(text))
         except InputError as error:
-            fact = Fact("invalid-value", option=option, problem=str(error))
-            causes.append(Cause("never", "invalid-value", fact, (option,), refused=True))
+            fact = Said("invalid-value", option=option, problem=str(error))
+            causes.append(Cause("never", Code.INVALID_VALUE, fact, (option,), refused=True))
     return NodeFiles(request, request.edited(changes), tuple(causes))

@@ -11,8 +11,9 @@ from gputui.flow.load import ClusterReading
 from gputui.flow.machine import Machine
 from gputui.host.presence import is_out_of_reach
 from gputui.lint.directives import ignored_directives
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Said, old
 from gputui.model.request import FLAG
 from gputui.report.assessment import Assessment
 from gputui.suggest.porting.cleaning import Surroundings
@@ -36,14 +37,14 @@ class Port(NamedTuple):
 
     @property
     def gives_up(self) -> bool:
-        return any(finding.code == "given-up" for finding in self.changes)
+        return any(finding.code == Code.GIVEN_UP for finding in self.changes)
 
 
 def port(given: Input, reading: ClusterReading, machine: Machine) -> Port:
     cluster = reading.cluster
     dialect = Dialect(cluster.config.version)  # which reads the other site's own options under their names
     data, script = given.data or b"", _portable(given, dialect)
-    has_plugin_option = any(finding.code == "unchecked-option" for finding in script.findings)
+    has_plugin_option = any(finding.code == Code.UNCHECKED_OPTION for finding in script.findings)
     plugin_options = reading.dialect.plugin_options if has_plugin_option else None
     around = Surroundings([option.name for option in plugin_options or ()], os.path.isdir, _can_write_in)
     check, ask = reading.site_check, reading.site_check.asker()
@@ -52,12 +53,12 @@ def port(given: Input, reading: ClusterReading, machine: Machine) -> Port:
     (request, verdict), goal, changes = ported(cluster, script, demands, around, spell)
     if reading.origin.cluster:
         request = request.edited({"clusters": reading.origin.cluster})
-    if any(finding.code == "foreign-directive" for finding in ignored_directives(script)):
+    if any(finding.code == Code.FOREIGN_DIRECTIVE for finding in ignored_directives(script)):
         request = request.edited({"ignore-pbs": FLAG})
     data = with_request(data, script, request, dialect)
     source = given._replace(data=data).read_for(reading)
-    if any(finding.code in ("dos-line-ends", "wide-encoding") for finding in source.findings):
-        changes += (Finding("ported", Fact("port-keeps-form")),)
+    if any(finding.code in (Code.DOS_LINE_ENDS, Code.WIDE_ENCODING) for finding in source.findings):
+        changes += (Finding(Code.PORTED, Said("port-keeps-form")),)
     assessment = assess_as_written(
         source, reading, machine.environment_for(source), ask, suits=lambda kind: not vram_lost(goal.meant, kind)
     )
@@ -73,14 +74,14 @@ def _left_behind(assessment: Assessment, machine: Machine, is_live: bool) -> Ite
     if not (body := machine.body(assessment.source)):
         return
     if (modules := modules_of(body)) and not (is_live and machine.presence.knows_modules):
-        fact = Fact("port-modules", modules=tuple(modules), is_live=is_live)
-        yield Finding("missing-module", fact, downgrade_to_advice=True)
-    told = [finding.fact.values["name"] for finding in assessment.findings if finding.code == "missing-file"]
+        fact = Said("port-modules", modules=tuple(modules), is_live=is_live)
+        yield Finding(Code.MISSING_MODULE, fact, downgrade_to_advice=True)
+    told = [old(finding.message).values["name"] for finding in assessment.findings if finding.code == Code.MISSING_FILE]
     paths = [
         path for path in paths_of(body)[:_MOST_PATHS] if path not in told and (not is_live or is_out_of_reach(path))
     ]
     if outermost := tuple(path for path in paths if not any(path.startswith(f"{other}/") for other in paths)):
-        yield Finding("missing-file", Fact("port-paths", paths=outermost, is_live=is_live), downgrade_to_advice=True)
+        yield Finding(Code.MISSING_FILE, Said("port-paths", paths=outermost, is_live=is_live), downgrade_to_advice=True)
 
 
 def _portable(given: Input, dialect: Dialect) -> Script:

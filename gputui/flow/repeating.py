@@ -14,7 +14,7 @@ from gputui.jobs import retry, script_edits, script_reads
 from gputui.jobs.next_request import NextRequest
 from gputui.jobs.retry import Retry
 from gputui.jobs.rows import JobRow, tasks_of
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.syntax.tasks import array_of, tasks_in
@@ -24,19 +24,19 @@ _MOST_LOGS_COPIED = 8
 
 class Repetition(NamedTuple):
     retry: Retry | None = None
-    no_retry: Fact | None = None
-    notes: tuple[Fact, ...] = ()
+    no_retry: Message | None = None
+    notes: tuple[Message, ...] = ()
 
 
 def repetition(cluster: Cluster, row: JobRow, submitted: Submitted, usage: Usage, wanted: NextRequest) -> Repetition:
     if submitted.unknown:
         return Repetition(no_retry=submitted.unknown)
     if row.phase == "queued" and not row.is_array:
-        return Repetition(no_retry=Fact("waits-for-next-run", run=row.focus.run))
+        return Repetition(no_retry=Said("waits-for-next-run", run=row.focus.run))
     code = _code_of(submitted, row)
     edited = _edited_options(cluster, submitted, usage)
     tasks = _tasks_to_repeat(row, submitted, code, edited)
-    if isinstance(tasks, Fact):
+    if isinstance(tasks, Message):
         return Repetition(no_retry=tasks)
     doubts = [*_doubts(row, submitted, code, edited), *tasks.doubts]
     if tasks.is_another_array and "array" in submitted.directives:
@@ -48,14 +48,14 @@ def repetition(cluster: Cluster, row: JobRow, submitted: Submitted, usage: Usage
     if tasks.some:
         changes["array"] = array_of(tasks.some, submitted.request.get("array"))
     logs = retry.logs_of_its_own(submitted.request.edited(changes))
-    notes = [*tasks.notes, *([Fact("earlier-log-stays")] if logs else ())]
+    notes = [*tasks.notes, *([Said("earlier-log-stays")] if logs else ())]
     overwritten = _logs_overwritten(row, submitted, code, tasks.some)
     copies = tuple((path, f"-{row.focus.number}".join(os.path.splitext(path))) for path in overwritten)
     if len(copies) > _MOST_LOGS_COPIED:
         copies = ()
-        doubts.append(Fact("script-overwrites-log", names=overwritten))
+        doubts.append(Said("script-overwrites-log", names=overwritten))
     elif copies:
-        notes.append(Fact("logs-are-copied", names=tuple(copy for _, copy in copies)))
+        notes.append(Said("logs-are-copied", names=tuple(copy for _, copy in copies)))
     again = retry.retry_of(submitted.folder, submitted.typed, submitted.directives, changes | logs)
     again = again._replace(variables=_variables_to_set(submitted), copies=copies, doubts=tuple(doubts))
     return Repetition(again, notes=tuple(notes))
@@ -76,14 +76,14 @@ def _changed_directives(submitted: Submitted) -> set[str]:
     return script_edits.changed_directives(submitted.directives, earlier or submitted.directives)
 
 
-def _doubts(row: JobRow, submitted: Submitted, code: JobCode, edited: set[str]) -> Iterator[Fact]:
+def _doubts(row: JobRow, submitted: Submitted, code: JobCode, edited: set[str]) -> Iterator[Message]:
     if edit := submitted.edit:
         standing = tuple(f"--{name}={value}" for name, value in submitted.directives.options.items() if name in edited)
-        yield Fact("script-edited", script=submitted.typed.program[0], is_certain=edit.is_certain, standing=standing)
+        yield Said("script-edited", script=submitted.typed.program[0], is_certain=edit.is_certain, standing=standing)
     script = os.path.normpath(os.path.join(submitted.folder, *submitted.typed.program[:1]))
     for path in code.shell_files:
         if path != script and _changed_after(path, row.focus.started):
-            yield Fact("settings-edited", name=os.path.basename(path))
+            yield Said("settings-edited", name=os.path.basename(path))
     yield from submitted.doubts
     yield from _variables_in_doubt(submitted, code)
 
@@ -112,11 +112,11 @@ def _logs_overwritten(row: JobRow, submitted: Submitted, code: JobCode, tasks: S
 class _Tasks(NamedTuple):
     some: Set[int] = frozenset()  # or else all
     is_another_array: bool = False
-    doubts: tuple[Fact, ...] = ()
-    notes: tuple[Fact, ...] = ()
+    doubts: tuple[Message, ...] = ()
+    notes: tuple[Message, ...] = ()
 
 
-def _tasks_to_repeat(row: JobRow, submitted: Submitted, code: JobCode, edited: set[str]) -> _Tasks | Fact:
+def _tasks_to_repeat(row: JobRow, submitted: Submitted, code: JobCode, edited: set[str]) -> _Tasks | Message:
     """All that have neither gone well nor may still. A task that was cancelled while it waited may leave no record."""
     if not row.focus.in_array and not row.is_array:
         return _Tasks()
@@ -125,22 +125,22 @@ def _tasks_to_repeat(row: JobRow, submitted: Submitted, code: JobCode, edited: s
     if row.is_array:
         known = set() if is_another_array or row.may_lack_tasks else written
         if row.unlisted_rest and not known and not is_another_array:
-            return Fact("tasks-not-kept")
+            return Said("tasks-not-kept")
         fine = (job for job in row.records if job.phase != "ended" or (job.state == "COMPLETED" and not job.failed))
         wanted = (wanted | known) - tasks_of(fine)
         if not wanted and row.phase != "ended":
-            return Fact("array-still-runs")
+            return Said("array-still-runs")
     if is_another_array:
-        renumbered = Fact("tasks-may-be-renumbered", tasks=array_of(wanted))
+        renumbered = Said("tasks-may-be-renumbered", tasks=array_of(wanted))
         return _Tasks(is_another_array=True, doubts=(renumbered,) if wanted else ())
     is_all = not wanted or wanted == written
     if not is_all and script_reads.counts_its_tasks(code.whole):
-        return _Tasks(doubts=(Fact("job-counts-its-tasks", tasks=array_of(wanted)),))
+        return _Tasks(doubts=(Said("job-counts-its-tasks", tasks=array_of(wanted)),))
     doubts = tuple(_doubts_on_tasks(row, submitted, code, wanted))
     if is_all:  # of the line, which may have picked some of the script's
         return _Tasks(written if "array" in edited and "array" in submitted.typed else frozenset(), doubts=doubts)
     is_out_of_sight = "SLURM_ARRAY_TASK_ID" not in code.whole
-    notes = (Fact("task-count-differs", tasks=len(wanted)),) if is_out_of_sight else ()
+    notes = (Said("task-count-differs", tasks=len(wanted)),) if is_out_of_sight else ()
     return _Tasks(wanted, doubts=doubts, notes=notes)
 
 
@@ -156,18 +156,18 @@ def _is_another_array(row: JobRow, submitted: Submitted, code: JobCode) -> bool:
     return not recorded <= written or (edit.is_certain and has_list and recorded != written and not row.unlisted_rest)
 
 
-def _doubts_on_tasks(row: JobRow, submitted: Submitted, code: JobCode, wanted: Set[int]) -> Iterator[Fact]:
+def _doubts_on_tasks(row: JobRow, submitted: Submitted, code: JobCode, wanted: Set[int]) -> Iterator[Message]:
     if submitted.edit and submitted.edit.of_commands is None and script_reads.lists_its_tasks(code.shell):
-        yield Fact("task-list-edited", name=submitted.typed.program[0])
+        yield Said("task-list-edited", name=submitted.typed.program[0])
     ended = max(job.ended or 0 for job in row.records)  # a file that changed before may be a result, and no list
     for name in dict.fromkeys(script_reads.lists_of_tasks(code.shell)):
         if _changed_after(os.path.join(row.focus.folder, name), ended):
-            yield Fact("task-list-edited", name=name)
+            yield Said("task-list-edited", name=name)
     dependency = submitted.request.get("dependency") or ""
     if "aftercorr" in dependency and not wanted <= tasks_of(job for job in row.records if job.nodes):
-        yield Fact("dependency-dropped", dependency=dependency)
+        yield Said("dependency-dropped", dependency=dependency)
     if row.may_lack_tasks:
-        yield Fact("earlier-tasks-unknown")
+        yield Said("earlier-tasks-unknown")
 
 
 def _variables_to_set(submitted: Submitted) -> dict[str, str | None]:
@@ -184,7 +184,7 @@ def _variables_to_set(submitted: Submitted) -> dict[str, str | None]:
     }
 
 
-def _variables_in_doubt(submitted: Submitted, code: JobCode) -> Iterator[Fact]:
+def _variables_in_doubt(submitted: Submitted, code: JobCode) -> Iterator[Message]:
     exported = (submitted.request.get("export") or "ALL").split(",")
     passes_all = "ALL" in map(str.upper, exported)
     then = submitted.variables or {}
@@ -193,19 +193,19 @@ def _variables_in_doubt(submitted: Submitted, code: JobCode) -> Iterator[Fact]:
     names = {name for name in names if passes_all or name in exported}
     secrets = set(filter(script_reads.is_secret, (*names, *then)))
     if submitted.variables is None and (unknown := names - secrets.intersection(os.environ)):
-        yield Fact("variables-unknown", names=tuple(sorted(unknown)))
+        yield Said("variables-unknown", names=tuple(sorted(unknown)))
     if missing := tuple(sorted(name for name in secrets if then.get(name) is not None and name not in os.environ)):
-        yield Fact("secrets-not-kept", names=missing)
+        yield Said("secrets-not-kept", names=missing)
     if passes_all and not script_reads.chooses_its_python(code.shell):
         for name in PYTHON_ENVIRONMENT:
             if name in then and then[name] != os.environ.get(name):
-                yield Fact("python-environment-differs", then=then[name] or "", now=os.environ.get(name, ""))
+                yield Said("python-environment-differs", then=then[name] or "", now=os.environ.get(name, ""))
                 return
 
 
 class Loaded(NamedTuple):
     request: Request
-    doubts: tuple[Fact, ...] = ()
+    doubts: tuple[Message, ...] = ()
 
 
 def launchable_from_here(row: JobRow, submitted: Submitted, again: Retry | None = None) -> Loaded:
@@ -213,11 +213,11 @@ def launchable_from_here(row: JobRow, submitted: Submitted, again: Retry | None 
     code = _code_of(submitted, row)
     request, doubts = (again.request, again.doubts) if again else _as_it_was(row, submitted, code)
     if overwritten := _logs_overwritten(row, submitted, code, frozenset()):
-        doubts = (*doubts, Fact("script-overwrites-log", names=overwritten))
+        doubts = (*doubts, Said("script-overwrites-log", names=overwritten))
     alone = Request(request.edited(dict.fromkeys(("wrap", "array", "output", "error"))).options)
     if not _is_here(submitted.folder):
         if "SLURM_SUBMIT_DIR" in code.whole:
-            return Loaded(alone, (Fact("needs-its-folder", folder=submitted.folder),))
+            return Loaded(alone, (Said("needs-its-folder", folder=submitted.folder),))
         request = request.edited({"chdir": row.focus.folder})
         if request.program:
             request = replace(request, program=_from(submitted.folder, request.program))
@@ -229,7 +229,7 @@ def launchable_from_here(row: JobRow, submitted: Submitted, again: Retry | None 
     if not differing:
         return Loaded(request, doubts)
     if "export" in request or not all(value and "," not in value for value in differing.values()):
-        return Loaded(alone, (Fact("needs-its-variables", line=shlex.join(retry.env_words(differing))),))
+        return Loaded(alone, (Said("needs-its-variables", line=shlex.join(retry.env_words(differing))),))
     exported = ("ALL", *(f"{name}={value}" for name, value in differing.items()))
     return Loaded(request.edited({"export": ",".join(exported)}), doubts)
 

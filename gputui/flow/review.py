@@ -21,7 +21,7 @@ from gputui.jobs.retry import Retry
 from gputui.jobs.rows import Death, JobRow, tasks_of
 from gputui.jobs.unwritten import unwritten_options
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Message, Said
 from gputui.model.job_record import FORGOTTEN, JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
@@ -55,8 +55,8 @@ class Review(NamedTuple):
     next_time: Assessment
     submitted: Submitted
     retry: Retry | None
-    no_retry: Fact | None
-    notes: tuple[Fact, ...]  # on the next request
+    no_retry: Message | None
+    notes: tuple[Message, ...]  # on the next request
 
 
 def review_job(reading: ClusterReading, job_id: str) -> Review:
@@ -93,9 +93,9 @@ def review_job(reading: ClusterReading, job_id: str) -> Review:
     if again and diagnosis.remedy == "no-log-folder" and death.log:
         again = again._replace(log_folder=os.path.dirname(death.log))
     if again and unwritten.options:
-        notes += (Fact("options-from-accounting", options=shlex.join(option_words(unwritten))),)
+        notes += (Said("options-from-accounting", options=shlex.join(option_words(unwritten))),)
     if job.state == "COMPLETED" and not diagnosis.remedy and 0 < usage.memory < (usage.peak_memory or 0):
-        notes += (Fact("memory-overcounted"),)
+        notes += (Said("memory-overcounted"),)
     return Review(
         row=row,
         job=job,
@@ -146,7 +146,7 @@ def _row_that_ran(reading: ClusterReading, past: history.History, job_id: str) -
 
 def request_of(reading: ClusterReading, row: JobRow) -> Loaded:
     """As it was submitted, with its script and arguments; where that is not known, as Slurm holds it."""
-    doubts: tuple[Fact, ...] = ()
+    doubts: tuple[Message, ...] = ()
     if reading.origin.is_live:
         found = submission_of(reading, row.focus, may_ask=True)
         if not found.unknown:

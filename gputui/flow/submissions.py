@@ -11,7 +11,7 @@ from gputui.flow.load import ClusterReading
 from gputui.host import files, logs, submitted
 from gputui.jobs import submit_line
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.slurm import history
@@ -33,8 +33,8 @@ class Submitted(NamedTuple):
     typed: Request = Request({})  # the command line, with any SBATCH_* variables that are known
     directives: Request = Request({})
     script: str = ""  # its text today
-    unknown: Fact | None = None  # why it cannot be repeated
-    doubts: tuple[Fact, ...] = ()  # that these are the words and the folder
+    unknown: Message | None = None  # why it cannot be repeated
+    doubts: tuple[Message, ...] = ()  # that these are the words and the folder
     edit: Edit | None = None
     variables: Mapping[str, str | None] | None = None  # those that it reads, where they were recorded
 
@@ -42,7 +42,7 @@ class Submitted(NamedTuple):
     def request(self) -> Request:
         return Request(self.directives.options | self.typed.options, self.typed.program)
 
-    def doubting(self, fact: Fact) -> "Submitted":
+    def doubting(self, fact: Message) -> "Submitted":
         return self._replace(doubts=(*self.doubts, fact))
 
 
@@ -60,9 +60,9 @@ def submission_of(reading: ClusterReading, job: JobRecord, *, may_ask: bool = Fa
     """`may_ask` lets Slurm be asked for its copy of the script, where that settles a doubt."""
     dialect = Dialect(reading.cluster.config.version)
     if not job.is_batch:
-        return Submitted(unknown=Fact("was-interactive"))
+        return Submitted(unknown=Said("was-interactive"))
     if "+" in job.id:
-        return Submitted(unknown=Fact("was-heterogeneous"))
+        return Submitted(unknown=Said("was-heterogeneous"))
 
     @cache
     def stored_script() -> str:
@@ -74,7 +74,7 @@ def submission_of(reading: ClusterReading, job: JobRecord, *, may_ask: bool = Fa
     elif job.submit_line:
         found = _from_line(job, dialect, stored_script)
     else:
-        return Submitted(unknown=Fact("submit-line-not-kept"))
+        return Submitted(unknown=Said("submit-line-not-kept"))
     if found.unknown or not found.typed.program:
         return found
     if not record or not record.script_hash:
@@ -117,12 +117,12 @@ def _from_line(job: JobRecord, dialect: Dialect, stored_script: Callable[[], str
 
     found = read(words)
     if found.unknown and not (joined := read(submit_line.without_strays(words, dialect, is_script))).unknown:
-        found = joined.doubting(Fact("quotes-lost")) if Fact("quotes-lost") not in joined.doubts else joined
+        found = joined.doubting(Said("quotes-lost")) if Said("quotes-lost") not in joined.doubts else joined
     if logs.is_garbled(job.submit_line.replace("$?", "") + job.folder):
         if found.unknown:
-            return found._replace(unknown=Fact("line-garbled", line=job.submit_line))
+            return found._replace(unknown=Said("line-garbled", line=job.submit_line))
         if found.typed.program or not _ends_in(stored_script(), found.script):
-            found = found.doubting(Fact("characters-lost"))
+            found = found.doubting(Said("characters-lost"))
     return _with_fixed_folder(found, job)
 
 
@@ -136,9 +136,9 @@ def _with_wrap(
     fitting = [words for command, words in readings if len(readings) == 1 or _ends_in(stored_script(), command)]
     found = _read((fitting or [readings[0][1]])[0], job.folder, dialect)
     if "wrap" not in found.typed:
-        return found._replace(unknown=Fact("line-unreadable", line=job.submit_line))
+        return found._replace(unknown=Said("line-unreadable", line=job.submit_line))
     found = found._replace(folder=_before_moving(job.folder, found.typed.get("chdir")))
-    return found if fitting else found.doubting(Fact("end-of-wrap-unknown"))
+    return found if fitting else found.doubting(Said("end-of-wrap-unknown"))
 
 
 def _with_script(job: JobRecord, words: list[str], dialect: Dialect, stored_script: Callable[[], str]) -> Submitted:
@@ -157,16 +157,16 @@ def _with_script(job: JobRecord, words: list[str], dialect: Dialect, stored_scri
             continue
         may_be_another = chdir and os.path.isabs(chdir) and not os.path.isabs(path)
         if may_be_another and (moved_to or folder != job.folder) and stored_script().strip() != found.script.strip():
-            return found._replace(unknown=Fact("submit-folder-unknown", script=path))
-        return found.doubting(Fact("quotes-lost")) if len(arguments) > 1 else found
+            return found._replace(unknown=Said("submit-folder-unknown", script=path))
+        return found.doubting(Said("quotes-lost")) if len(arguments) > 1 else found
     named, *others = submit_line.after_options(words, dialect) or [""]
     if not named or named.startswith("/dev/"):
-        return options._replace(unknown=Fact("script-was-piped"))
+        return options._replace(unknown=Said("script-was-piped"))
     if others and options.typed.options and os.path.basename(named) != job.name:
-        return options._replace(unknown=Fact("line-unreadable", line=job.submit_line))
+        return options._replace(unknown=Said("line-unreadable", line=job.submit_line))
     if moved_to and not os.path.isabs(named):
-        return options._replace(unknown=Fact("submit-folder-unknown", script=named))
-    return options._replace(unknown=Fact("script-not-found", script=named, folder=job.folder))
+        return options._replace(unknown=Said("submit-folder-unknown", script=named))
+    return options._replace(unknown=Said("script-not-found", script=named, folder=job.folder))
 
 
 def _before_moving(folder: str, moved_to: str | None) -> str:
@@ -181,7 +181,7 @@ def _with_fixed_folder(found: Submitted, job: JobRecord) -> Submitted:
     hides_folder = os.path.isabs(chdir) or ".." in chdir.split("/")
     if hides_folder and (not program or os.path.isabs(program[0])):
         folder = os.path.dirname(program[0]) if program else job.folder
-        found = found._replace(folder=folder).doubting(Fact("submit-folder-guessed", folder=folder))
+        found = found._replace(folder=folder).doubting(Said("submit-folder-guessed", folder=folder))
     elif "chdir" not in found.typed:
         return found
     return found._replace(typed=found.typed.edited({"chdir": job.folder}))
@@ -207,7 +207,7 @@ def _read(
         directives = directives_of(data, typed.program[0], dialect)
         found = Submitted(folder, typed, directives, data.decode(errors="surrogateescape"))
     else:
-        return Submitted(folder, typed, unknown=Fact("script-not-found", script=typed.program[0], folder=folder))
+        return Submitted(folder, typed, unknown=Said("script-not-found", script=typed.program[0], folder=folder))
     if not os.path.isdir(folder):
-        return found._replace(unknown=Fact("folder-gone", folder=folder))
+        return found._replace(unknown=Said("folder-gone", folder=folder))
     return found._replace(variables=variables)

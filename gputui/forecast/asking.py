@@ -7,6 +7,8 @@ from gputui.cluster.state import Cluster
 from gputui.forecast.capacity import gres_amounts
 from gputui.forecast.inputs import CPUS, MEMORY, Demand, Job
 from gputui.forecast.present import Present
+from gputui.model.codes import Code
+from gputui.model.findings import old
 from gputui.model.units import UNLIMITED
 from gputui.syntax.dependency import read_dependency
 from gputui.verdict.access import associations_in
@@ -19,7 +21,7 @@ from gputui.verdict.result import Cause, Verdict
 def job_of(cluster: Cluster, present: Present, verdict: Verdict) -> Job | None:
     """None where it waits for something that no run plays."""
     me = cluster.user.name if cluster.user else "me"
-    everywhere = [cause for cause in verdict.causes if cause.code == "held"]
+    everywhere = [cause for cause in verdict.causes if cause.code == Code.HELD]
     dependency = read_dependency("".join(text for cause in everywhere for text in cause.after))
     after = present.awaited(dependency)
     if any(cause.is_open_ended for cause in everywhere) or after is None:
@@ -42,7 +44,7 @@ def job_of(cluster: Cluster, present: Present, verdict: Verdict) -> Job | None:
 
 
 def _is_own_limit(cause: Cause) -> bool:
-    rule = cause.fact.values.get("rule")
+    rule = old(cause.message).values.get("rule")
     return isinstance(rule, Rule) and rule.scope == "user"
 
 

@@ -8,7 +8,7 @@ from gputui.gpus.by_partition import undeclared_card, with_partitions
 from gputui.gpus.identify import Identity, identify
 from gputui.gpus.names import read_name, says_something
 from gputui.model.choices import GpuKindKey, UserChoices
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.model.node import GPU_GRES, Hardware, Node
 from gputui.model.site import NodeRule
 
@@ -92,7 +92,7 @@ def _identity(
         return known if type else with_partitions(known, partitions, features, hardware)
     types = {gres.type for gres in hardware.gres if gres.name == "gpu"}
     whole = identify(type or (types.pop() if len(types) == 1 else None), features, hardware)
-    return whole._replace(sizes=(), source=Fact("reserves-no-vram", gres=name))
+    return whole._replace(sizes=(), source=Said("reserves-no-vram", gres=name))
 
 
 def _as_stated(identity: Identity, rule: NodeRule) -> Identity:
@@ -101,4 +101,4 @@ def _as_stated(identity: Identity, rule: NodeRule) -> Identity:
     if rule.card:
         identity = identify(rule.card, (), Hardware(1, 1))
     sizes = (round(rule.vram / 1024),) if rule.vram else identity.sizes
-    return Identity(read_name(rule.card).card if rule.card else identity.card, sizes, Fact("by-site-file"))
+    return Identity(read_name(rule.card).card if rule.card else identity.card, sizes, Said("by-site-file"))

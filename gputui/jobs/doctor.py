@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Said
 from gputui.model.usage import Device, Framework, Surroundings
 from gputui.syntax import hostlist
 
@@ -69,21 +70,23 @@ def diagnose(here: Surroundings, modules: tuple[str, ...], lacking: dict[str, st
         gpus.append(Gpu(at, entry, on_the_node, _device(here, entry), f"{prefix}:{at}"))
     findings = []
     if not job_id:
-        findings.append(Finding("not-in-job", Fact("shell-in-no-job", sees_gpus=bool(gpus)), downgrade_to_warning=True))
+        findings.append(
+            Finding(Code.NOT_IN_JOB, Said("shell-in-no-job", sees_gpus=bool(gpus)), downgrade_to_warning=True)
+        )
     elif not on_node:
-        fact = Fact("shell-on-login-node", job=job_id, nodes=env.get("SLURM_JOB_NODELIST"), host=here.host)
-        findings.append(Finding("on-login-node", fact))
+        fact = Said("shell-on-login-node", job=job_id, nodes=env.get("SLURM_JOB_NODELIST"), host=here.host)
+        findings.append(Finding(Code.ON_LOGIN_NODE, fact))
     elif granted:
         if variable or not lacking or len(gpus) > granted:  # an ssh session has only the cgroup to confine it
             findings += _mismatches(env, variable, gpus, granted, physical)
     elif not variable and not is_unknown:
-        findings.append(Finding("no-gpu-granted", Fact("job-has-no-gpu-here", job=job_id)))
+        findings.append(Finding(Code.NO_GPU_GRANTED, Said("job-has-no-gpu-here", job=job_id)))
     if gpus and (on_node or not job_id):
         findings += _of_the_driver(here, gpus, modules, is_held=bool(job_id))
     for framework in here.frameworks:
         findings += _of_a_framework(framework, here, gpus, modules)
     if gpus and not here.frameworks:
-        findings.append(Finding("framework-unchecked", Fact("no-framework", python=here.python)))
+        findings.append(Finding(Code.FRAMEWORK_UNCHECKED, Said("no-framework", python=here.python)))
     return Diagnosis(job_id, on_node, granted, gpus, findings)
 
 
@@ -113,22 +116,22 @@ def _mismatches(
     sees_others = physical and any(gpu.physical is None for gpu in gpus)
     is_bound = "SLURM_GPUS_PER_TASK" in env or "SLURM_TRES_PER_TASK" in env
     if variable is None:
-        yield Finding("devices-mismatch", Fact("visible-unset", granted=granted))
+        yield Finding(Code.DEVICES_MISMATCH, Said("visible-unset", granted=granted))
     elif len(gpus) > granted or sees_others or (len(gpus) < granted and not is_bound):
-        fact = Fact("visible-differs", granted=granted, own=tuple(physical), variable=variable, value=env[variable])
-        yield Finding("devices-mismatch", fact)
+        fact = Said("visible-differs", granted=granted, own=tuple(physical), variable=variable, value=env[variable])
+        yield Finding(Code.DEVICES_MISMATCH, fact)
 
 
 def _of_the_driver(
     here: Surroundings, gpus: list[Gpu], modules: tuple[str, ...], *, is_held: bool
 ) -> Iterator[Finding]:
     if here.devices is None:
-        yield Finding("no-gpu-tool", Fact("no-tool-answered", trouble=here.tool_trouble, modules=modules))
+        yield Finding(Code.NO_GPU_TOOL, Said("no-tool-answered", trouble=here.tool_trouble, modules=modules))
         return
     if unseen := _lacking(here, gpus):
-        yield Finding("devices-mismatch", Fact("driver-lacks-devices", devices=unseen))
+        yield Finding(Code.DEVICES_MISMATCH, Said("driver-lacks-devices", devices=unseen))
     if is_held and (idle := tuple(gpu.label for gpu in gpus if gpu.device and _is_idle(gpu.device))):
-        yield Finding("idle-gpu", Fact("held-but-idle", devices=idle))
+        yield Finding(Code.IDLE_GPU, Said("held-but-idle", devices=idle))
 
 
 def _lacking(here: Surroundings, gpus: list[Gpu]) -> tuple[str, ...]:
@@ -145,12 +148,12 @@ def _of_a_framework(
     framework: Framework, here: Surroundings, gpus: list[Gpu], modules: tuple[str, ...]
 ) -> Iterator[Finding]:
     if framework.trouble:
-        code = "framework-unchecked" if framework.timed_out else "framework-blind"
-        yield Finding(code, Fact("framework-failed", framework=framework, modules=modules), downgrade_to_warning=True)
+        code = Code.FRAMEWORK_UNCHECKED if framework.timed_out else Code.FRAMEWORK_BLIND
+        yield Finding(code, Said("framework-failed", framework=framework, modules=modules), downgrade_to_warning=True)
     elif framework.gpu_build is False and not framework.sees:
-        fact = Fact("framework-for-cpus", framework=framework, python=here.python)
-        yield Finding("cpu-only-build", fact, downgrade_to_warning=not gpus)
+        fact = Said("framework-for-cpus", framework=framework, python=here.python)
+        yield Finding(Code.CPU_ONLY_BUILD, fact, downgrade_to_warning=not gpus)
     elif (framework.sees or 0) < len(gpus):
         lacking = _lacking(here, gpus)
-        fact = Fact("framework-sees-fewer", framework=framework, visible=len(gpus), lacking=lacking, modules=modules)
-        yield Finding("framework-blind", fact)
+        fact = Said("framework-sees-fewer", framework=framework, visible=len(gpus), lacking=lacking, modules=modules)
+        yield Finding(Code.FRAMEWORK_BLIND, fact)

@@ -10,7 +10,7 @@ from gputui.gpus.kinds import GpuKind
 from gputui.jobs.diagnosis import Diagnosis
 from gputui.jobs.log_values import Values
 from gputui.model.choices import UserChoices
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
@@ -44,7 +44,7 @@ class NextRequest(NamedTuple):
     verdict: Verdict
     moves: bool = False  # to other cards, or to another partition
     bad_nodes: tuple[str, ...] = ()
-    unmet: tuple[Fact, ...] = ()  # what the cause demands, and cannot be had
+    unmet: tuple[Message, ...] = ()  # what the cause demands, and cannot be had
 
 
 def kinds_used(cluster: Cluster, usage: Usage) -> list[GpuKind]:
@@ -96,12 +96,12 @@ def after_failure(
     if had_a_share:
         used = kinds_used(cluster, replace(usage, request=with_gpu(request, "gpu")))
     search = _CardSearch(cluster, used, unasked, usage.seconds)
-    unmet: list[Fact] = []
+    unmet: list[Message] = []
     if bad_nodes := [node for failure in failures for node in _bad_nodes(cluster, failure)]:
         excluded = (*_resources(cluster, request).exclude, *bad_nodes)
         request = request.edited({"exclude": hostlist.compress(dict.fromkeys(excluded))})
     elif any(failure.diagnosis.remedy in _NODE_AT_FAULT for failure in failures):
-        unmet.append(Fact("bad-node-unknown", nodes=hostlist.compress(usage.nodes)))
+        unmet.append(Said("bad-node-unknown", nodes=hostlist.compress(usage.nodes)))
 
     demands = [demand for failure in failures if (demand := _card_demanded(failure.diagnosis, used, had_a_share))]
     if "no-gpu-visible" in causes and not gpu_item(request):
@@ -109,7 +109,7 @@ def after_failure(
         demands.append(lambda kind: kind.is_whole)
     moved = search.best(request, lambda kind: all(demand(kind) for demand in demands)) if demands else None
     if demands and not moved:
-        unmet.append(Fact("no-larger-card") if "gpu-out-of-memory" in causes else Fact("no-suitable-card"))
+        unmet.append(Said("no-larger-card") if "gpu-out-of-memory" in causes else Said("no-suitable-card"))
     found = moved or NextRequest(*_on_the_same_card(cluster, usage, request))
 
     def suits(kind: GpuKind) -> bool:
@@ -122,15 +122,15 @@ def after_failure(
         larger = _with_more(cluster, found, suits, "mem", lambda mib: write_size(_whole_gib(mib)), had)
         found = larger or found
         if not larger:
-            unmet.append(Fact("no-more-ram", memory=had))
+            unmet.append(Said("no-more-ram", memory=had))
     if "time-limit" in causes and usage.limit_minutes:
         longer = _with_more(cluster, found, suits, "time", write_time, usage.limit_minutes)
         found = longer or found
         if not longer:
-            unmet.append(Fact("no-more-time", limit=usage.limit_minutes))
+            unmet.append(Said("no-more-time", limit=usage.limit_minutes))
     minutes = _resources(cluster, found.request).minutes
     if 0 < minutes < (usage.limit_minutes or 0):
-        unmet.append(Fact("less-time-there", minutes=minutes, limit=usage.limit_minutes))
+        unmet.append(Said("less-time-there", minutes=minutes, limit=usage.limit_minutes))
     return found._replace(bad_nodes=tuple(bad_nodes), unmet=tuple(unmet))
 
 

@@ -8,7 +8,8 @@ from gputui.jobs.chains import Obstacle, behind, still_awaited, stranding
 from gputui.jobs.updates import Commands, as_submitted
 from gputui.lint.causes import finding_of
 from gputui.model.cluster import Job
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.job_record import number_of
 from gputui.model.reasons import Reason, reason_of
 from gputui.model.request import Request, Tool
@@ -78,18 +79,18 @@ def explain(commands: Commands, job: Job, about: str, *, forecasts_fixes: bool =
     ours, outcome = judged.verdict, judged.outcome
     agreed = ours.causes if ours.outcome == outcome else ()
     knows_better = agreed and (outcome == "never" or (reason.meaning, agreed[0].code) in _OUTWEIGHED)
-    code = agreed[0].code if knows_better else reason.code
-    facts, is_held = tuple(cause.fact for cause in agreed[:2]), bool(reason.releaser)
+    code = agreed[0].code if knows_better else Code(reason.code)  # type: ignore[call-arg]
+    facts, is_held = tuple(cause.message for cause in agreed[:2]), bool(reason.releaser)
     if obstacle := _obstacle(commands, job, about, outcome):
-        outcome, code, facts, fixes = obstacle.outcome, obstacle.code, (obstacle.fact,), obstacle.fixes
+        outcome, code, facts, fixes = obstacle.outcome, obstacle.code, (obstacle.message,), obstacle.fixes
         is_held = outcome == "waits"
     else:
         fixes = _with_commands(commands, job, about, _fixes_for(cluster, job, judged, forecasts=forecasts_fixes))
         if reason.meaning == "dependency" and outcome == "waits":
             awaited = still_awaited(cluster, job)
-            facts = (Fact("awaits-jobs", dependency=awaited),) if awaited.conditions else ()
+            facts = (Said("awaits-jobs", dependency=awaited),) if awaited.conditions else ()
     meaning = _IN_OUR_LIGHT.get((reason.meaning, code), reason.meaning)
-    cause = Cause(outcome, code, Fact("pending-reason", meaning=meaning, reason=job.reason, causes=facts))
+    cause = Cause(outcome, code, Said("pending-reason", meaning=meaning, reason=job.reason, causes=facts))
     wait = wait_of_job(cluster, job, task=task_of(about)) if outcome == "waits" and not is_held else None
     verdict = ours._replace(outcome=outcome, causes=(cause,))
     return QueuedJob(job, about, verdict, (finding_of(cause),), tuple(fixes), is_held, wait)
@@ -136,7 +137,7 @@ def _stuck(cluster: Cluster) -> tuple[Stuck, Stuck]:
 def _fixes_for(cluster: Cluster, job: Job, judged: _Judged, *, forecasts: bool) -> list[Fix]:
     reason, (request, ours, outcome) = reason_of(job.reason), judged
     if reason.releaser == "user" and outcome == "waits":
-        fixes = [Fix(request, ours, Fact("release-the-job"))]
+        fixes = [Fix(request, ours, Said("release-the-job"))]
     elif ours.outcome != outcome or (reason.code == "held" and outcome != "never"):
         return []
     elif forecasts and not reason.releaser:
@@ -144,7 +145,7 @@ def _fixes_for(cluster: Cluster, job: Job, judged: _Judged, *, forecasts: bool) 
     else:
         fixes = _fixes(cluster, tuple(request.options.items()), request.tool, ours.queued_as)
         if reason.releaser:
-            fixes = [fix._replace(prospect=Fact("once-released", prospect=fix.prospect)) for fix in fixes]
+            fixes = [fix._replace(prospect=Said("once-released", prospect=fix.prospect)) for fix in fixes]
     return fixes
 
 

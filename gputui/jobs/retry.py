@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.jobs.next_request import NextRequest
-from gputui.model.findings import Fact
+from gputui.model.findings import Message
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
@@ -36,7 +36,7 @@ class Retry(NamedTuple):
     log_folder: str = ""  # one that is missing
     variables: Mapping[str, str | None] = {}  # None unsets one
     copies: tuple[tuple[str, str], ...] = ()  # of logs that the script itself would overwrite
-    doubts: tuple[Fact, ...] = ()  # that it is the same experiment
+    doubts: tuple[Message, ...] = ()  # that it is the same experiment
 
     @property
     def line(self) -> list[str]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from gputui.gpus.kinds import GpuKind
 from gputui.jobs.diagnosis import Diagnosis
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.job_record import JobRecord
 from gputui.model.usage import Usage
 
@@ -24,21 +25,23 @@ def use_tells_something(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> b
 def end_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis, kind: GpuKind | None) -> Iterator[Finding]:
     survived = job.state == "COMPLETED" or job.phase != "ended"
     if diagnosis.cause == "out-of-memory" or usage.killed_for_memory:
-        yield Finding("host-out-of-memory", Fact("ran-out-of-ram", memory=usage.memory), downgrade_to_warning=survived)
+        yield Finding(
+            Code.HOST_OUT_OF_MEMORY, Said("ran-out-of-ram", memory=usage.memory), downgrade_to_warning=survived
+        )
     elif diagnosis.cause == "gpu-out-of-memory":
-        fact = Fact("ran-out-of-vram", vram=kind.identity.vram if kind and kind.identity.sizes else "")
-        yield Finding("cuda-out-of-memory", fact, downgrade_to_warning=survived)
+        fact = Said("ran-out-of-vram", vram=kind.identity.vram if kind and kind.identity.sizes else "")
+        yield Finding(Code.CUDA_OUT_OF_MEMORY, fact, downgrade_to_warning=survived)
     elif job.state == "TIMEOUT":
-        yield Finding("timed-out", Fact("ran-out-of-time", limit=usage.limit_minutes or 0))
+        yield Finding(Code.TIMED_OUT, Said("ran-out-of-time", limit=usage.limit_minutes or 0))
     elif diagnosis.remedy == "preempted":
-        yield Finding("preempted", Fact("was-preempted"))
+        yield Finding(Code.PREEMPTED, Said("was-preempted"))
     elif not survived:
-        yield Finding("job-failed", Fact("ended-badly", state=job.state, exit_code=usage.exit_code))
+        yield Finding(Code.JOB_FAILED, Said("ended-badly", state=job.state, exit_code=usage.exit_code))
     elif diagnosis.remedy and not job.failed_step:
-        yield Finding("job-failed", Fact("error-behind-state", state=job.state))
+        yield Finding(Code.JOB_FAILED, Said("error-behind-state", state=job.state))
     if survived and (step := job.failed_step):
-        fact = Fact("step-failed", step=f"{job.id}.{step.name}", state=step.state, exit_code=step.exit_code)
-        yield Finding("job-failed", fact)
+        fact = Said("step-failed", step=f"{job.id}.{step.name}", state=step.state, exit_code=step.exit_code)
+        yield Finding(Code.JOB_FAILED, fact)
 
 
 def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator[Finding]:
@@ -47,14 +50,14 @@ def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator
     cpu, memory, limit = usage.cpu_efficiency, usage.memory_efficiency, usage.limit_minutes or 0
     lacked_memory = diagnosis.cause in ("out-of-memory", "shared-memory") or usage.killed_for_memory
     if memory is not None and memory < 0.5 and usage.memory > 2048 and not lacked_memory:
-        yield Finding("unused-memory", Fact("used-little-ram", peak=usage.peak_memory or 0, memory=usage.memory))
+        yield Finding(Code.UNUSED_MEMORY, Said("used-little-ram", peak=usage.peak_memory or 0, memory=usage.memory))
     if cpu is not None and cpu < 0.5 and usage.cpus > 2:
-        yield Finding("unused-cpus", Fact("used-few-cpus", busy=cpu * usage.cpus, cpus=usage.cpus))
+        yield Finding(Code.UNUSED_CPUS, Said("used-few-cpus", busy=cpu * usage.cpus, cpus=usage.cpus))
     was_one_good_run = job.state == "COMPLETED" and not diagnosis.remedy and not job.restarts
     if was_one_good_run and limit > 30 and usage.seconds / 60 < limit / 4:
-        yield Finding("unused-time", Fact("used-little-time", minutes=math.ceil(usage.seconds / 60), limit=limit))
+        yield Finding(Code.UNUSED_TIME, Said("used-little-time", minutes=math.ceil(usage.seconds / 60), limit=limit))
     if usage.gpu_load is not None and usage.gpu_load < 0.05:
-        yield Finding("idle-gpu", Fact("gpu-was-idle"))
+        yield Finding(Code.IDLE_GPU, Said("gpu-was-idle"))
     figures = {"cpu": cpu, "mem": memory, "gpu": usage.gpu_load if usage.gpus and not usage.gpu_memory else 0}
     if unmeasured := tuple(resource for resource, figure in figures.items() if figure is None):
-        yield Finding("not-measured", Fact("use-not-measured", resources=unmeasured))
+        yield Finding(Code.NOT_MEASURED, Said("use-not-measured", resources=unmeasured))

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from gputui.lint.ignored import unread_lines
 from gputui.model import releases
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.releases import Release
 from gputui.model.request import Request
 from gputui.syntax.arguments import Setting
@@ -40,7 +41,7 @@ def ignored_directives(script: Script) -> Iterator[Finding]:
     if all(setting.name != "ignore-pbs" for setting in script.settings):
         for number, line in enumerate(script.lines[: script.first_command], 1):
             if line.startswith(("#PBS ", "#BSUB ")):
-                yield Finding("foreign-directive", Fact("foreign-directive"), number)
+                yield Finding(Code.FOREIGN_DIRECTIVE, Said("foreign-directive"), number)
 
 
 def variables(script: Script) -> Iterator[Finding]:
@@ -55,10 +56,10 @@ def variables(script: Script) -> Iterator[Finding]:
             repair = respelt(script.lines, setting._replace(value=plain)) if has_pattern else ()
             is_tilde, harmless = found[0].endswith("~"), name in ("job-name", "comment", "mail-user")
             harmless |= name in ("output", "error") and not re.search("[$`~].*/", value)  # only its name is odd
-            fact = Fact(
+            fact = Said(
                 "not-expanded", option=name, value=value, is_tilde=is_tilde, plain=plain if has_pattern else None
             )
-            yield Finding("variable-in-directive", fact, first.line, (name,), repair, downgrade_to_warning=harmless)
+            yield Finding(Code.VARIABLE_IN_DIRECTIVE, fact, first.line, (name,), repair, downgrade_to_warning=harmless)
 
 
 def repeats(settings: list[Setting]) -> Iterator[Finding]:
@@ -66,14 +67,14 @@ def repeats(settings: list[Setting]) -> Iterator[Finding]:
     for setting in settings:
         earlier = seen.get(setting.name)
         if earlier and earlier.value != setting.value and setting.name not in ("mail-type", "gres-flags"):
-            fact = Fact(
+            fact = Said(
                 "replaces-earlier", option=setting.name, value=setting.value, earlier=earlier.value, line=earlier.line
             )
             is_harmless = setting.name in _LABELS or _only_adds_a_type(earlier.value, setting.value)
-            yield Finding("repeated-option", fact, setting.line, (setting.name,), downgrade_to_advice=is_harmless)
+            yield Finding(Code.REPEATED_OPTION, fact, setting.line, (setting.name,), downgrade_to_advice=is_harmless)
         if len(setting.words) > 1 and setting.words[-1].line != setting.line:
-            fact = Fact("swallows-directive", option=setting.name, value=setting.value)
-            yield Finding("overridden-option", fact, setting.line, (setting.name,))
+            fact = Said("swallows-directive", option=setting.name, value=setting.value)
+            yield Finding(Code.OVERRIDDEN_OPTION, fact, setting.line, (setting.name,))
         seen[setting.name] = setting
 
 
@@ -85,32 +86,32 @@ def _only_adds_a_type(earlier: str, later: str) -> bool:
 
 def surprises(request: Request) -> Iterator[Finding]:
     if "priority" in request:
-        fact = Fact("priority-ignored")
-        yield Finding("priority-ignored", fact, options=("priority",))
+        fact = Said("priority-ignored")
+        yield Finding(Code.PRIORITY_IGNORED, fact, options=("priority",))
     for name in MEMORY_OPTIONS:
         value = request.get(name) or ""
         if value.isdecimal() and 0 < int(value) < _FEWEST_PLAUSIBLE_MIB[name]:
-            fact = Fact("memory-without-unit", option=name, value=value)
-            yield Finding("memory-without-unit", fact, options=(name,))
+            fact = Said("memory-without-unit", option=name, value=value)
+            yield Finding(Code.MEMORY_WITHOUT_UNIT, fact, options=(name,))
     gres, gpus = request.get("gres") or "", request.get("gpus-per-node")
     if gpus is not None and names_gpus(gres) and gres.removeprefix("gpu:") != gpus:
-        yield Finding("overridden-option", Fact("gres-wins", gres=gres, gpus=gpus), options=("gpus-per-node",))
+        yield Finding(Code.OVERRIDDEN_OPTION, Said("gres-wins", gres=gres, gpus=gpus), options=("gpus-per-node",))
     nodes, tasks = request.get("nodes") or "", request.get("ntasks") or ""
     if nodes.isdecimal() and tasks.isdecimal() and 0 < int(tasks) < int(nodes):
-        fact = Fact("tasks-cannot-fill-nodes", tasks=tasks, nodes=nodes)
-        yield Finding("overridden-option", fact, options=("ntasks", "nodes"))
+        fact = Said("tasks-cannot-fill-nodes", tasks=tasks, nodes=nodes)
+        yield Finding(Code.OVERRIDDEN_OPTION, fact, options=("ntasks", "nodes"))
     per_node = request.get("ntasks-per-node") or ""
     if tasks.isdecimal() and per_node.isdecimal() and 0 < int(tasks) < int(per_node):
-        fact = Fact("tasks-win", tasks=tasks, per_node=per_node)
-        yield Finding("overridden-option", fact, options=("ntasks", "ntasks-per-node"))
+        fact = Said("tasks-win", tasks=tasks, per_node=per_node)
+        yield Finding(Code.OVERRIDDEN_OPTION, fact, options=("ntasks", "ntasks-per-node"))
     time = request.get("time") or ""
     if re.fullmatch("[0-9]{1,2}:[0-9]{2}", time) and (minutes := slurm_time(time)) < 5:
-        yield Finding("time-in-minutes", Fact("time-in-minutes", value=time, minutes=minutes), options=("time",))
+        yield Finding(Code.TIME_IN_MINUTES, Said("time-in-minutes", value=time, minutes=minutes), options=("time",))
     for name in ("output", "error"):
         path = request.get(name)
         if _has_several_tasks(request) and path and path != "/dev/null" and not re.search(r"%\d*[ajJ]", path):
-            fact = Fact("shared-array-log", path=path)
-            yield Finding("shared-array-log", fact, options=(name,))
+            fact = Said("shared-array-log", path=path)
+            yield Finding(Code.SHARED_ARRAY_LOG, fact, options=(name,))
 
 
 def _has_several_tasks(request: Request) -> bool:
@@ -120,7 +121,7 @@ def _has_several_tasks(request: Request) -> bool:
 def control_characters(script: Script) -> Iterator[Finding]:
     for number, line in enumerate(script.lines[: script.first_command - 1], 1):
         if not line.isprintable() and _DIRECTIVE.match(line) and (found := _CONTROL.search(line.partition(" #")[0])):
-            yield Finding("control-character", Fact("control-character", character=found[0]), number)
+            yield Finding(Code.CONTROL_CHARACTER, Said("control-character", character=found[0]), number)
 
 
 def log_folders(request: Request, user: str) -> dict[str, str]:
@@ -142,8 +143,8 @@ def missing_log_folders(
     for folder, name in {folder: name for name, folder in reversed(log_folders(request, user).items())}.items():
         # Away from the cluster, its absolute paths tell us nothing.
         if not exists(folder) and "%x" not in folder and (release or not os.path.isabs(folder)):
-            fact = Fact("missing-log-folder", folder=folder, is_certain=bool(release))
-            yield Finding("missing-log-folder", fact, options=(name,), downgrade_to_advice=not release)
+            fact = Said("missing-log-folder", folder=folder, is_certain=bool(release))
+            yield Finding(Code.MISSING_LOG_FOLDER, fact, options=(name,), downgrade_to_advice=not release)
 
 
 def unsilenced(source: Source, findings: list[Finding]) -> list[Finding]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gputui.model.choices import ScriptOptions
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
 from gputui.syntax.options import GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Inherited
 
@@ -35,8 +36,8 @@ def beaten_directives(request: Request, inherited: Mapping[str, Inherited]) -> d
         if name in inherited and inherited[name].value != value:
             rival = inherited[name]
         if rival:
-            fact = Fact(
+            fact = Said(
                 "variable-beats-directive", variable=rival.variable, setting=rival.value, option=name, value=value
             )
-            found[name] = Finding("overridden-option", fact, options=(name,))
+            found[name] = Finding(Code.OVERRIDDEN_OPTION, fact, options=(name,))
     return found

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from gputui.model.findings import Fact, Finding, LineEdits
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, LineEdits, Said
 from gputui.syntax.arguments import read_arguments
 from gputui.syntax.directive import directive_words
 from gputui.syntax.language import is_shell
@@ -51,12 +52,12 @@ def unread_lines(script: Script) -> Iterator[Finding]:
         repair: LineEdits = ()
         changes_nothing = line.only_options and line.settings.items() <= in_effect.items()
         if line.is_exact:
-            fact = Fact("late-directive", line=script.first_command)
+            fact = Said("late-directive", line=script.first_command)
             if line.line in certain and places[line.line] == "free":
                 above = script.last_directive
                 repair = ((above, f"{script.lines[above - 1]}\n{line.proper}"), (line.line, None))
             is_minor = places[line.line] == "unclear" or (line.only_options and _OF_NOTICES.issuperset(line.options))
-            yield Finding("late-directive", fact, line.line, line.options, repair)._replace(
+            yield Finding(Code.LATE_DIRECTIVE, fact, line.line, line.options, repair)._replace(
                 downgrade_to_warning=is_minor, downgrade_to_advice=changes_nothing
             )
             continue
@@ -66,8 +67,8 @@ def unread_lines(script: Script) -> Iterator[Finding]:
             elif indented and indented[0] == (line.line, line.proper):
                 repair = indented
         is_harmless = changes_nothing or (line.word == "sbatch" and not line.only_options)
-        fact = Fact("inert-directive")
-        yield Finding("inert-directive", fact, line.line, line.options, repair, downgrade_to_advice=is_harmless)
+        fact = Said("inert-directive")
+        yield Finding(Code.INERT_DIRECTIVE, fact, line.line, line.options, repair, downgrade_to_advice=is_harmless)
 
 
 def _in_effect(script: Script) -> dict[str, str]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from gputui.cluster.state import Cluster
 from gputui.model.cluster import Job
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.request import Request
 from gputui.syntax.options import GPU_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources
@@ -20,9 +21,9 @@ def judge_step(
     resources = parse_resources(request, cluster.config.release)
     is_around = job_id == environment.get("SLURM_JOB_ID")
     causes = [
-        Cause("never", fault.code, fault.fact, fault.options, refused=True)
+        Cause("never", fault.code, fault.message, fault.options, refused=True)
         for fault in resources.faults
-        if fault.code == "invalid-value"
+        if fault.code == Code.INVALID_VALUE
     ]
     if is_live and "jobs" not in cluster.missing:
         task = [environment.get(f"SLURM_ARRAY_{part}_ID") for part in ("JOB", "TASK") if is_around]
@@ -31,17 +32,17 @@ def judge_step(
         if job and not job.pending:
             causes += _excesses(cluster, request, resources, job)
         elif is_around and not job and "SLURM_HET_SIZE" not in environment:
-            fact = Fact("step-of-ended-job", job=job_id)
-            causes.append(Cause("never", "ended-job", fact, refused=True))
+            fact = Said("step-of-ended-job", job=job_id)
+            causes.append(Cause("never", Code.ENDED_JOB, fact, refused=True))
     step_id = environment.get("SLURM_STEP_ID", "")
     in_step = is_around and step_id.isdecimal() and int(step_id) < _FIRST_SPECIAL_STEP
     if in_step and "overlap" not in request and "SLURM_OVERLAP" not in environment:
-        fact = Fact("nested-step", job=job_id)
-        causes.append(Cause("waits", "nested-step", fact))
-    fact = Fact("step-of-job", job=job_id)
-    verdict = concluded([*causes, Cause("unknown", "job-step", fact)])
+        fact = Said("nested-step", job=job_id)
+        causes.append(Cause("waits", Code.NESTED_STEP, fact))
+    fact = Said("step-of-job", job=job_id)
+    verdict = concluded([*causes, Cause("unknown", Code.JOB_STEP, fact)])
     if verdict.outcome == "waits":
-        return verdict._replace(doubts=(Fact("outer-step-may-overlap"),))
+        return verdict._replace(doubts=(Said("outer-step-may-overlap"),))
     return verdict
 
 
@@ -59,5 +60,5 @@ def _excesses(cluster: Cluster, request: Request, resources: Resources, job: Job
         wanted["mem"] = resources.memory.mib * nodes
     for resource, amount in wanted.items():
         if job.tres and amount > job.amount(resource):
-            fact = Fact("step-over-job", job=job.id, resource=resource, asked=amount, has=job.amount(resource))
-            yield Cause("never", "step-too-large", fact, refused=True)
+            fact = Said("step-over-job", job=job.id, resource=resource, asked=amount, has=job.amount(resource))
+            yield Cause("never", Code.STEP_TOO_LARGE, fact, refused=True)

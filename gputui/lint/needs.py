@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 
 NeedKind = Literal["module", "program", "file", "folder", "venv", "image"]
 CONDAS = ("conda", "mamba", "micromamba")
@@ -24,9 +25,9 @@ class Absent(NamedTuple):
 def missing(absent: Iterable[Absent]) -> Iterator[Finding]:
     """A compute node may see other disks, so only a near name makes a mistake probable."""
     for need, near in absent:
-        code = "missing-module" if need.kind == "module" else "missing-file"
-        fact = Fact("not-here", what=need.kind, name=need.name, near=near)
+        code = Code.MISSING_MODULE if need.kind == "module" else Code.MISSING_FILE
+        fact = Said("not-here", what=need.kind, name=need.name, near=near)
         if need.kind == "program" and need.name in CONDAS and not near:  # no node has one of its own
-            yield Finding(code, Fact("no-conda-here", name=need.name), need.line)
+            yield Finding(code, Said("no-conda-here", name=need.name), need.line)
         else:
             yield Finding(code, fact, need.line, downgrade_to_advice=near is None)

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from gputui.cluster.state import Cluster
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.options import GPU_OPTIONS
 from gputui.syntax.resources import Resources
 from gputui.syntax.source import Source
@@ -37,8 +38,8 @@ def no_gpu(
         gpu_partition = any("gpu" in name.lower() for name in resources.partitions)
     gpu_partition &= not asks_for_none and not only_submits
     if gpu_partition or used:
-        fact = Fact("no-gpu-requested", command=None if gpu_partition else used)
-        yield Finding("no-gpu-requested", fact, options=("partition",))
+        fact = Said("no-gpu-requested", command=None if gpu_partition else used)
+        yield Finding(Code.NO_GPU_REQUESTED, fact, options=("partition",))
 
 
 def _uses_of_a_gpu(body: "Body") -> Iterator[str]:

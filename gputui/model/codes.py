@@ -1,177 +1,172 @@
-"""Every finding's code. They are part of the contract: add to them, and rename none."""
+"""Every finding's code. They are part of the contract: add to them, and rename none. docs/findings.md explains each."""
 
-from typing import Literal, NamedTuple
+from enum import StrEnum
+from typing import Literal, Self
 
 Severity = Literal["error", "warning", "advice"]
 
 
-class Code(NamedTuple):
+class Code(StrEnum):
     severity: Severity
-    meaning: str
-    group: str
 
+    def __new__(cls, code: str, severity: Severity) -> Self:
+        member = str.__new__(cls, code)
+        member._value_, member.severity = code, severity
+        return member
 
-_GROUPS: dict[str, list[tuple[str, Severity, str]]] = {
-    "Files that sbatch refuses": [
-        ("unreadable", "error", "The input is missing, empty, binary or too large."),
-        ("dos-line-ends", "error", "The file has Windows or old Mac line ends."),
-        ("byte-order-mark", "error", "An invisible mark stands before `#!`."),
-        ("wide-encoding", "error", "The file is UTF-16 or UTF-32."),
-        ("no-shebang", "error", "The first line does not start with `#!`."),
-        ("typographic-character", "error", "A directive has a dash, quote or blank from a word processor."),
-        ("control-character", "warning", "An invisible control character stands in a directive or a command."),
-        ("unclosed-quote", "error", "A quote in a directive is never closed."),
-        ("stray-word", "error", "A word in a directive is neither an option nor its value."),
-        ("unknown-option", "error", "This site's command has no such option."),
-        ("ambiguous-option", "error", "An abbreviation fits several options."),
-        ("single-dash", "error", "A long option has only one dash."),
-        ("invalid-value", "error", "Slurm does not take this value, such as `--mem=1.5G` or `--time=12h`."),
-        ("conflicting-options", "error", "These options do not go together."),
-    ],
-    "Directives that do not do what they seem to": [
-        ("late-directive", "error", "It follows a command, where sbatch has stopped reading."),
-        ("inert-directive", "warning", "It is in lower case, indented or misspelt, so it is only a comment."),
-        ("variable-in-directive", "error", "Directives expand neither variables nor `~`."),
-        ("repeated-option", "warning", "A later value silently replaces an earlier one."),
-        ("overridden-option", "warning", "Another option or an environment variable silently wins."),
-        ("unchecked-option", "warning", "It is not one of Slurm's own, and there was no sbatch to ask."),
-        ("priority-ignored", "warning", "`--priority` does nothing for an ordinary user."),
-        ("memory-without-unit", "warning", "A small bare number is MiB, and was probably meant as GiB."),
-        ("time-in-minutes", "warning", "`--time=1:30` is a minute and a half, not an hour and a half."),
-        ("missing-log-folder", "error", "The folder of the log does not exist when the job starts."),
-        ("shared-array-log", "warning", "All tasks of an array write to one log."),
-        ("foreign-directive", "warning", "sbatch also obeys `#PBS` and `#BSUB` lines, which gputui does not read."),
-        ("not-submitted", "error", "`bash job.sh` ignores the directives, and runs the job on the login node."),
-        ("heterogeneous-job", "advice", "The job has several components, which gputui does not judge."),
-    ],
-    "GPUs and processes": [
-        ("no-gpu-requested", "warning", "The job looks like a GPU job, but asks for no GPU."),
-        ("mig-slices-do-not-add-up", "warning", "One process can use only one MIG slice."),
-        ("visible-devices", "error", "`CUDA_VISIBLE_DEVICES` or an option names a GPU that the job lacks."),
-        ("launcher-tasks", "error", "The tasks or nodes are not those that the launcher or program expects."),
-        ("lightning-tasks", "warning", "Lightning wants one task for each GPU, started by srun."),
-        ("more-workers-than-gpus", "error", "A launcher starts more workers than there are GPUs."),
-        ("tasks-share-gpus", "warning", "srun or mpirun starts more copies of a Python program than there are GPUs."),
-        ("unused-gpus", "warning", "The job holds GPUs that none of its processes can use."),
-        ("hidden-gpu-index", "error", "A task picks its GPU by its rank, but sees only its own, as number 0."),
-        ("unused-nodes", "warning", "The job has several nodes, but nothing starts on the others."),
-        ("background-without-wait", "error", "The script ends, and kills what it started in the background."),
-        ("endless-wait", "warning", "`wait` also waits for a monitor or a server, until the time limit."),
-        ("step-too-large", "warning", "An srun step asks for more nodes, CPUs or GPUs than its job has."),
-        ("srun-cpus", "warning", "On Slurm 22.05 and 23.02, srun does not inherit `--cpus-per-task`."),
-        ("processes", "advice", "How many processes start, and which GPUs each sees."),
-    ],
-    "Nodes that must meet": [
-        ("same-rank", "error", "Every node gets the same rank, as when `$SLURM_NODEID` is expanded before srun runs."),
-        ("rendezvous-address", "error", "The nodes do not all look for each other at the node of rank 0."),
-        ("host-list", "error", "The list of all the job's nodes stands where one node's name is meant."),
-        ("unjoined-nodes", "warning", "A launcher runs on several nodes, and nothing joins them into one run."),
-        ("shared-port", "warning", "Runs that may share a node listen on one port."),
-    ],
-    "The shell": [
-        ("shell-syntax", "error", "bash stops at a syntax error, or misreads a line, once the job has had its wait."),
-        ("cut-command", "error", "A blank, a comment or a missing `\\` cuts a command of several lines."),
-        ("spool-path", "error", "`$0` is Slurm's copy of the script, which has none of your files beside it."),
-        ("hidden-failure", "advice", "A last `echo`, `tee` or `wait` makes a failed run count as COMPLETED."),
-    ],
-    "The job's surroundings": [
-        ("unheard-signal", "warning", "The signal of `--signal` does not reach what is meant to handle it."),
-        ("container-without-gpu", "warning", "A container is started without the option that gives it the GPU."),
-        ("lost-environment", "warning", "A variable or an environment does not reach the program."),
-        ("conda-without-hook", "warning", "`conda activate` needs a shell function that a batch shell lacks."),
-        ("missing-file", "warning", "A program, folder, venv or image is not there. Advice, if no name is near."),
-        ("missing-module", "warning", "The cluster has no such module. Advice, if no name is near."),
-    ],
-    "Inside a job": [
-        ("job-step", "advice", "Here srun starts a step of the job, not a new job."),
-        ("nested-step", "warning", "Without `--overlap`, srun hangs inside the shell of another srun."),
-        ("ended-job", "error", "`SLURM_JOB_ID` names a job that has ended, so srun fails."),
-        ("inherited-variable", "error", "A new job inherits a variable of this one, and its srun trips over it."),
-    ],
-    "Why a request never starts": [
-        ("unknown-partition", "error", "There is no such partition, or no default one."),
-        ("unknown-gpu", "error", "No node has this GRES or type. Types are case-sensitive."),
-        ("unknown-feature", "error", "No node has this feature."),
-        ("unknown-node", "error", "There is no such node."),
-        ("no-account", "error", "You have no account on a cluster that needs one."),
-        ("bad-account", "error", "You may not use this account."),
-        ("bad-qos", "error", "You may not use this QOS."),
-        ("bad-reservation", "error", "There is no such reservation, or it is not for you."),
-        ("partition-closed", "error", "The partition is closed to you, your account or your QOS."),
-        ("no-gpu-here", "error", "The partition has no such GPU."),
-        ("no-such-node", "error", "No node of the partition meets all the conditions."),
-        ("too-many-gpus", "error", "No node has that many GPUs."),
-        ("too-many-cpus", "error", "No node gives that many CPUs."),
-        ("too-much-memory", "error", "No node has that much RAM."),
-        ("too-few-nodes", "error", "Too few nodes can hold their part."),
-        ("time-limit", "error", "The time is over the partition's limit."),
-        ("partition-limit", "error", "The job breaks the partition's limit on nodes, CPUs or memory."),
-        ("job-limit", "error", "The job alone breaks a limit of its QOS or account, or of the cluster."),
-        ("vram-too-small", "error", "No card that you may use has the VRAM that you asked for."),
-        ("dead-dependency", "error", "A job that it depends on has ended the wrong way."),
-    ],
-    "The site's submit plugin": [
-        ("site-refuses", "error", "It refuses the request. The message has its own words."),
-        ("site-notice", "advice", "It takes the request, and says or changes something."),
-        ("respelt", "advice", "What gputui changed so that the site takes the request, and why."),
-        ("overruled", "warning", "The site takes the request only with less, or other, than an option that you gave."),
-    ],
-    "What a request waits for": [
-        ("nodes-busy", "advice", "Running jobs hold what it needs."),
-        ("nodes-out", "advice", "Its nodes or its partition are out of service."),
-        ("reserved", "advice", "A reservation is in the way."),
-        ("queue-ahead", "advice", "A queued job has a claim on the nodes."),
-        ("limit-in-use", "advice", "Running jobs use up a limit."),
-        ("held", "advice", "It has a hold, a begin time or a dependency."),
-        ("hidden", "advice", "Something that bears on the verdict cannot be seen."),
-    ],
-    "Guidance": [
-        ("few-cpus", "advice", "Too few CPUs to keep the GPUs fed."),
-        ("strands-gpus", "advice", "It takes so many CPUs or so much RAM that the node's other GPUs go unused."),
-        ("allocation-differs", "advice", "Slurm gives more than was asked for."),
-        ("vram", "advice", "The card's VRAM, where that figure comes from, and how it differs from `--mem`."),
-        ("cost", "advice", "GPU-hours and billing."),
-        ("preemptable", "advice", "Other jobs may push this one aside."),
-        ("unlike-cards", "advice", "A job on several nodes could get different cards."),
-        ("undeclared-gpus", "advice", "Slurm is told of no GPUs: they come with the node, in an unknown number."),
-        (
-            "gpu-count-unknown",
-            "warning",
-            "The nodes may have fewer GPUs than you asked for, since Slurm is told of none.",
-        ),
-        ("gpu-sharing", "advice", "The cluster's ways to share a GPU, and what each isolates."),
-        ("site-rule", "warning", "It breaks a rule in the site's file."),
-        ("site-file", "warning", "The site's file has a mistake. That key is skipped, and its other rules hold."),
-        ("data-too-large", "warning", "The data to stage is over the site's ceiling for scratch space."),
-        ("sweep-mismatch", "warning", "A sweep's names and the program's `{NAME}`s differ, or only some tasks run."),
-        ("no-jupyter", "warning", "The notebook's script would not find JupyterLab."),
-    ],
-    "port": [
-        ("foreign-script", "advice", "The script names another cluster's partition, account or cards."),
-        ("ported", "advice", "What `port` read from the script, and what it changed."),
-        ("given-up", "warning", "Something that the script asked for could not be kept."),
-    ],
-    "doctor": [
-        ("not-in-job", "error", "This shell is in no job."),
-        ("on-login-node", "error", "The job exists, but this shell is not on its node."),
-        ("no-gpu-granted", "error", "The job has no GPU."),
-        ("devices-mismatch", "warning", "The visible devices are not those that Slurm granted."),
-        ("no-gpu-tool", "warning", "`nvidia-smi`, `amd-smi`, `rocm-smi` and `xpu-smi` are missing, fail or hang."),
-        ("cpu-only-build", "error", "The framework was built without GPU support."),
-        ("framework-blind", "error", "The framework sees fewer GPUs than the job has."),
-        ("framework-unchecked", "advice", "No framework was found, or it did not answer in time."),
-        ("idle-gpu", "advice", "A GPU is held but not used."),
-    ],
-    "review": [
-        ("host-out-of-memory", "error", "The job ran out of system RAM."),
-        ("cuda-out-of-memory", "error", "The job ran out of VRAM."),
-        ("timed-out", "error", "The job reached its time limit."),
-        ("preempted", "warning", "Another job pushed it aside."),
-        ("job-failed", "warning", "It ended badly for another reason."),
-        ("unused-memory", "advice", "Most of its RAM was never used."),
-        ("unused-cpus", "advice", "Most of its CPUs were idle."),
-        ("unused-time", "advice", "It needed a small part of its time limit."),
-        ("not-measured", "advice", "Slurm recorded no figure for this."),
-    ],
-}
-CODES = {code: Code(severity, meaning, group) for group, rows in _GROUPS.items() for code, severity, meaning in rows}
+    # Files that sbatch refuses
+    UNREADABLE = "unreadable", "error"
+    DOS_LINE_ENDS = "dos-line-ends", "error"
+    BYTE_ORDER_MARK = "byte-order-mark", "error"
+    WIDE_ENCODING = "wide-encoding", "error"
+    NO_SHEBANG = "no-shebang", "error"
+    TYPOGRAPHIC_CHARACTER = "typographic-character", "error"
+    CONTROL_CHARACTER = "control-character", "warning"
+    UNCLOSED_QUOTE = "unclosed-quote", "error"
+    STRAY_WORD = "stray-word", "error"
+    UNKNOWN_OPTION = "unknown-option", "error"
+    AMBIGUOUS_OPTION = "ambiguous-option", "error"
+    SINGLE_DASH = "single-dash", "error"
+    INVALID_VALUE = "invalid-value", "error"
+    CONFLICTING_OPTIONS = "conflicting-options", "error"
+
+    # Directives that do not do what they seem to
+    LATE_DIRECTIVE = "late-directive", "error"
+    INERT_DIRECTIVE = "inert-directive", "warning"
+    VARIABLE_IN_DIRECTIVE = "variable-in-directive", "error"
+    REPEATED_OPTION = "repeated-option", "warning"
+    OVERRIDDEN_OPTION = "overridden-option", "warning"
+    UNCHECKED_OPTION = "unchecked-option", "warning"
+    PRIORITY_IGNORED = "priority-ignored", "warning"
+    MEMORY_WITHOUT_UNIT = "memory-without-unit", "warning"
+    TIME_IN_MINUTES = "time-in-minutes", "warning"
+    MISSING_LOG_FOLDER = "missing-log-folder", "error"
+    SHARED_ARRAY_LOG = "shared-array-log", "warning"
+    FOREIGN_DIRECTIVE = "foreign-directive", "warning"
+    NOT_SUBMITTED = "not-submitted", "error"
+    HETEROGENEOUS_JOB = "heterogeneous-job", "advice"
+
+    # GPUs and processes
+    NO_GPU_REQUESTED = "no-gpu-requested", "warning"
+    MIG_SLICES_DO_NOT_ADD_UP = "mig-slices-do-not-add-up", "warning"
+    VISIBLE_DEVICES = "visible-devices", "error"
+    LAUNCHER_TASKS = "launcher-tasks", "error"
+    LIGHTNING_TASKS = "lightning-tasks", "warning"
+    MORE_WORKERS_THAN_GPUS = "more-workers-than-gpus", "error"
+    TASKS_SHARE_GPUS = "tasks-share-gpus", "warning"
+    UNUSED_GPUS = "unused-gpus", "warning"
+    HIDDEN_GPU_INDEX = "hidden-gpu-index", "error"
+    UNUSED_NODES = "unused-nodes", "warning"
+    BACKGROUND_WITHOUT_WAIT = "background-without-wait", "error"
+    ENDLESS_WAIT = "endless-wait", "warning"
+    STEP_TOO_LARGE = "step-too-large", "warning"
+    SRUN_CPUS = "srun-cpus", "warning"
+    PROCESSES = "processes", "advice"
+
+    # Nodes that must meet
+    SAME_RANK = "same-rank", "error"
+    RENDEZVOUS_ADDRESS = "rendezvous-address", "error"
+    HOST_LIST = "host-list", "error"
+    UNJOINED_NODES = "unjoined-nodes", "warning"
+    SHARED_PORT = "shared-port", "warning"
+
+    # The shell
+    SHELL_SYNTAX = "shell-syntax", "error"
+    CUT_COMMAND = "cut-command", "error"
+    SPOOL_PATH = "spool-path", "error"
+    HIDDEN_FAILURE = "hidden-failure", "advice"
+
+    # The job's surroundings
+    UNHEARD_SIGNAL = "unheard-signal", "warning"
+    CONTAINER_WITHOUT_GPU = "container-without-gpu", "warning"
+    LOST_ENVIRONMENT = "lost-environment", "warning"
+    CONDA_WITHOUT_HOOK = "conda-without-hook", "warning"
+    MISSING_FILE = "missing-file", "warning"
+    MISSING_MODULE = "missing-module", "warning"
+
+    # Inside a job
+    JOB_STEP = "job-step", "advice"
+    NESTED_STEP = "nested-step", "warning"
+    ENDED_JOB = "ended-job", "error"
+    INHERITED_VARIABLE = "inherited-variable", "error"
+
+    # Why a request never starts
+    UNKNOWN_PARTITION = "unknown-partition", "error"
+    UNKNOWN_GPU = "unknown-gpu", "error"
+    UNKNOWN_FEATURE = "unknown-feature", "error"
+    UNKNOWN_NODE = "unknown-node", "error"
+    NO_ACCOUNT = "no-account", "error"
+    BAD_ACCOUNT = "bad-account", "error"
+    BAD_QOS = "bad-qos", "error"
+    BAD_RESERVATION = "bad-reservation", "error"
+    PARTITION_CLOSED = "partition-closed", "error"
+    NO_GPU_HERE = "no-gpu-here", "error"
+    NO_SUCH_NODE = "no-such-node", "error"
+    TOO_MANY_GPUS = "too-many-gpus", "error"
+    TOO_MANY_CPUS = "too-many-cpus", "error"
+    TOO_MUCH_MEMORY = "too-much-memory", "error"
+    TOO_FEW_NODES = "too-few-nodes", "error"
+    TIME_LIMIT = "time-limit", "error"
+    PARTITION_LIMIT = "partition-limit", "error"
+    JOB_LIMIT = "job-limit", "error"
+    VRAM_TOO_SMALL = "vram-too-small", "error"
+    DEAD_DEPENDENCY = "dead-dependency", "error"
+
+    # The site's submit plugin
+    SITE_REFUSES = "site-refuses", "error"
+    SITE_NOTICE = "site-notice", "advice"
+    RESPELT = "respelt", "advice"
+    OVERRULED = "overruled", "warning"
+
+    # What a request waits for
+    NODES_BUSY = "nodes-busy", "advice"
+    NODES_OUT = "nodes-out", "advice"
+    RESERVED = "reserved", "advice"
+    QUEUE_AHEAD = "queue-ahead", "advice"
+    LIMIT_IN_USE = "limit-in-use", "advice"
+    HELD = "held", "advice"
+    HIDDEN = "hidden", "advice"
+
+    # Guidance
+    FEW_CPUS = "few-cpus", "advice"
+    STRANDS_GPUS = "strands-gpus", "advice"
+    ALLOCATION_DIFFERS = "allocation-differs", "advice"
+    VRAM = "vram", "advice"
+    COST = "cost", "advice"
+    PREEMPTABLE = "preemptable", "advice"
+    UNLIKE_CARDS = "unlike-cards", "advice"
+    UNDECLARED_GPUS = "undeclared-gpus", "advice"
+    GPU_COUNT_UNKNOWN = "gpu-count-unknown", "warning"
+    GPU_SHARING = "gpu-sharing", "advice"
+    SITE_RULE = "site-rule", "warning"
+    SITE_FILE = "site-file", "warning"
+    DATA_TOO_LARGE = "data-too-large", "warning"
+    SWEEP_MISMATCH = "sweep-mismatch", "warning"
+    NO_JUPYTER = "no-jupyter", "warning"
+
+    # port
+    FOREIGN_SCRIPT = "foreign-script", "advice"
+    PORTED = "ported", "advice"
+    GIVEN_UP = "given-up", "warning"
+
+    # doctor
+    NOT_IN_JOB = "not-in-job", "error"
+    ON_LOGIN_NODE = "on-login-node", "error"
+    NO_GPU_GRANTED = "no-gpu-granted", "error"
+    DEVICES_MISMATCH = "devices-mismatch", "warning"
+    NO_GPU_TOOL = "no-gpu-tool", "warning"
+    CPU_ONLY_BUILD = "cpu-only-build", "error"
+    FRAMEWORK_BLIND = "framework-blind", "error"
+    FRAMEWORK_UNCHECKED = "framework-unchecked", "advice"
+    IDLE_GPU = "idle-gpu", "advice"
+
+    # review
+    HOST_OUT_OF_MEMORY = "host-out-of-memory", "error"
+    CUDA_OUT_OF_MEMORY = "cuda-out-of-memory", "error"
+    TIMED_OUT = "timed-out", "error"
+    PREEMPTED = "preempted", "warning"
+    JOB_FAILED = "job-failed", "warning"
+    UNUSED_MEMORY = "unused-memory", "advice"
+    UNUSED_CPUS = "unused-cpus", "advice"
+    UNUSED_TIME = "unused-time", "advice"
+    NOT_MEASURED = "not-measured", "advice"

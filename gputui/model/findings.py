@@ -1,36 +1,69 @@
 """What gputui has to say about a request, a script or a job."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Generic, NamedTuple, ParamSpec
 
-from gputui.model.codes import CODES, Severity
+from gputui.model.codes import Code, Severity
 
+P = ParamSpec("P")
 LineEdits = tuple[tuple[int, str | None], ...]  # a line's number and its new text; None removes it
 
 
-class Fact:
-    """Something to tell the user, as a code with its numbers and names. `report/` has the words for each kind."""
+class Fact(NamedTuple):
+    """A sentence that is worded only when it is shown, by `str`. A search makes thousands, and shows a few."""
+
+    wording: Callable[..., str]
+    args: tuple[object, ...]
+    keywords: tuple[tuple[str, object], ...]
+
+    def __str__(self) -> str:
+        return self.wording(*self.args, **dict(self.keywords))
+
+
+class fact(Generic[P]):
+    """Decorates a function that words a sentence, so that calling it gives a `Fact`."""
+
+    def __init__(self, wording: Callable[P, str]) -> None:
+        self._wording = wording
+
+    def __call__(self, *args: P.args, **keywords: P.kwargs) -> Fact:
+        return Fact(self._wording, args, tuple(keywords.items()))
+
+    def made(self, message: "Message | None") -> bool:
+        return isinstance(message, Fact) and message.wording is self._wording
+
+
+class Said:
+    """A fact that `report/` words by the name of its kind."""
 
     __slots__ = ("kind", "values")
 
-    def __init__(self, kind: str, /, **values: Hashable) -> None:
+    def __init__(self, kind: str, /, **values: Any) -> None:
         self.kind, self.values = kind, values
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fact) and (self.kind, self.values) == (other.kind, other.values)
+        return isinstance(other, Said) and (self.kind, self.values) == (other.kind, other.values)
 
     def __hash__(self) -> int:
         return hash((self.kind, frozenset(self.values.items())))
 
-    def __repr__(self) -> str:
-        return f"Fact({self.kind!r}, **{self.values})"
+    def __str__(self) -> str:
+        return str(import_module("gputui.report.words").words(self))
+
+
+Message = str | Fact | Said
+
+
+def old(message: Message) -> Said:
+    return message if isinstance(message, Said) else Said("")
 
 
 class Problem(NamedTuple):
     """A query of Slurm's that failed, or a record in its answer that could not be read."""
 
     query: str
-    fact: Fact
+    message: Message
 
 
 class NodeNames(NamedTuple):
@@ -39,8 +72,8 @@ class NodeNames(NamedTuple):
 
 
 class Finding(NamedTuple):
-    code: str
-    fact: Fact
+    code: Code
+    message: Message
     line: int | None = None
     options: tuple[str, ...] = ()  # those at fault, likeliest first
     repair: LineEdits = ()  # only where it is certain
@@ -50,5 +83,5 @@ class Finding(NamedTuple):
 
     @property
     def severity(self) -> Severity:
-        severity = "advice" if self.downgrade_to_advice else CODES[self.code].severity
+        severity = "advice" if self.downgrade_to_advice else self.code.severity
         return "warning" if self.downgrade_to_warning and severity == "error" else severity

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Wait, wait_for
+from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.report import summary, waits
 from gputui.report.assessment import Assessment
-from gputui.report.words import words
 from gputui.suggest.fixes import Fix
 from gputui.syntax.command import argv_of, option_words
 from gputui.verdict.result import Fit, Verdict
@@ -53,7 +53,7 @@ def of_queued_job(cluster: Cluster, queued: "QueuedJob") -> Json:
 
 def unanswered(name: str, message: str) -> Json:
     """So that every input still gets its line of JSON."""
-    finding = {"code": "unreadable", "severity": "error", "message": message, "line": None}
+    finding = {"code": Code.UNREADABLE, "severity": "error", "message": message, "line": None}
     head = _head(name, summary.Summary("unknown", "Unknown", f"{message}."), Request({}), ())
     return head | {"fits": [], "findings": [finding], "fixes": [], "wait": None, "site": None}
 
@@ -92,7 +92,7 @@ def _fits(cluster: Cluster, verdict: Verdict) -> list[Json]:
 
 def _findings(findings: Iterable[Finding]) -> list[Json]:
     return [
-        {"code": finding.code, "severity": finding.severity, "message": words(finding.fact), "line": finding.line}
+        {"code": finding.code, "severity": finding.severity, "message": str(finding.message), "line": finding.line}
         for finding in findings
     ]
 
@@ -166,7 +166,7 @@ def _gpu_kind(cluster: Cluster, row: "Row", vram: int, model_vram: int) -> Json:
         "nodes": cluster.topology.names(kind.nodes),
         "partitions": row.partitions,
         "usable": row.usable,
-        "vram_source": identity.source and words(identity.source),
+        "vram_source": identity.source and str(identity.source),
         "architecture": card.architecture or None if card else None,
         "compute_capability": card.compute or None if card else None,
         "bf16": card and card.bf16,

@@ -8,6 +8,7 @@ from gputui.forecast.wait import Wait
 from gputui.gpus.kinds import GpuKind
 from gputui.model import format
 from gputui.model.choices import GpuKindKey, UserChoices
+from gputui.model.codes import Code
 from gputui.report import waits
 from gputui.report.inventory import Row, inventory
 from gputui.syntax import quantities
@@ -63,7 +64,7 @@ def starts_in(verdict: Verdict, wait: Wait | None, *, at_length: bool) -> str:
     if verdict.outcome == "starts":
         return "now"
     if verdict.outcome == "waits":
-        is_out = any(cause.code == "nodes-out" for cause in verdict.causes)
+        is_out = any(cause.code == Code.NODES_OUT for cause in verdict.causes)
         return waits.brief(wait) or ("offline" if is_out else "waits")
     if verdict.outcome == "unknown":
         return "maybe" if verdict.may_start else "unknown"

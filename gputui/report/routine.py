@@ -5,34 +5,34 @@ from typing import cast
 
 from gputui.gpus.kinds import GpuKind
 from gputui.lint.cost import Cost
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Message, Said, old
 
 _DEAR = 100  # GPU-hours
 
 
 def worth_saying(findings: Iterable[Finding]) -> Iterator[Finding]:
     for finding in findings:
-        fact = finding.fact
-        if fact.kind == "mem-is-not-vram" and _vram_is_settled(fact):
-            kinds, gpus, memory = (fact.values[name] for name in ("kinds", "gpus", "memory"))
-            yield finding._replace(fact=Fact("mem-is-not-vram", kinds=kinds, gpus=gpus, memory=memory, sources=()))
+        fact = finding.message
+        if old(fact).kind == "mem-is-not-vram" and _vram_is_settled(fact):
+            kinds, gpus, memory = (old(fact).values[name] for name in ("kinds", "gpus", "memory"))
+            yield finding._replace(message=Said("mem-is-not-vram", kinds=kinds, gpus=gpus, memory=memory, sources=()))
         elif not (_is_cheap(fact) or _is_one_process_on_one_gpu(fact)):
             yield finding
 
 
-def _vram_is_settled(fact: Fact) -> bool:
-    return all(len(kind.identity.sizes) == 1 for kind in cast(tuple[GpuKind, ...], fact.values["kinds"]))
+def _vram_is_settled(fact: Message) -> bool:
+    return all(len(kind.identity.sizes) == 1 for kind in cast(tuple[GpuKind, ...], old(fact).values["kinds"]))
 
 
-def _is_cheap(fact: Fact) -> bool:
+def _is_cheap(fact: Message) -> bool:
     """An array's cost is always worth saying: nobody has multiplied it out."""
-    if fact.kind != "cost":
+    if old(fact).kind != "cost":
         return False
-    cost = cast(Cost, fact.values["cost"])
+    cost = cast(Cost, old(fact).values["cost"])
     return cost.gpu_hours < _DEAR and cost.array_tasks <= 1
 
 
-def _is_one_process_on_one_gpu(fact: Fact) -> bool:
-    if fact.kind != "one-process-starts" or fact.values["unused"]:
+def _is_one_process_on_one_gpu(fact: Message) -> bool:
+    if old(fact).kind != "one-process-starts" or old(fact).values["unused"]:
         return False
-    return cast(Fact, fact.values["sees"]).values.get("gpus", 1) == 1
+    return bool(old(old(fact).values["sees"]).values.get("gpus", 1) == 1)

@@ -7,11 +7,11 @@ from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Wait
 from gputui.lint.guidance import likeliest
 from gputui.model import format
+from gputui.model.codes import Code
 from gputui.model.job_record import number_of
 from gputui.model.reasons import reason_of
 from gputui.report import waits
 from gputui.report.phrases import where
-from gputui.report.words import words
 from gputui.suggest.fixes import Fix
 from gputui.verdict.dependencies import dependants_in
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Outcome, Verdict
@@ -92,7 +92,7 @@ def of_queued_job(cluster: Cluster, queued: "QueuedJob") -> Summary:
 
 
 def _may_need_a_person(queued: "QueuedJob") -> bool:
-    is_out = any(cause.code == "nodes-out" for cause in queued.verdict.causes)
+    is_out = any(cause.code == Code.NODES_OUT for cause in queued.verdict.causes)
     return is_out or reason_of(queued.job.reason).meaning == "budget-spent"
 
 
@@ -109,8 +109,8 @@ def how_to_resubmit(cluster: Cluster, queued: "QueuedJob") -> str:
 def detail(cluster: Cluster | None, verdict: Verdict) -> str:
     """What follows the verdict's word."""
     if cluster and verdict.outcome == "starts":
-        return "; ".join((_allocation(cluster, verdict), *map(words, verdict.notes)))
-    return "; and ".join(words(cause.fact) for cause in verdict.causes[:3])
+        return "; ".join((_allocation(cluster, verdict), *map(str, verdict.notes)))
+    return "; and ".join(str(cause.message) for cause in verdict.causes[:3])
 
 
 def _allocation(cluster: Cluster, verdict: Verdict) -> str:
@@ -131,7 +131,7 @@ def is_doubtful(cluster: Cluster | None, verdict: Verdict) -> bool:
     """What is hidden can only stand in a job's way, but a submit plugin or a lucky node can also rescue one."""
     if verdict.outcome != "never":
         return bool(verdict.doubts)
-    only_limited = all(cause.code == "job-limit" and not cause.refused for cause in verdict.causes)
+    only_limited = all(cause.code == Code.JOB_LIMIT and not cause.refused for cause in verdict.causes)
     by_luck = only_limited and DEPENDS_ON_NODE_CHOICE in verdict.doubts
     if verdict.answer:
         return by_luck and verdict.answer.accepts
@@ -139,4 +139,4 @@ def is_doubtful(cluster: Cluster | None, verdict: Verdict) -> bool:
 
 
 def of_fix(fix: Fix) -> str:
-    return ": ".join(map(words, filter(None, (fix.change, fix.prospect))))
+    return ": ".join(map(str, filter(None, (fix.change, fix.prospect))))

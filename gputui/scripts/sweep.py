@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from gputui.model.choices import Sweep
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
 from gputui.syntax.quantities import array_extent
 
@@ -77,16 +78,16 @@ def sweep_findings(sweeps: Sequence[Sweep], request: Request) -> Iterator[Findin
     used = {name for word in request.program for name in re.findall(PLACEHOLDER, word)}
     for sweep in sweeps:
         if sweep.name not in used:
-            yield Finding("sweep-mismatch", Fact("sweep-unused", name=sweep.name))
+            yield Finding(Code.SWEEP_MISMATCH, Said("sweep-unused", name=sweep.name))
         if len(sweep.values) == 1 and (ends := re.fullmatch("([0-9]+)[-:]([0-9]+)", sweep.values[0])):
-            yield Finding("sweep-mismatch", Fact("sweep-no-range", value=ends[0], first=ends[1], last=ends[2]))
+            yield Finding(Code.SWEEP_MISMATCH, Said("sweep-no-range", value=ends[0], first=ends[1], last=ends[2]))
     if "-c" not in request.program:  # code has braces of its own
         for name in sorted(used - {sweep.name for sweep in sweeps}):
-            yield Finding("sweep-mismatch", Fact("sweep-missing", name=name))
+            yield Finding(Code.SWEEP_MISMATCH, Said("sweep-missing", name=name))
     tasks = array_extent(array_for(sweeps, request)).tasks
     if tasks < task_count(sweeps):
-        fact = Fact("sweep-in-part", tasks=tasks, combinations=task_count(sweeps))
-        yield Finding("sweep-mismatch", fact, options=("array",))
+        fact = Said("sweep-in-part", tasks=tasks, combinations=task_count(sweeps))
+        yield Finding(Code.SWEEP_MISMATCH, fact, options=("array",))
 
 
 def _read_sweep(word: str) -> Sweep:

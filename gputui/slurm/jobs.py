@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputui.model import releases
 from gputui.model.cluster import Job, User
-from gputui.model.findings import Fact, Problem
+from gputui.model.findings import Problem, Said
 from gputui.model.releases import Release
 from gputui.model.request import Request
 from gputui.model.scheduling import Rival
@@ -82,7 +82,7 @@ def read_jobs(text: str, user: User | None, zone: tzinfo | None, release: Releas
             if state in WAITING:
                 rivals.append(Rival(job_id, owner, partition, reason, priority_of(priority), is_planned))
         except ValueError as error:
-            problems.append(Problem("jobs", Fact("job-skipped", job=row[0][:40], cause=str(error))))
+            problems.append(Problem("jobs", Said("job-skipped", job=row[0][:40], cause=str(error))))
     return Queued(tuple(jobs), tuple(rivals))
 
 

@@ -10,7 +10,7 @@ from gputui.cluster.state import Cluster
 from gputui.model import releases
 from gputui.model.cluster import Config, JobRules, Partition, Reservation, User
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.findings import Fact, Problem
+from gputui.model.findings import Problem, Said
 from gputui.model.limits import Accounting
 from gputui.model.node import Node
 from gputui.model.scheduling import History
@@ -58,9 +58,9 @@ def read_cluster(
     nodes, skipped = _nodes(texts["nodes"])
     problems += skipped
     if not nodes:
-        from gputui.report.words import words
-
-        cause = words(problems[0].fact) if problems else "there is no NodeName= record, as `scontrol show nodes` prints"
+        cause = (
+            str(problems[0].message) if problems else "there is no NodeName= record, as `scontrol show nodes` prints"
+        )
         raise SlurmError(f"the nodes could not be read: {cause}")
     config = attempt("config", read_config, Config(JobRules()))
     listed: list[tuple[Partition, str]] = attempt("partitions", lambda text: _partitions(text, problems), [])
@@ -81,7 +81,7 @@ def read_cluster(
     needless = queries.OPTIONAL if config.has_accounting else (*queries.OPTIONAL, *_ACCOUNTING)
     missing = [name for name in queries.ALL if name not in texts and name not in needless]
     failed = [name for name in missing if name in failures]
-    problems += [Problem(name, Fact("query-failed", query=name, cause=failures[name])) for name in failed]
+    problems += [Problem(name, Said("query-failed", query=name, cause=failures[name])) for name in failed]
     listing, zone, history = texts.get("jobs", ""), answers.zone, answers.history  # all that stays of the answers
     cluster: Cluster = Cluster(
         nodes=nodes,

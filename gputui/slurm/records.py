@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from gputui.model.cluster import Access
-from gputui.model.findings import Fact, Problem
+from gputui.model.findings import Problem, Said
 
 T = TypeVar("T")
 Fields = dict[str, str]
@@ -47,7 +47,7 @@ def read_each(text: str, key: str, read: Callable[[str], T], problems: list[Prob
             yield read(record)
         except (KeyError, ValueError) as error:
             cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
-            problems.append(Problem(_QUERIES[key], Fact("skipped", record=record.split()[0][:80], cause=cause)))
+            problems.append(Problem(_QUERIES[key], Said("skipped", record=record.split()[0][:80], cause=cause)))
 
 
 def whole(fields: Fields, key: str, default: int | None = None) -> int:

@@ -11,7 +11,8 @@ from gputui.gpus.kinds import GpuKind
 from gputui.gpus.names import read_name
 from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.request import Request, Tool
 from gputui.suggest.filling import left_out, with_defaults
 from gputui.suggest.gpu_choice import Suits, gpu_item, restrict_to_gpu, with_gpu
@@ -36,7 +37,12 @@ from gputui.verdict.result import Cause, Verdict
 _MOST_JUDGED = 12
 _WHERE = ("clusters", "partition", "account", "qos", "nodes")
 _ORDER = (*_WHERE, *TASK_OPTIONS, *GPU_OPTIONS, "constraint", "exclude", *CPU_OPTIONS, *MEMORY_OPTIONS, "time")
-_LIMITS = ("job-limit", "limit-in-use", "time-limit", "partition-limit")  # another account or QOS may lift them
+_LIMITS = (
+    Code.JOB_LIMIT,
+    Code.LIMIT_IN_USE,
+    Code.TIME_LIMIT,
+    Code.PARTITION_LIMIT,
+)  # another account or QOS may lift them
 
 
 class Built(NamedTuple):
@@ -75,7 +81,7 @@ def ranked_requests(cluster: Cluster, choices: UserChoices) -> list[Ranked]:
     best = tried[0].rank
     causes = (cause for ranked in tried for cause in ranked.built.verdict.causes)
     # A limit may demand a type of GPU, or rule out the nodes that Slurm would pick for any.
-    is_limited = best.never_starts and any(cause.code == "job-limit" for cause in causes)
+    is_limited = best.never_starts and any(cause.code == Code.JOB_LIMIT for cause in causes)
     may_name_a_type = kinds == [None] and not choices.as_written and _asks_for_any_gpu(given)
     if may_name_a_type and (is_limited or best.misuses_whole_nodes or (adds_gpu and best.may_get_mig_slice)):
         whole = [kind for kind in _usable(cluster, given) if kind.is_whole and kind.type]
@@ -132,9 +138,9 @@ def _usable(cluster: Cluster, given: Request) -> list[GpuKind]:
 
 def _in_vram_terms(choices: UserChoices, cause: Cause) -> Cause:
     """The user named a size, and not the card that stands for it."""
-    if cause.code != "no-gpu-here" or not choices.request.get("partition") or choices.kind:
+    if cause.code != Code.NO_GPU_HERE or not choices.request.get("partition") or choices.kind:
         return cause
-    return cause._replace(fact=Fact("for-this-vram", mib=choices.vram, cause=cause.fact))
+    return cause._replace(message=Said("for-this-vram", mib=choices.vram, cause=cause.message))
 
 
 def _kinds_to_try(cluster: Cluster, choices: UserChoices, given: Request) -> Sequence[GpuKind | None]:
@@ -172,9 +178,9 @@ def _too_little_vram(cluster: Cluster, choices: UserChoices, given: Request) -> 
         chosen = [kind for kind in usable if kind.type == asked.item.type]
     largest = max(chosen or usable, key=lambda kind: kind.identity.least_gb, default=None)
     if largest is None or not largest.identity.sizes:
-        return Cause("never", "vram-too-small", Fact("no-known-vram", mib=choices.vram))
-    fact = Fact("too-little-vram", kind=largest, mib=choices.vram, model_mib=choices.model_vram, is_chosen=bool(chosen))
-    return Cause("never", "vram-too-small", fact, GPU_OPTIONS if chosen else ())
+        return Cause("never", Code.VRAM_TOO_SMALL, Said("no-known-vram", mib=choices.vram))
+    fact = Said("too-little-vram", kind=largest, mib=choices.vram, model_mib=choices.model_vram, is_chosen=bool(chosen))
+    return Cause("never", Code.VRAM_TOO_SMALL, fact, GPU_OPTIONS if chosen else ())
 
 
 def _candidates(cluster: Cluster, choices: UserChoices, given: Request, kind: GpuKind | None) -> Iterator[Built]:
@@ -201,8 +207,8 @@ def _candidates(cluster: Cluster, choices: UserChoices, given: Request, kind: Gp
             within = topology.in_partition[partition.name]
         if kind and not kind.is_declared and partition:
             if not within & nodes:
-                fact = Fact("partition-lacks-gpus", partition=partition.name)
-                yield Built(request, Verdict("never", (Cause("never", "no-gpu-here", fact, ("partition",)),)))
+                fact = Said("partition-lacks-gpus", partition=partition.name)
+                yield Built(request, Verdict("never", (Cause("never", Code.NO_GPU_HERE, fact, ("partition",)),)))
                 continue
             request = on_whole_nodes(cluster, request, partition, kind, suits(choices))
         elif kind:

@@ -9,7 +9,8 @@ from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.names import read_name, says_something
 from gputui.lint.guidance import is_same_card
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.format import nearest
 from gputui.model.request import Request
 from gputui.suggest.gpu_choice import on_any_of, restrict_to_gpu, with_gpu
@@ -41,10 +42,16 @@ class Edit(NamedTuple):
 _RESIZE_COST = {"time": 2.0, "mem": 2.0, "cpu": 2.0, "billing": 2.5, "node": 4.0}  # fewer GPUs: 4.5
 _DROP_COST = {"gres-flags": 1.5, "exclusive": 2, "reservation": 2, "mincpus": 2}
 _DROP_COST |= {"nodelist": 3, "exclude": 3, "constraint": 3.5}
-_FAULTY_OPTIONS = ("invalid-value", "conflicting-options", "unknown-gpu")
-_IN_THE_WORDS = (*_FAULTY_OPTIONS, "unknown-feature", "unknown-node", "held", "no-account")
-_NAMED_WRONGLY = {"bad-account", "bad-qos"}
-_BOUND_TO_ACCOUNT_OR_QOS = {"partition-closed", "job-limit", "limit-in-use", "time-limit", "partition-limit"}
+_FAULTY_OPTIONS = (Code.INVALID_VALUE, Code.CONFLICTING_OPTIONS, Code.UNKNOWN_GPU)
+_IN_THE_WORDS = (*_FAULTY_OPTIONS, Code.UNKNOWN_FEATURE, Code.UNKNOWN_NODE, Code.HELD, Code.NO_ACCOUNT)
+_NAMED_WRONGLY = {Code.BAD_ACCOUNT, Code.BAD_QOS}
+_BOUND_TO_ACCOUNT_OR_QOS = {
+    Code.PARTITION_CLOSED,
+    Code.JOB_LIMIT,
+    Code.LIMIT_IN_USE,
+    Code.TIME_LIMIT,
+    Code.PARTITION_LIMIT,
+}
 
 
 def edits_for(cluster: Cluster, request: Request, verdict: Verdict, original: Request, needs: Needs) -> Iterator[Edit]:
@@ -55,10 +62,14 @@ def edits_for(cluster: Cluster, request: Request, verdict: Verdict, original: Re
     misworded = next((cause for cause in verdict.causes if cause.code in _IN_THE_WORDS), None)
     causes = (misworded,) if misworded else verdict.causes
     for cause in causes:
-        if cause.code == "unknown-gpu" and not resources.gpu and (gres := as_gpus(cluster, request.get("gres") or "")):
+        if (
+            cause.code == Code.UNKNOWN_GPU
+            and not resources.gpu
+            and (gres := as_gpus(cluster, request.get("gres") or ""))
+        ):
             yield Edit(0.5, {"gres": gres})
             return
-        if cause.fact == Fact("gpus-undeclared"):
+        if cause.message == Said("gpus-undeclared"):
             yield from _whole_nodes(cluster, request, resources, needs)
             return
         yield from _spellings(cluster, request, resources, cause)
@@ -67,12 +78,12 @@ def edits_for(cluster: Cluster, request: Request, verdict: Verdict, original: Re
     if not misworded:
         yield from _other_accounts(cluster, request, verdict)
         has_moved = request.get("partition") != original.get("partition")
-        if not has_moved or any(cause.code == "no-gpu-here" for cause in verdict.causes):
+        if not has_moved or any(cause.code == Code.NO_GPU_HERE for cause in verdict.causes):
             yield from _other_partitions(cluster, request, resources)
     meant = original.edited({"gres": as_gpus(cluster, original.get("gres") or "") or original.get("gres")})
     same_gpu = all(request.get(name) == meant.get(name) for name in (*GPU_OPTIONS, "constraint"))
-    names_unknown_card = misworded and misworded.code == "unknown-feature" and needs.vram_gb
-    if same_gpu and (not misworded or misworded.code == "unknown-gpu" or names_unknown_card):
+    names_unknown_card = misworded and misworded.code == Code.UNKNOWN_FEATURE and needs.vram_gb
+    if same_gpu and (not misworded or misworded.code == Code.UNKNOWN_GPU or names_unknown_card):
         yield from _other_gpus(cluster, request, resources, needs)
     if resources.gpu and DEPENDS_ON_NODE_CHOICE in verdict.doubts:
         within = cluster.topology.in_partition[verdict.partition]
@@ -92,7 +103,7 @@ def narrowings(cluster: Cluster, request: Request, verdict: Verdict, needs: Need
 
 def _spellings(cluster: Cluster, request: Request, resources: Resources, cause: Cause) -> Iterator[Edit]:
     topology = cluster.topology
-    if cause.code == "unknown-gpu" and resources.gpu and resources.gpu.type:
+    if cause.code == Code.UNKNOWN_GPU and resources.gpu and resources.gpu.type:
         if type := nearest(resources.gpu.type, {kind.type for kind in topology.kinds if kind.type}):
             yield Edit(0.5, with_gpu(request, type=type).changes_from(request))
             return
@@ -104,25 +115,25 @@ def _spellings(cluster: Cluster, request: Request, resources: Resources, cause: 
             yield Edit(1.0, edited.changes_from(request))
         if not says_something(resources.gpu.type):
             yield Edit(1.5, with_gpu(request, type=None).changes_from(request))
-    elif cause.code == "job-limit" and resources.gpu and not resources.gpu.type:
+    elif cause.code == Code.JOB_LIMIT and resources.gpu and not resources.gpu.type:
         demanded = {short.resource for short in cause.shortfalls if not short.asked}
         for named in {kind.type for kind in topology.kinds if f"gres/gpu:{kind.type}".lower() in demanded}:
             yield Edit(1.0, with_gpu(request, type=named).changes_from(request))
-    elif cause.code == "unknown-feature":
+    elif cause.code == Code.UNKNOWN_FEATURE:
         wrong = next(name for name in features_in(resources.constraint) if name not in topology.features)
         if feature := nearest(wrong, topology.features):
             parts = re.split(r"([&|,*()\[\]])", request.get("constraint") or "")
             yield Edit(0.5, {"constraint": "".join(feature if part == wrong else part for part in parts)})
-    elif cause.code == "unknown-partition" and resources.partitions:
+    elif cause.code == Code.UNKNOWN_PARTITION and resources.partitions:
         shown = [name for name in cluster.partitions if name not in cluster.site.hidden_partitions]
         names = [name if name in cluster.partitions else nearest(name, shown) for name in resources.partitions]
         if any(names):
             yield Edit(0.5, {"partition": ",".join(filter(None, names))})
-    elif cause.code == "bad-qos":
+    elif cause.code == Code.BAD_QOS:
         for name in (request.get("qos") or "").split(","):
             if qos := nearest(name, cluster.accounting.qos or ()):
                 yield Edit(0.5, {"qos": qos})
-    elif cause.code == "bad-account":
+    elif cause.code == Code.BAD_ACCOUNT:
         accounts = (association.account for association in cluster.accounting.mine or ())
         if account := nearest(request.get("account") or "", accounts):
             yield Edit(0.5, {"account": account})
@@ -153,23 +164,23 @@ def _removals(request: Request, resources: Resources, cause: Cause) -> Iterator[
     if cause.code in _FAULTY_OPTIONS:
         for at, name in enumerate(present):
             yield Edit(2.0 + at / 4, {name: None})
-        if cause.code == "invalid-value" and present[0] in GPU_OPTIONS:
+        if cause.code == Code.INVALID_VALUE and present[0] in GPU_OPTIONS:
             yield Edit(1.5, {present[0]: "gpu:1" if present[0] == "gres" else "1"})
         if gpu and gpu.per_task and not resources.tasks:
             yield Edit(1.0, {"ntasks": str(resources.min_nodes or 1)})
         if gpu and gpu.per_socket and not resources.sockets_per_node:
             yield Edit(1.0, {"sockets-per-node": "1"})
-        if gpu and gpu.option == "gpus" and cause.code == "conflicting-options" and len(present) != 1:
+        if gpu and gpu.option == "gpus" and cause.code == Code.CONFLICTING_OPTIONS and len(present) != 1:
             yield Edit(2.1, {"gpus": None, "gpus-per-node": request.get("gpus")})
         return
-    if cause.code == "too-many-cpus":
+    if cause.code == Code.TOO_MANY_CPUS:
         present.append("gres-flags")
-    if cause.outcome == "waits" and cause.code != "held":
+    if cause.outcome == "waits" and cause.code != Code.HELD:
         present += ["exclusive", "nodelist"]
     for name in present:
         if name in _DROP_COST and name in request:
             yield Edit(_DROP_COST[name], {name: None})
-    if cause.code == "too-many-gpus" and gpu and gpu.per_job and resources.max_nodes == 1:
+    if cause.code == Code.TOO_MANY_GPUS and gpu and gpu.per_job and resources.max_nodes == 1:
         yield Edit(5.5, {"nodes": None})
 
 

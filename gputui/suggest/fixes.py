@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Wait
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.request import Request
 from gputui.suggest.edits import edits_for, narrowings
 from gputui.suggest.gpu_choice import Suits
@@ -25,8 +25,8 @@ _PER_FAULT = 3.0  # a guess at what mending one more fault costs, which steers t
 class Fix(NamedTuple):
     request: Request
     verdict: Verdict
-    change: Fact
-    prospect: Fact | None = None  # what the change brings
+    change: Message
+    prospect: Message | None = None  # what the change brings
     command: str = ""  # for a queued job
     wait: Wait | None = None  # where it was forecast
 
@@ -42,7 +42,7 @@ def fixes_for(
 
 
 def fix_of(original: Original, changed: Changed) -> Fix:
-    prospect = Fact("outcome-of-fix", outcome=changed.verdict.outcome)
+    prospect = Said("outcome-of-fix", outcome=changed.verdict.outcome)
     return Fix(changed.request, changed.verdict, original.change_to(changed), prospect)
 
 

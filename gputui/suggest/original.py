@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said
 from gputui.model.request import Request
 from gputui.suggest.gpu_choice import Suits, gpu_item
 from gputui.suggest.needs import gpus_of, least_vram, needs_of
@@ -33,7 +34,7 @@ class Original:
         self.needs = needs_of(cluster, request, verdict, suits)
         self.amounts_asked = ("cpu", "mem", "time") if self.resources.minutes else ("cpu", "mem")
         # Waiting does not help it.
-        self.is_stuck = verdict.outcome == "never" or any(cause.code == "nodes-out" for cause in verdict.causes)
+        self.is_stuck = verdict.outcome == "never" or any(cause.code == Code.NODES_OUT for cause in verdict.causes)
         self._judged: dict[tuple[tuple[str, str], ...], Changed] = {}
 
     def changed_to(self, request: Request) -> Changed:
@@ -108,7 +109,7 @@ class Original:
             or any(share_kept(changed.verdict, other.verdict, amount) < 1 for amount in self.amounts_asked)
         )
 
-    def change_to(self, changed: Changed) -> Fact:
+    def change_to(self, changed: Changed) -> Message:
         needs, kinds, changes = self.needs, changed.kinds, changed.request.changes_from(self.request)
         notes = list(given_up(self.cluster, self.verdict, changed.verdict, needs.gpus))
         resources = self.resources
@@ -119,9 +120,9 @@ class Original:
         is_moved = any(kind not in needs.kinds for kind in kinds)
         if (needs.kinds or names_gpu or needs.vram_gb) and is_moved and not respelt:
             less_than = needs.vram_gb if 0 < least_vram(kinds) < needs.vram_gb else None
-            moves = [Fact("moves-to-other-gpus", kinds=tuple(kinds), less_than_gb=less_than)]
+            moves = [Said("moves-to-other-gpus", kinds=tuple(kinds), less_than_gb=less_than)]
             if maker := next(filter(None, map(needs.foreign_maker, kinds)), ""):
-                moves.append(Fact("moves-to-other-maker", maker=maker))
+                moves.append(Said("moves-to-other-maker", maker=maker))
             notes = moves + notes
         return change_between(self.request, changed.request, tuple(notes))
 
@@ -154,6 +155,6 @@ def used_and_dropped(before: Request, after: Request) -> tuple[tuple[tuple[str, 
     return used, tuple(name for name, value in changes.items() if value is None)
 
 
-def change_between(before: Request, after: Request, notes: tuple[Fact, ...]) -> Fact:
+def change_between(before: Request, after: Request, notes: tuple[Message, ...]) -> Message:
     used, dropped = used_and_dropped(before, after)
-    return Fact("change-options", used=used, dropped=dropped, notes=notes)
+    return Said("change-options", used=used, dropped=dropped, notes=notes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gputui.cluster.state import Cluster
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.suggest.needs import gpus_of
 from gputui.suggest.ranking import billing_of
 from gputui.syntax.resources import Resources
@@ -14,28 +14,28 @@ _DRASTIC = 0.25  # with less than this share of its time or RAM, a job is unlike
 _DEARER = 1.25
 
 
-def given_up(cluster: Cluster, before: Verdict, after: Verdict, gpus_before: int) -> Iterator[Fact]:
+def given_up(cluster: Cluster, before: Verdict, after: Verdict, gpus_before: int) -> Iterator[Message]:
     """Of a request that never starts, the amounts that its faults name are not told again."""
     resources = after.resources
     assert resources
     if resources.gpu and (gpus := gpus_of(resources)) < gpus_before:
-        yield Fact("gives-up-amount", resource=f"gres/{resources.gpu.name}", left=gpus, had=gpus_before)
+        yield Said("gives-up-amount", resource=f"gres/{resources.gpu.name}", left=gpus, had=gpus_before)
     if before.outcome == "waits" and before.resources:
         for resource in ("cpu", "mem"):
             if share_kept(before, after, resource) < _TRIFLE:
                 left, had = after.totals[resource], before.totals[resource]
-                yield Fact("gives-up-amount", resource=resource, left=left, had=had)
+                yield Said("gives-up-amount", resource=resource, left=left, had=had)
         if after.minutes < before.minutes:
-            yield Fact("gives-up-time", left=after.minutes, had=before.minutes)
+            yield Said("gives-up-time", left=after.minutes, had=before.minutes)
         elif 0 < resources.min_minutes != before.resources.min_minutes:
-            yield Fact("may-be-cut-short", minutes=resources.min_minutes)
+            yield Said("may-be-cut-short", minutes=resources.min_minutes)
         if (times := price_ratio(cluster, before, after)) >= _DEARER:
-            yield Fact("is-billed-more", times=times)
+            yield Said("is-billed-more", times=times)
     elif _cuts_time_unasked(before, after):
         assert before.resources
-        yield Fact("gives-up-time", left=after.minutes, had=before.resources.minutes)
+        yield Said("gives-up-time", left=after.minutes, had=before.resources.minutes)
     if after.preemptable and not before.preemptable:
-        yield Fact("becomes-preemptable")
+        yield Said("becomes-preemptable")
 
 
 def _cuts_time_unasked(before: Verdict, after: Verdict) -> bool:

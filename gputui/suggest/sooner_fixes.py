@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import NO_WAIT, Wait, wait_for, waits_for
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.model.request import Request
 from gputui.suggest.fixes import MOST, Fix, fix_of, fixes_for, smallest_changes
 from gputui.suggest.gpu_choice import Suits
@@ -72,8 +72,8 @@ def with_waits(cluster: Cluster, fixes: Sequence[Fix]) -> list[Fix]:
 
 
 def with_wait(fix: Fix, wait: Wait | None) -> Fix:
-    if wait and fix.prospect == Fact("outcome-of-fix", outcome="waits"):
-        return fix._replace(wait=wait, prospect=Fact("wait-of-fix", likely=wait.likely))
+    if wait and fix.prospect == Said("outcome-of-fix", outcome="waits"):
+        return fix._replace(wait=wait, prospect=Said("wait-of-fix", likely=wait.likely))
     return fix._replace(wait=wait)
 
 

@@ -6,7 +6,8 @@ from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
 from gputui.model.cluster import Partition
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.request import FLAG, Request
 from gputui.suggest.gpu_choice import Suits, restrict_to_nodes
 from gputui.syntax.options import GPU_OPTIONS
@@ -21,7 +22,7 @@ def count_unknown(cluster: Cluster, asked: int, built: Request) -> Iterator[Find
     if cluster.topology.has_undeclared_gpus and not built.first_of(*GPU_OPTIONS):
         nodes = layout_of(parse_resources(built, cluster.config.release)).nodes
         if asked > nodes:
-            yield Finding("gpu-count-unknown", Fact("gpu-count-unknown", asked=asked, nodes=nodes))
+            yield Finding(Code.GPU_COUNT_UNKNOWN, Said("gpu-count-unknown", asked=asked, nodes=nodes))
 
 
 def on_whole_nodes(cluster: Cluster, request: Request, partition: Partition, kind: GpuKind, suits: Suits) -> Request:

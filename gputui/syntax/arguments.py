@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputui.model import format
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said
 from gputui.model.request import FLAG, Tool
 from gputui.syntax.options import ALIASES, Dialect, Option, belongs_elsewhere, options_of
 from gputui.syntax.values import intended_value, value_fault
@@ -92,7 +93,9 @@ class _Reader:
             self.known = self.known | {option.name: option for option in dialect.plugin_options}
         self.found = Arguments([], [], [])
 
-    def mistake(self, code: str, fact: Fact, word: Word, setting: Setting | None = None, refused: bool = True) -> None:
+    def mistake(
+        self, code: Code, fact: Message, word: Word, setting: Setting | None = None, refused: bool = True
+    ) -> None:
         finding = Finding(code, fact, word.line, (setting.name,) if setting else (), refused=refused)
         self.found.mistakes.append(OptionMistake(finding, word, setting))
 
@@ -103,8 +106,8 @@ class _Reader:
         if len(matches) == 1:
             return self.take(self.known[matches[0]], word, value)
         if matches:
-            fact = Fact("option-ambiguous", option=name, matches=tuple(matches), tool=self.tool)
-            self.mistake("ambiguous-option", fact, word)
+            fact = Said("option-ambiguous", option=name, matches=tuple(matches), tool=self.tool)
+            self.mistake(Code.AMBIGUOUS_OPTION, fact, word)
             if name == "gpu":
                 self.take(self.known["gpus"], word, value)
         else:
@@ -113,18 +116,18 @@ class _Reader:
 
     def unknown(self, word: Word, name: str, value: str | None) -> None:
         if belongs_elsewhere(name, self.tool):
-            self.mistake("unknown-option", Fact("option-of-another-command", option=name, tool=self.tool), word)
+            self.mistake(Code.UNKNOWN_OPTION, Said("option-of-another-command", option=name, tool=self.tool), word)
             return
         guess = None if name in options_of(self.tool) else _SYNONYMS.get(name) or format.nearest(name, self.known)
         if self.dialect.plugin_options is None:
-            fact = Fact("option-not-slurms", option=name, guess=guess)
-            finding = Finding("unchecked-option", fact, word.line, downgrade_to_advice=not _is_slip(name, guess))
+            fact = Said("option-not-slurms", option=name, guess=guess)
+            finding = Finding(Code.UNCHECKED_OPTION, fact, word.line, downgrade_to_advice=not _is_slip(name, guess))
             self.found.mistakes.append(OptionMistake(finding, word))
             self.take(Option(name, "=" if self._value_follows(word) else "?"), word, value)
         else:
             setting = self.take(self.known[guess], word, value) if guess else None
-            fact = Fact("option-unknown", option=name, guess=guess, tool=self.tool)
-            self.mistake("unknown-option", fact, word, setting)
+            fact = Said("option-unknown", option=name, guess=guess, tool=self.tool)
+            self.mistake(Code.UNKNOWN_OPTION, fact, word, setting)
 
     def short(self, word: Word) -> None:
         name, equals, _ = word.text[1:].partition("=")
@@ -134,18 +137,18 @@ class _Reader:
             stream = _STREAMS.get(name[0])
             if stream and intended:
                 self.found.settings[-1] = Setting(stream, word.text[2:], (word,))
-            fact = Fact("option-with-one-dash", option=name, tool=self.tool)
-            self.mistake("single-dash", fact, word, intended, refused=not stream)
+            fact = Said("option-with-one-dash", option=name, tool=self.tool)
+            self.mistake(Code.SINGLE_DASH, fact, word, intended, refused=not stream)
             return
         for at, letter in enumerate(word.text[1:], 2):
             option = next((option for option in self.known.values() if option.short == letter), None)
             if option is None:
-                self.mistake("unknown-option", Fact("short-option-unknown", letter=letter, tool=self.tool), word)
+                self.mistake(Code.UNKNOWN_OPTION, Said("short-option-unknown", letter=letter, tool=self.tool), word)
                 return
             value = word.text[at:] if option.value else ""
             if value.startswith("=") and option.name not in ("job-name", "output", "error"):
                 setting = self.take(option, word, value[1:] or None)
-                self.mistake("invalid-value", Fact("short-option-with-equals", letter=letter), word, setting)
+                self.mistake(Code.INVALID_VALUE, Said("short-option-with-equals", letter=letter), word, setting)
             else:
                 self.take(option, word, value or None)
             if option.value:
@@ -162,11 +165,11 @@ class _Reader:
                 words.append(self.ahead.pop())
                 value = words[-1].text.removeprefix("=") if blanks else words[-1].text
             elif value is None:
-                self.mistake("invalid-value", Fact("option-needs-value", option=name), word)
+                self.mistake(Code.INVALID_VALUE, Said("option-needs-value", option=name), word)
                 return None
         elif not option.value and value is not None:
             setting = self.take(option, word, None)
-            self.mistake("invalid-value", Fact("option-takes-no-value", option=name), word)
+            self.mistake(Code.INVALID_VALUE, Said("option-takes-no-value", option=name), word)
             return setting
         value = written = value or FLAG
         unit = self._next_on_line(word)
@@ -178,10 +181,10 @@ class _Reader:
         setting = Setting(name, value, tuple(words))
         self.found.settings.append(setting)
         if blanks:
-            self.mistake("invalid-value", Fact("blank-beside-equals", spelling=spell(name, value)), word, setting)
+            self.mistake(Code.INVALID_VALUE, Said("blank-beside-equals", spelling=spell(name, value)), word, setting)
         elif value != written:
-            fact = Fact("respelt-value", fault=fault, spelling=spell(name, value))
-            self.mistake("invalid-value", fact, word, setting)
+            fact = Said("respelt-value", fault=fault, spelling=spell(name, value))
+            self.mistake(Code.INVALID_VALUE, fact, word, setting)
         return setting
 
     def _next_on_line(self, word: Word) -> str:

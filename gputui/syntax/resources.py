@@ -5,6 +5,7 @@ from typing import Literal
 
 from gputui.model import releases
 from gputui.model.cluster import Memory
+from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.releases import NEWEST, Release
 from gputui.model.request import Request, Tool
@@ -33,7 +34,7 @@ def _read(options: tuple[tuple[str, str], ...], tool: Tool, known: Release | Non
     faults, valid = [], {}
     for name, value in request.options.items():
         if fault := value_fault(name, value, known, tool):
-            faults.append(Finding("invalid-value", fault, options=(name,), refused=True))
+            faults.append(Finding(Code.INVALID_VALUE, fault, options=(name,), refused=True))
         else:
             valid[name] = value
 

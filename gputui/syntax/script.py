@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding, LineEdits
+from gputui.model.findings import Finding, LineEdits, Said
 from gputui.syntax.arguments import OptionMistake, Setting, Word, read_arguments
 from gputui.syntax.directive import directive_words, written
 from gputui.syntax.file_format import intended_lines
@@ -72,14 +73,14 @@ def _directive(lines: list[str], number: int, start: int, dialect: Dialect, find
         plain = all(setting.value.isascii() or setting.name in FREE_TEXT for setting in as_is.settings)
         refused = bool(as_is.rest or as_is.mistakes) or not plain
         intended = line[:start] + straight
-        fact = Fact("typography-in-directive", character=character, refused=refused, spelling=straight.strip())
-        finding = Finding("typographic-character", fact, number, repair=((number, intended),))
+        fact = Said("typography-in-directive", character=character, refused=refused, spelling=straight.strip())
+        finding = Finding(Code.TYPOGRAPHIC_CHARACTER, fact, number, repair=((number, intended),))
         findings.append(finding._replace(refused=refused, downgrade_to_warning=not refused))
         if refused:
             line = lines[number - 1] = intended
     words, unclosed = directive_words(line, start, number, dialect.release)
     if unclosed:
-        findings.append(Finding("unclosed-quote", Fact("quote-never-closed"), number, refused=True))
+        findings.append(Finding(Code.UNCLOSED_QUOTE, Said("quote-never-closed"), number, refused=True))
     return words
 
 
@@ -88,11 +89,11 @@ def _stray_words(settings: list[Setting], strays: list[Word], explained: set[int
     mistakes = []
     for line in dict.fromkeys(word.line for word in strays if word.line not in explained):
         words = [word for word in strays if word.line == line]
-        fact, joined = Fact("stray-word", word=words[0].text), None
+        fact, joined = Said("stray-word", word=words[0].text), None
         match [setting for setting in settings if setting.line == line]:
             case [only] if only.name in ("job-name", "comment") and only.words[-1].end + 1 == words[0].start:
                 value = " ".join([only.value, *(word.text for word in words)])
                 joined = settings[settings.index(only)] = Setting(only.name, value, (*only.words, *words))
-                fact = Fact("stray-word-of-value", word=words[0].text, spelling=written(only.name, value))
-        mistakes.append(OptionMistake(Finding("stray-word", fact, line, refused=True), words[0], joined))
+                fact = Said("stray-word-of-value", word=words[0].text, spelling=written(only.name, value))
+        mistakes.append(OptionMistake(Finding(Code.STRAY_WORD, fact, line, refused=True), words[0], joined))
     return mistakes

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gputui.model import releases
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact, Finding
+from gputui.model.findings import Finding, Message, Said
 from gputui.model.request import Request, Tool
 from gputui.syntax.arguments import Setting, as_words, read_arguments, spell
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS, Dialect, inherited_options
@@ -28,7 +29,7 @@ class Source(NamedTuple):
     request: Request
     settings: tuple[Setting, ...] = ()  # the weakest first
     findings: tuple[Finding, ...] = ()
-    undecided: Fact | None = None  # why no verdict can be given
+    undecided: Message | None = None  # why no verdict can be given
     script: Script | None = None
     step_of: str = ""  # the id of the job in which this srun starts a step
     commands: str = ""  # what sbatch will run, where the request does not hold that itself
@@ -68,8 +69,8 @@ def read_line(text: str) -> Line:
         words = shlex.split(rest[:end])
     except ValueError as error:
         raise InputError(f"cannot read the line: {str(error).lower()}") from None
-    fact = Fact("typography-in-command", tool=tool, character=character)
-    findings = (Finding("typographic-character", fact, refused=True),) if character else ()
+    fact = Said("typography-in-command", tool=tool, character=character)
+    findings = (Finding(Code.TYPOGRAPHIC_CHARACTER, fact, refused=True),) if character else ()
     return Line(tool, words, variables, findings)  # type: ignore[arg-type]
 
 
@@ -88,8 +89,8 @@ def combine(name: str, line: Line, script: Script | None, environment: Mapping[s
         beaten = directives.get(option)
         if beaten and beaten.value != value and option not in typed_names:
             spelling = spell(option, beaten.value)
-            fact = Fact("variable-beats-script", variable=variable, value=environment[variable], beaten=spelling)
-            findings.append(Finding("overridden-option", fact, beaten.line, (option,)))
+            fact = Said("variable-beats-script", variable=variable, value=environment[variable], beaten=spelling)
+            findings.append(Finding(Code.OVERRIDDEN_OPTION, fact, beaten.line, (option,)))
 
     settings = (*in_script, *inherited, *typed)
     options: dict[str, str] = {}
@@ -98,28 +99,28 @@ def combine(name: str, line: Line, script: Script | None, environment: Mapping[s
         # It is refused before the later one is read.
         if earlier is not None and (fault := value_fault(option, earlier, release, line.tool)):
             at = next(setting.line for setting in settings if (setting.name, setting.value) == (option, earlier))
-            findings.append(Finding("invalid-value", fault, at, refused=True))
+            findings.append(Finding(Code.INVALID_VALUE, fault, at, refused=True))
         adds_up = option == "mail-type" and earlier and not value_fault(option, value)
         options[option] = f"{earlier},{value}" if adds_up else value
 
     step_of = (options.get("jobid") or environment.get("SLURM_JOB_ID", "")) if line.tool == "srun" else ""
     names_nodes = step_of or "nodelist" in options or "nodefile" in options or "SLURM_HOSTFILE" in environment
     if re.match("(?i)arbitrary|hostfile", options.get("distribution", "")) and not names_nodes:
-        fact = Fact("arbitrary-needs-nodes")
-        findings.append(Finding("conflicting-options", fact, options=("distribution",), refused=True))
+        fact = Said("arbitrary-needs-nodes")
+        findings.append(Finding(Code.CONFLICTING_OPTIONS, fact, options=("distribution",), refused=True))
 
     program = tuple(word.text for word in rest)
     expanded = [setting.name for setting in typed if "$" in setting.value and setting.name not in _MAY_HOLD_VARIABLES]
     undecided = None
     if (script and script.heterogeneous) or program[:1] == (":",):
-        undecided = Fact("undecided-heterogeneous")
-        findings.append(Finding("heterogeneous-job", undecided))
+        undecided = Said("undecided-heterogeneous")
+        findings.append(Finding(Code.HETEROGENEOUS_JOB, undecided))
     elif expanded:
-        undecided = Fact("undecided-shell-variable", option=expanded[0])
-    elif any(finding.code == "unchecked-option" for finding in findings):
-        undecided = Fact("undecided-plugin-option")
+        undecided = Said("undecided-shell-variable", option=expanded[0])
+    elif any(finding.code == Code.UNCHECKED_OPTION for finding in findings):
+        undecided = Said("undecided-plugin-option")
     elif re.search(",|^all$", options.get("clusters", "")):
-        undecided = Fact("undecided-several-clusters")
+        undecided = Said("undecided-several-clusters")
     return Source(name, Request(options, program, line.tool), settings, tuple(findings), undecided, script, step_of)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.releases import Release
 from gputui.model.request import Tool
 from gputui.syntax import gres, hostlist, quantities
@@ -38,14 +38,14 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 
 @lru_cache(1024)
-def value_fault(name: str, value: str, release: Release | None = None, tool: Tool = "sbatch") -> Fact | None:
+def value_fault(name: str, value: str, release: Release | None = None, tool: Tool = "sbatch") -> Message | None:
     """Why Slurm refuses this value, if it does. Without a release, only what all of them refuse."""
     try:
         _READERS.get(name, str)(value)
         if release:
             check_availability(name, value, release, tool)
     except InputError as error:
-        return Fact("invalid-value", option=name, problem=str(error))
+        return Said("invalid-value", option=name, problem=str(error))
     return None
 
 

@@ -35,7 +35,7 @@ from gputui.ui.workers import off_thread, run_worker
 
 if TYPE_CHECKING:
     from gputui.flow.load import ClusterReading
-    from gputui.flow.opening import Opening
+    from gputui.ui.form.opening import Opening
     from gputui.ui.main_screen import MainScreen
     from gputui.ui.state import ScreenState
 

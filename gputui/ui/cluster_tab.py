@@ -12,13 +12,13 @@ from textual.widget import Widget
 
 from gputui.cluster.nodeset import NodeSet, grouped, positions, union
 from gputui.cluster.state import Cluster, remembered
-from gputui.flow.outlook import Queued
 from gputui.gpus.kinds import GpuKind
 from gputui.model import format
 from gputui.model.node import Node
 from gputui.report.card_rows import card_names, total_of, vram_of
 from gputui.report.inventory import Row, inventory
 from gputui.report.node_rows import Bar, bars_of, why_out
+from gputui.ui.form.outlook import Queued
 from gputui.ui.new.card_table import queue_cell
 from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import clipped, meter, text

@@ -9,8 +9,8 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Footer, Tab, Tabs
 
-from gputui.flow.opening import standing_notice
 from gputui.model import format
+from gputui.ui.form.opening import standing_notice
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, BADGES, URGENT, Part, folded, lines, text
 from gputui.ui.widgets.panel import Words, set_height

@@ -2,10 +2,9 @@
 
 from rich.text import Text
 
-from gputui.flow.opening import standing_notice
 from gputui.model.errors import InputError
 from gputui.report import summary, waits
-from gputui.report.words import words
+from gputui.ui.form.opening import standing_notice
 from gputui.ui.keys import KEYS, Tab
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, URGENT, hanging, lines, text
@@ -60,5 +59,5 @@ def _request(state: ScreenState, width: int) -> list[Text]:
         return [*rows, *hanging(("error: ", URGENT), str(error), width)]
     for finding in findings:
         label = f"{finding.severity}, line {finding.line}" if finding.line else finding.severity
-        rows += hanging((f"{label}: ", "dim" if finding.severity == "advice" else URGENT), words(finding.fact), width)
+        rows += hanging((f"{label}: ", "dim" if finding.severity == "advice" else URGENT), str(finding.message), width)
     return rows

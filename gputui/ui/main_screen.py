@@ -13,7 +13,6 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Tabs
 
-from gputui.flow.draft import Run
 from gputui.model.errors import InputError
 from gputui.slurm.queries import QueryBatch
 from gputui.syntax.source import is_pasted
@@ -21,6 +20,7 @@ from gputui.ui.actions.editing import Editing
 from gputui.ui.actions.forecasting import Forecasting
 from gputui.ui.actions.reading import Reading
 from gputui.ui.actions.turning import Turning
+from gputui.ui.form.draft import Run
 from gputui.ui.frame import KeyStrip, NoticeLine, TitleBar
 from gputui.ui.keys import KEYS, TYPED, Tab
 from gputui.ui.new.card_table import CardTable

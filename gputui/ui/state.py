@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from gputui.flow.draft import Draft
 from gputui.flow.offers import Offers
-from gputui.flow.opening import Notice
-from gputui.flow.outlook import Outlook
 from gputui.model.choices import GpuKindKey
 from gputui.model.findings import Finding
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.opening import Notice
+from gputui.ui.form.outlook import Outlook
 from gputui.ui.keys import Tab
 
 if TYPE_CHECKING:

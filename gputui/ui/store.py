@@ -7,11 +7,11 @@ from typing import Any
 
 from textual.app import App
 
-from gputui.flow.draft import Draft
-from gputui.flow.opening import Notice, Opening
-from gputui.flow.outlook import Outlook
 from gputui.model.errors import InputError, SlurmError
 from gputui.ui.exit_action import ExitAction
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.opening import Notice, Opening
+from gputui.ui.form.outlook import Outlook
 from gputui.ui.state import ScreenState
 from gputui.ui.workers import run_worker
 

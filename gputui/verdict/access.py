@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster, remembered
 from gputui.model import releases
 from gputui.model.cluster import Partition
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said
 from gputui.model.limits import Association, Qos
 from gputui.model.request import Request
 from gputui.model.units import UNLIMITED
@@ -83,7 +84,7 @@ def _account_and_qos(cluster: Cluster, name: str, asked_account: str | None, ask
     if association and not qos and granted is not None:
         qos = association.default_qos or (granted[0] if len(granted) == 1 else "normal")
     if fault := _qos_fault(cluster, account, qos, granted):
-        causes.append(refusal("bad-qos", fault, "qos"))
+        causes.append(refusal(Code.BAD_QOS, fault, "qos"))
     known = accounting.qos or {}
     own = known.get(qos or "normal")
     flags = own.flags if own else frozenset()
@@ -101,20 +102,20 @@ def binding_qos(cluster: Cluster, partition: Partition, qos: str) -> tuple[Qos, 
 
 def _no_account(cluster: Cluster, partition: str, account: str, usable: tuple[str, ...]) -> Cause:
     if not cluster.accounting.mine:
-        return refusal("no-account", Fact("user-has-no-account", link=cluster.site.link))
+        return refusal(Code.NO_ACCOUNT, Said("user-has-no-account", link=cluster.site.link))
     by_partition = not usable or any(association.partition for association in cluster.accounting.mine)
-    fact = Fact("account-not-yours", account=account, partition=partition if by_partition else None, yours=usable)
-    return refusal("bad-account", fact, "account", "partition")
+    fact = Said("account-not-yours", account=account, partition=partition if by_partition else None, yours=usable)
+    return refusal(Code.BAD_ACCOUNT, fact, "account", "partition")
 
 
-def _qos_fault(cluster: Cluster, account: str, qos: str, granted: tuple[str, ...] | None) -> Fact | None:
+def _qos_fault(cluster: Cluster, account: str, qos: str, granted: tuple[str, ...] | None) -> Message | None:
     if "," in qos:
         takes_lists = cluster.config.release in releases.QOS_MAY_BE_A_LIST
-        return Fact("qos-list-of-one") if takes_lists else Fact("qos-list-too-new")
+        return Said("qos-list-of-one") if takes_lists else Said("qos-list-too-new")
     if qos and cluster.accounting.qos is not None and qos not in cluster.accounting.qos:
-        return Fact("no-such-qos", qos=qos, yours=granted)
+        return Said("no-such-qos", qos=qos, yours=granted)
     if qos and granted is not None and qos not in granted and enforces(cluster, "qos"):
-        return Fact("qos-not-yours", account=account, qos=qos, yours=granted)
+        return Said("qos-not-yours", account=account, qos=qos, yours=granted)
     return None
 
 
@@ -122,27 +123,29 @@ def _closed(cluster: Cluster, partition: Partition, account: str, qos: str) -> I
     user, name, release = cluster.user, partition.name, cluster.config.release
     strict = cluster.config.enforce_partition_limits != "NO"
     if partition.state in ("DRAIN", "INACTIVE"):
-        yield refusal("partition-closed", Fact("partition-drains", partition=name, state=partition.state), "partition")
+        yield refusal(
+            Code.PARTITION_CLOSED, Said("partition-drains", partition=name, state=partition.state), "partition"
+        )
     if user and user.uid != 0:
         if partition.root_only:
-            yield refusal("partition-closed", Fact("partition-for-root", partition=name), "partition")
+            yield refusal(Code.PARTITION_CLOSED, Said("partition-for-root", partition=name), "partition")
         if not partition.groups.admits(*user.groups):
-            fact = Fact("partition-for-groups", partition=name, allowed=partition.groups.allow)
+            fact = Said("partition-for-groups", partition=name, allowed=partition.groups.allow)
             refused = strict or release in releases.WRONG_GROUP_IS_ALWAYS_REFUSED
-            yield Cause("never", "partition-closed", fact, ("partition",), refused=refused)
+            yield Cause("never", Code.PARTITION_CLOSED, fact, ("partition",), refused=refused)
     inherits = release in releases.ALLOW_ACCOUNTS_COVERS_CHILDREN
     if account and (not inherits or enforces(cluster, "associations")):
         above = [level.account for level in cluster.accounting.lineage(account)] if inherits else []
         if not partition.accounts.admits(account, *above):
-            fact = Fact("partition-for-accounts", partition=name, allowed=partition.accounts.allow, account=account)
-            cause = Cause("never", "partition-closed", fact, ("partition", "account"), refused=strict)
+            fact = Said("partition-for-accounts", partition=name, allowed=partition.accounts.allow, account=account)
+            cause = Cause("never", Code.PARTITION_CLOSED, fact, ("partition", "account"), refused=strict)
             # With the account tree hidden, a parent account may be what lets us in.
             if inherits and not above and partition.accounts.allow is not None:
-                cause = cause._replace(outcome="unknown", fact=Fact("parent-accounts-hidden", barred=fact))
+                cause = cause._replace(outcome="unknown", message=Said("parent-accounts-hidden", barred=fact))
             yield cause
     if qos and not partition.qos_access.admits(qos):
-        fact = Fact("partition-for-qos", partition=name, allowed=partition.qos_access.allow, qos=qos)
-        yield Cause("never", "partition-closed", fact, ("qos", "partition"), refused=strict)
+        fact = Said("partition-for-qos", partition=name, allowed=partition.qos_access.allow, qos=qos)
+        yield Cause("never", Code.PARTITION_CLOSED, fact, ("qos", "partition"), refused=strict)
 
 
 def usable_account_qos_pairs(

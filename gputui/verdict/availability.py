@@ -7,7 +7,8 @@ from gputui.cluster.state import Cluster, remembered
 from gputui.cluster.timeline import Blocks
 from gputui.model import releases
 from gputui.model.cluster import Job
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said
 from gputui.model.node import SHARED_GRES
 from gputui.model.units import UNLIMITED
 from gputui.verdict.effective import EffectiveRequest
@@ -38,7 +39,7 @@ class Attempt(NamedTuple):
 class StartCheck(NamedTuple):
     placement: Placement | None
     causes: tuple[Cause, ...] = ()
-    notes: tuple[Fact, ...] = ()
+    notes: tuple[Message, ...] = ()
 
 
 def start_now(attempt: Attempt, capable: Placement) -> StartCheck:
@@ -57,24 +58,24 @@ def start_now(attempt: Attempt, capable: Placement) -> StartCheck:
     if sleeping and (found := attempt.placed(clear & ~unmarked & ~sleeping, room)):
         return StartCheck(found)
     if found := attempt.placed(clear & ~unmarked, room):
-        return StartCheck(found, notes=(Fact("boots-first"),) if sleeping else ())
+        return StartCheck(found, notes=(Said("boots-first"),) if sleeping else ())
     if unmarked and (found := attempt.placed(clear, room)):
-        fact = Fact("room-may-be-promised", nodes=names(nodes_of(found.candidates)))
-        return StartCheck(found, (Cause("unknown", "hidden", fact, ("time",), has_room=True),))
+        fact = Said("room-may-be-promised", nodes=names(nodes_of(found.candidates)))
+        return StartCheck(found, (Cause("unknown", Code.HIDDEN, fact, ("time",), has_room=True),))
     freed = room_by_preemption(cluster, effective.partition, attempt.qos)
     if freed and (found := attempt.placed(clear, lambda *need: room(*need) | freed(*need))):
-        return StartCheck(found, notes=(Fact("preempts-first"),))
+        return StartCheck(found, notes=(Said("preempts-first"),))
 
     if attempt.eligible.required.bit_count() >= capable.node_count:  # no other node is of any use
         capable = capable._replace(candidates=capable.chosen)
     nodes = nodes_of(capable.candidates)
     if nodes & promised and attempt.placed(unblocked, room):
-        cause = uncertainty(Fact("room-is-promised", nodes=names(nodes & promised)), "time")
+        cause = uncertainty(Said("room-is-promised", nodes=names(nodes & promised)), "time")
     elif roomy := attempt.placed(unblocked, room):
-        fact = Fact("beyond-backfill", nodes=names(nodes_of(roomy.candidates)), own=attempt.in_queue.behind_own)
-        cause = Cause("waits", "queue-ahead", fact)
+        fact = Said("beyond-backfill", nodes=names(nodes_of(roomy.candidates)), own=attempt.in_queue.behind_own)
+        cause = Cause("waits", Code.QUEUE_AHEAD, fact)
     elif attempt.placed(unblocked, room_now(cluster, effective, hopeful=True)):
-        cause = uncertainty(Fact("gpu-use-untold", nodes=names(nodes)))
+        cause = uncertainty(Said("gpu-use-untold", nodes=names(nodes)))
     else:
         cause = _waits_for(attempt, capable, running, unexplained, room)
     return StartCheck(None, (cause,))
@@ -128,9 +129,9 @@ def _waits_for(attempt: Attempt, capable: Placement, running: NodeSet, unexplain
     cluster, effective, blocks = attempt.cluster, attempt.effective, attempt.blocks
     names, nodes, out = cluster.topology.few_names, nodes_of(capable.candidates), cluster.occupancy.in_state("out")
     if not attempt.placed(~out, empty):
-        fact = Fact("out-of-service", nodes=names(nodes & out), reason=cluster.topology.first(nodes & out).reason)
+        fact = Said("out-of-service", nodes=names(nodes & out), reason=cluster.topology.first(nodes & out).reason)
         options = ("nodelist", "constraint", "partition")
-        return Cause("waits", "nodes-out", fact, options, _fewer(effective, nodes & ~out), is_open_ended=True)
+        return Cause("waits", Code.NODES_OUT, fact, options, _fewer(effective, nodes & ~out), is_open_ended=True)
     groups = [group._replace(nodes=group.nodes & ~out) for group in capable.candidates if group.nodes & ~out]
     lacking = _lacking(cluster, groups, running & ~blocks.before(cluster.now) & ~unexplained)
 
@@ -139,21 +140,21 @@ def _waits_for(attempt: Attempt, capable: Placement, running: NodeSet, unexplain
         block = blocks.last_to_close(free) or blocks.first_on(free)
         assert block
         taken, minutes_left = names(free & block.nodes), int(block.start - cluster.now) // 60
-        owner = Fact("blocker", name=block.name, is_reservation=block.is_reservation)
-        fact = Fact("room-is-taken", nodes=taken, owner=owner)
+        owner = Said("blocker", name=block.name, is_reservation=block.is_reservation)
+        fact = Said("room-is-taken", nodes=taken, owner=owner)
         if minutes_left > 1:
             endless = attempt.minutes >= UNLIMITED
-            fact = Fact("room-ends-too-soon", nodes=taken, owner=owner, minutes=minutes_left, endless=endless)
+            fact = Said("room-ends-too-soon", nodes=taken, owner=owner, minutes=minutes_left, endless=endless)
             lacking = (Shortfall("time", attempt.minutes, minutes_left - 1), *lacking)
-        return Cause("waits", "reserved" if block.is_reservation else "queue-ahead", fact, ("time",), lacking)
+        return Cause("waits", Code.RESERVED if block.is_reservation else Code.QUEUE_AHEAD, fact, ("time",), lacking)
     if attempt.placed(~out & ~_other_peoples(attempt), room):
         if passing := nodes & cluster.occupancy.in_state("passing"):
-            return Cause("waits", "nodes-busy", Fact("nodes-completing", nodes=names(passing)), (), lacking)
-        return Cause("waits", "reserved", Fact("nodes-reserved", nodes=names(nodes & unexplained)), (), lacking)
+            return Cause("waits", Code.NODES_BUSY, Said("nodes-completing", nodes=names(passing)), (), lacking)
+        return Cause("waits", Code.RESERVED, Said("nodes-reserved", nodes=names(nodes & unexplained)), (), lacking)
     nearest = next(iter(lacking), None)
-    fact = Fact("nodes-are-busy", nodes=names(nodes & ~out), lack=nearest)
+    fact = Said("nodes-are-busy", nodes=names(nodes & ~out), lack=nearest)
     behind = options_behind(nearest.resource) if nearest else ()
-    return Cause("waits", "nodes-busy", fact, behind, lacking + _fewer(effective, nodes & running))
+    return Cause("waits", Code.NODES_BUSY, fact, behind, lacking + _fewer(effective, nodes & running))
 
 
 def _fewer(effective: EffectiveRequest, nodes: NodeSet) -> tuple[Shortfall, ...]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, lowest
 from gputui.cluster.state import Cluster
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.units import UNLIMITED
 from gputui.verdict.access import AccountAndQos, enforces
 from gputui.verdict.effective import EffectiveRequest, too_long
@@ -74,7 +75,7 @@ class LimitCheck:
             return cause
         if cause and cause.outcome == "never":
             return cause._replace(refused=True)
-        return denial._replace(fact=Fact("limit-at-submission", breach=denial.fact), refused=True)
+        return denial._replace(message=Said("limit-at-submission", breach=denial.message), refused=True)
 
     def _default_minutes(self, totals: dict[str, int]) -> int | None:
         """A job without a time limit gets the longest that its limits allow, even if that is over the partition's."""
@@ -93,7 +94,7 @@ def _needing_a_time(limits: list[Limit], demand: Demand) -> list[Cause]:
         amount = demand.totals.get(rule.resource)
         if amount and (rule.measure == "minutes" or (rule.measure == "budget" and demand.safe)):
             shortfall = Shortfall("time", UNLIMITED, min(demand.minutes, rule.value // amount))
-            return [Cause("never", "job-limit", Fact("limit-needs-time", rule=rule), ("time",), (shortfall,))]
+            return [Cause("never", Code.JOB_LIMIT, Said("limit-needs-time", rule=rule), ("time",), (shortfall,))]
     return []
 
 
@@ -113,8 +114,8 @@ def _breach(limit: Limit, demand: Demand) -> Cause | None:
     if rule.measure == "minimum":
         if need >= rule.value:
             return None
-        fact, shortfall = Fact("limit-minimum", rule=rule, need=need), Shortfall(rule.resource, need, rule.value)
-        return Cause("never", "job-limit", fact, options_behind(rule.resource), (shortfall,))
+        fact, shortfall = Said("limit-minimum", rule=rule, need=need), Shortfall(rule.resource, need, rule.value)
+        return Cause("never", Code.JOB_LIMIT, fact, options_behind(rule.resource), (shortfall,))
     spent = rule.measure == "budget" and used >= rule.value
     if (not spent and adds + used <= rule.value) or (rule.resource and not amount):
         return None
@@ -124,17 +125,22 @@ def _breach(limit: Limit, demand: Demand) -> Cause | None:
     if alone and 0 < used < rule.value:  # what would also start now
         shortfalls += _shortfalls(rule, demand, need, rule.value - used)
     if rule.measure == "submitted":
-        fact = Fact("limit-on-queue", rule=rule, used=used, need=need)
-        return refusal("job-limit", fact, "array", "qos", shortfalls=shortfalls)
+        fact = Said("limit-on-queue", rule=rule, used=used, need=need)
+        return refusal(Code.JOB_LIMIT, fact, "array", "qos", shortfalls=shortfalls)
     options = ("time", *options_behind(rule.resource)) if rule.measure in _OF_TIME else options_behind(rule.resource)
     if alone:
-        return Cause("never", "job-limit", Fact("limit-exceeded", rule=rule, need=need), options, shortfalls)
+        return Cause("never", Code.JOB_LIMIT, Said("limit-exceeded", rule=rule, need=need), options, shortfalls)
     if rule.measure == "budget":
         return Cause(
-            "waits", "limit-in-use", Fact("limit-spent", rule=rule, used=used), options, shortfalls, is_open_ended=True
+            "waits",
+            Code.LIMIT_IN_USE,
+            Said("limit-spent", rule=rule, used=used),
+            options,
+            shortfalls,
+            is_open_ended=True,
         )
-    fact = Fact("limit-held", rule=rule, used=used, need=adds, mine=limit.mine)
-    return Cause("waits", "limit-in-use", fact, options, shortfalls)
+    fact = Said("limit-held", rule=rule, used=used, need=adds, mine=limit.mine)
+    return Cause("waits", Code.LIMIT_IN_USE, fact, options, shortfalls)
 
 
 def _shortfalls(rule: Rule, demand: Demand, need: int, room: int) -> tuple[Shortfall, ...]:

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.model import releases
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Message, Said
 from gputui.model.request import Request
 from gputui.syntax.moments import read_moment
 from gputui.syntax.resources import Resources
@@ -25,20 +26,20 @@ _ACCOUNTING_QUERIES = ("assoc_mgr", "associations", "qos")
 def general_causes(cluster: Cluster, request: Request, resources: Resources) -> Iterator[Cause]:
     config, gpu, highest_index = cluster.config, resources.gpu, resources.array.highest_index
     if highest_index >= config.max_array_size:
-        fact = Fact("array-index-too-high", index=highest_index, size=config.max_array_size)
+        fact = Said("array-index-too-high", index=highest_index, size=config.max_array_size)
         shortfall = Shortfall("submitted", highest_index + 1, config.max_array_size)
-        yield refusal("job-limit", fact, "array", shortfalls=(shortfall,))
+        yield refusal(Code.JOB_LIMIT, fact, "array", shortfalls=(shortfall,))
     if resources.tasks_per_node > config.max_tasks_per_node:
-        yield refusal("job-limit", Fact("max-tasks-per-node", tasks=config.max_tasks_per_node), "ntasks-per-node")
+        yield refusal(Code.JOB_LIMIT, Said("max-tasks-per-node", tasks=config.max_tasks_per_node), "ntasks-per-node")
     newer = request.first_of("gpus", "gpus-per-task", "gpus-per-socket", "cpus-per-gpu", "mem-per-gpu")
     if newer and config.select_type in ("cons_res", "linear"):
-        yield refusal("conflicting-options", Fact("needs-cons-tres", option=newer, select=config.select_type), newer)
+        yield refusal(Code.CONFLICTING_OPTIONS, Said("needs-cons-tres", option=newer, select=config.select_type), newer)
     several = gpu and resources.tasks_per_gpu * (gpu.per_node or gpu.per_job) > 1
     erratic = config.release in releases.TASKS_PER_GPU_IS_ERRATIC
     if several and erratic and resources.cpus_per_task and "ntasks" not in request:
-        yield uncertainty(Fact("tasks-per-gpu-erratic"), "ntasks-per-gpu")
+        yield uncertainty(Said("tasks-per-gpu-erratic"), "ntasks-per-gpu")
     if "hold" in request:
-        yield Cause("waits", "held", Fact("held-until-release"), ("hold",), is_open_ended=True)
+        yield Cause("waits", Code.HELD, Said("held-until-release"), ("hold",), is_open_ended=True)
     if (begin := request.get("begin")) is not None:
         yield from _begin(cluster, begin)
     if dependency := request.get("dependency"):
@@ -49,38 +50,39 @@ def _begin(cluster: Cluster, text: str) -> Iterator[Cause]:
     try:
         begin = read_moment(text, datetime.fromtimestamp(cluster.now, cluster.zone))
     except InputError as error:
-        yield refusal("invalid-value", Fact("begin-unreadable", error=str(error)), "begin")
+        yield refusal(Code.INVALID_VALUE, Said("begin-unreadable", error=str(error)), "begin")
         return
     if begin.timestamp() > cluster.now:
-        yield Cause("waits", "held", Fact("held-until-begin", begin=begin), ("begin",), until=begin.timestamp())
+        yield Cause("waits", Code.HELD, Said("held-until-begin", begin=begin), ("begin",), until=begin.timestamp())
 
 
-def doubts_about(cluster: Cluster, request: Request) -> tuple[Fact, ...]:
+def doubts_about(cluster: Cluster, request: Request) -> tuple[Message, ...]:
     doubts = []
     if unjudged := tuple(name for name in request.options if name in _NOT_MODELLED):
-        doubts.append(Fact("options-not-judged", options=unjudged))
+        doubts.append(Said("options-not-judged", options=unjudged))
     may_hold = "cpus-per-gpu" in request and cluster.config.release in releases.CPUS_PER_GPU_MAY_HOLD_A_JOB
     if may_hold and request.first_of("hint", "threads-per-core", "ntasks-per-core"):
-        doubts.append(Fact("cpus-per-gpu-may-hold"))
+        doubts.append(Said("cpus-per-gpu-may-hold"))
     return (*doubts, *_doubts_about_any_request(cluster))
 
 
 @remembered
-def _doubts_about_any_request(cluster: Cluster) -> list[Fact]:
-    config, missing, doubts = cluster.config, cluster.missing, []
+def _doubts_about_any_request(cluster: Cluster) -> list[Message]:
+    config, missing = cluster.config, cluster.missing
+    doubts: list[Message] = []
     limited = enforces(cluster, "associations") or "config" in missing
     needed = ("partitions", "config", "reservations", "jobs", *(_ACCOUNTING_QUERIES if limited else ()))
     if unseen := tuple(query for query in needed if query in missing):
-        doubts.append(Fact("queries-unanswered", queries=unseen))
+        doubts.append(Said("queries-unanswered", queries=unseen))
     private: list[str] = [data for data in ("jobs", "reservations") if data in config.private]
     if limited and config.private & {"usage", "users"}:
         private.append("usage")
     if private:
-        doubts.append(Fact("private-data", private=tuple(private)))
+        doubts.append(Said("private-data", private=tuple(private)))
     if config.submit_plugins:
-        doubts.append(Fact("submit-plugin", plugins=config.submit_plugins))
+        doubts.append(Said("submit-plugin", plugins=config.submit_plugins))
     if cluster.user is None:
-        doubts.append(Fact("access-not-judged"))
+        doubts.append(Said("access-not-judged"))
     if any(problem.query == "nodes" for problem in cluster.problems):
-        doubts.append(Fact("some-nodes-unread"))
+        doubts.append(Said("some-nodes-unread"))
     return doubts

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from gputui.cluster.state import Cluster, remembered
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.job_record import number_of
 from gputui.model.reasons import reason_of
 from gputui.model.scheduling import QueueRow
@@ -129,7 +130,9 @@ def stranded(cluster: Cluster) -> Stuck:
             row.id
             for row in cluster.queue()
             if row.pending
-            and (reason_of(row.reason).code == "dead-dependency" or dependencies.get(row.id, Dependency()).has_failed)
+            and (
+                reason_of(row.reason).code == Code.DEAD_DEPENDENCY or dependencies.get(row.id, Dependency()).has_failed
+            )
         ),
     )
 
@@ -141,7 +144,7 @@ def dependency_causes(cluster: Cluster, text: str, job_name: str | None) -> Iter
     if Condition("singleton") in dependency.conditions and (namesakes := {number_of(job.id) for job in mine}):
         dependency = _spelt_out(dependency, sorted(namesakes, key=int))
     if blocker := stranded(cluster).blocker_of(dependency):
-        yield Cause("never", "dead-dependency", Fact("depends-on-stranded-job", job=blocker))
+        yield Cause("never", Code.DEAD_DEPENDENCY, Said("depends-on-stranded-job", job=blocker))
         return
     unmet = [condition for condition in dependency.conditions if _is_unmet(cluster, condition)]
     ended = [
@@ -152,10 +155,12 @@ def dependency_causes(cluster: Cluster, text: str, job_name: str | None) -> Iter
     if dependency.any_one and len(unmet) + len(ended) < len(dependency.conditions):
         return
     if ended and (dependency.any_one or not unmet):
-        yield uncertainty(Fact("depends-on-ended-jobs", jobs=tuple(dict.fromkeys(ended))), "dependency")
+        yield uncertainty(Said("depends-on-ended-jobs", jobs=tuple(dict.fromkeys(ended))), "dependency")
     elif unmet:
-        fact = Fact("depends-on-jobs", jobs=tuple(dict.fromkeys(condition.job for condition in unmet)))
-        yield Cause("waits", "held", fact, ("dependency",), after=(str(dependency._replace(conditions=tuple(unmet))),))
+        fact = Said("depends-on-jobs", jobs=tuple(dict.fromkeys(condition.job for condition in unmet)))
+        yield Cause(
+            "waits", Code.HELD, fact, ("dependency",), after=(str(dependency._replace(conditions=tuple(unmet))),)
+        )
 
 
 def _is_unmet(cluster: Cluster, condition: Condition) -> bool:

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.model import releases
 from gputui.model.cluster import Memory, Partition
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.releases import Release
 from gputui.model.request import Request
 from gputui.model.units import UNLIMITED
@@ -132,8 +133,8 @@ def _node_counts(
     fewest = min(filter(None, against), default=UNLIMITED)
     causes = []
     if (asked := max(low, resources.max_nodes)) > most:
-        fact = Fact("partition-max-nodes", partition=partition.name, allowed=most, asked=asked)
-        causes.append(Cause("never", "partition-limit", fact, ("nodes",), (Shortfall("node", asked, most),)))
+        fact = Said("partition-max-nodes", partition=partition.name, allowed=most, asked=asked)
+        causes.append(Cause("never", Code.PARTITION_LIMIT, fact, ("nodes",), (Shortfall("node", asked, most),)))
     if fewest < least:
         causes.append(_too_few_nodes(partition, fewest))
     low = max(low, least)
@@ -151,8 +152,8 @@ def too_few_in_a_list(
 
 def _too_few_nodes(partition: Partition, nodes: int) -> Cause:
     least = partition.min_nodes
-    fact = Fact("partition-min-nodes", partition=partition.name, least=least, asked=nodes)
-    return Cause("never", "partition-limit", fact, ("nodes", "ntasks"), (Shortfall("node", nodes, least),))
+    fact = Said("partition-min-nodes", partition=partition.name, least=least, asked=nodes)
+    return Cause("never", Code.PARTITION_LIMIT, fact, ("nodes", "ntasks"), (Shortfall("node", nodes, least),))
 
 
 def too_long(
@@ -163,8 +164,8 @@ def too_long(
     minutes = minutes if strict else resources.min_minutes or minutes
     if minutes > partition.max_minutes and "partitiontimelimit" not in account_qos.flags:
         shortfall = Shortfall("time", minutes, partition.max_minutes)
-        fact = Fact("partition-max-time", partition=partition.name, time=shortfall, by_default=not resources.minutes)
-        yield Cause("never", "time-limit", fact, ("time",), (shortfall,), refused=strict)
+        fact = Said("partition-max-time", partition=partition.name, time=shortfall, by_default=not resources.minutes)
+        yield Cause("never", Code.TIME_LIMIT, fact, ("time",), (shortfall,), refused=strict)
 
 
 def _within_memory_cap(cluster: Cluster, effective: EffectiveRequest) -> tuple[EffectiveRequest, list[Cause]]:
@@ -192,9 +193,9 @@ def _within_memory_cap(cluster: Cluster, effective: EffectiveRequest) -> tuple[E
         mib *= cluster.topology.first(nodes).hardware.cpus if effective.unit == "node" and nodes else cpus
     if mib <= cap.mib:
         return effective, []
-    fact = Fact("partition-max-memory", partition=partition.name, allowed=cap.mib, asked=mib, by_default=per_gpu)
+    fact = Said("partition-max-memory", partition=partition.name, allowed=cap.mib, asked=mib, by_default=per_gpu)
     options = (*MEMORY_OPTIONS, *CPU_OPTIONS, *TASK_OPTIONS)
-    return effective, [Cause("never", "partition-limit", fact, options, (Shortfall("mem", mib, cap.mib),))]
+    return effective, [Cause("never", Code.PARTITION_LIMIT, fact, options, (Shortfall("mem", mib, cap.mib),))]
 
 
 def _raised(effective: EffectiveRequest, needed: int) -> EffectiveRequest:

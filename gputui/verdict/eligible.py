@@ -5,7 +5,8 @@ from typing import NamedTuple
 from gputui.cluster.nodeset import NodeSet, union
 from gputui.cluster.state import Cluster, remembered
 from gputui.model import format, releases
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said
 from gputui.syntax.constraint import Term, features_in
 from gputui.syntax.resources import GresRequest, Resources
 from gputui.verdict.hidden_nodes import hidden_names
@@ -26,7 +27,7 @@ class EligibleNodes(NamedTuple):
 def eligible_nodes(cluster: Cluster, resources: Resources) -> EligibleNodes:
     eligible = _eligible(cluster, resources.constraint, resources.nodelist, resources.exclude, resources.max_nodes)
     unknown = [gres for gres in resources.gres if not cluster.topology.having(gres.name, gres.type)]
-    causes = [refusal("unknown-gpu", _why_unknown(cluster, gres), gres.option) for gres in unknown]
+    causes = [refusal(Code.UNKNOWN_GPU, _why_unknown(cluster, gres), gres.option) for gres in unknown]
     return eligible._replace(causes=(*eligible.causes, *causes))
 
 
@@ -37,20 +38,20 @@ def _eligible(
     topology, hidden, causes = cluster.topology, hidden_names(cluster), []
     for feature in dict.fromkeys(features_in(constraint)):
         if feature not in topology.features:
-            fact = Fact("no-such-feature", feature=feature, spelling=format.nearest(feature, topology.features))
-            causes.append(refusal("unknown-feature", fact, "constraint"))
+            fact = Said("no-such-feature", feature=feature, spelling=format.nearest(feature, topology.features))
+            causes.append(refusal(Code.UNKNOWN_FEATURE, fact, "constraint"))
     if asleep := tuple(name for name in nodelist if name in hidden):
-        causes.append(uncertainty(Fact("named-nodes-hidden", names=asleep), "nodelist"))
+        causes.append(uncertainty(Said("named-nodes-hidden", names=asleep), "nodelist"))
     for option, names in (("nodelist", nodelist), ("exclude", exclude)):
         if unknown := tuple(name for name in names if name not in topology.position and name not in hidden):
-            causes.append(refusal("unknown-node", Fact("no-such-nodes", names=unknown), option))
+            causes.append(refusal(Code.UNKNOWN_NODE, Said("no-such-nodes", names=unknown), option))
     allowed, required = topology.everything & ~topology.named(exclude), topology.named(nodelist)
     if 0 < max_nodes < len(nodelist):
         if cluster.config.release in releases.NODELIST_IS_A_CHOICE:
             allowed, required = allowed & required, 0
         else:
-            fact = Fact("nodelist-longer-than-nodes", named=len(nodelist), nodes=max_nodes)
-            causes.append(refusal("conflicting-options", fact, "nodelist", "nodes"))
+            fact = Said("nodelist-longer-than-nodes", named=len(nodelist), nodes=max_nodes)
+            causes.append(refusal(Code.CONFLICTING_OPTIONS, fact, "nodelist", "nodes"))
     quotas: list[tuple[NodeSet, int]] = []
     choices = _choices(cluster, constraint, quotas)
     return EligibleNodes(tuple(nodes & allowed for nodes in choices), required, tuple(quotas), tuple(causes))
@@ -79,16 +80,16 @@ def _choices(
     return choices
 
 
-def _why_unknown(cluster: Cluster, asked: GresRequest) -> Fact:
+def _why_unknown(cluster: Cluster, asked: GresRequest) -> Message:
     if asked.name == "gpu" and cluster.topology.has_undeclared_gpus:
-        return Fact("gpus-undeclared")
+        return Said("gpus-undeclared")
     if not cluster.topology.having(asked.name):
-        return Fact("cluster-lacks-gres", name=asked.name)
+        return Said("cluster-lacks-gres", name=asked.name)
     present = (gres for hardware in cluster.topology.alike for gres in hardware.gres)
     types = tuple(sorted({gres.type for gres in present if gres.name == asked.name and gres.type}))
     if spelling := format.nearest(asked.type or "", types):
-        return Fact("gres-type-misspelt", type=asked.type, spelling=spelling)
+        return Said("gres-type-misspelt", type=asked.type, spelling=spelling)
     untyped = (kind.name for kind in cluster.topology.kinds if kind.gres == asked.name and not kind.type)
     if card := next((name for name in untyped if name.lower() == (asked.type or "").lower()), None):
-        return Fact("card-has-no-type", card=card)
-    return Fact("no-such-gres-type", name=asked.name, type=asked.type, types=types)
+        return Said("card-has-no-type", card=card)
+    return Said("no-such-gres-type", name=asked.name, type=asked.type, types=types)

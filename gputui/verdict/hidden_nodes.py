@@ -2,7 +2,7 @@
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.model.cluster import Partition
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.syntax import hostlist
 from gputui.syntax.resources import Resources
 from gputui.verdict.result import Cause, uncertainty
@@ -46,7 +46,7 @@ def allowing_for_hidden(
     if doubted is None:
         return causes
     shows_nodes = any(cluster.topology.in_partition[partition.name] for partition in partitions)
-    fact = Fact(
-        "hidden-nodes-may-do", hostlist=hostlist.compress(names), otherwise=doubted.fact if shows_nodes else None
+    fact = Said(
+        "hidden-nodes-may-do", hostlist=hostlist.compress(names), otherwise=doubted.message if shows_nodes else None
     )
     return [*(cause for cause in causes if not is_in_doubt(cause)), uncertainty(fact)]

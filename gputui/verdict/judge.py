@@ -4,7 +4,8 @@ from gputui.cluster.giving_way import give_way
 from gputui.cluster.state import Cluster
 from gputui.model import format, releases
 from gputui.model.cluster import Partition
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.request import Request
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.access import qos_choices
@@ -26,7 +27,7 @@ def judge(cluster: Cluster, request: Request, queued_as: str = "") -> Verdict:
     each = [_under_one_qos(cluster, request.edited({"qos": name}), resources, queued_as) for name in names]
     # Every QOS of a list must be the user's and suit the partition, but only the first one's limits can refuse the job.
     for verdict in each:
-        if any(cause.refused and (verdict is each[0] or cause.code != "job-limit") for cause in verdict.causes):
+        if any(cause.refused and (verdict is each[0] or cause.code != Code.JOB_LIMIT) for cause in verdict.causes):
             return verdict
     return min(each, key=lambda verdict: verdict.prospect)
 
@@ -34,7 +35,7 @@ def judge(cluster: Cluster, request: Request, queued_as: str = "") -> Verdict:
 def _under_one_qos(cluster: Cluster, request: Request, resources: Resources, queued_as: str) -> Verdict:
     eligible = eligible_nodes(cluster, resources)
     partitions, causes = _partitions(cluster, request, resources)
-    causes += [Cause("never", fault.code, fault.fact, fault.options, refused=True) for fault in resources.faults]
+    causes += [Cause("never", fault.code, fault.message, fault.options, refused=True) for fault in resources.faults]
     causes += allowing_for_hidden(cluster, resources, partitions, [*eligible.causes])
     causes += general_causes(cluster, request, resources)
     if resources.partitions:
@@ -46,7 +47,7 @@ def _under_one_qos(cluster: Cluster, request: Request, resources: Resources, que
         causes += _refusals_of_a_list(cluster, each)
         causes += [cause for check in checks for cause in check.limits.denials(first=checks[0].limits)]
     elif len({verdict.outcome for verdict in each}) > 1:
-        causes.append(uncertainty(Fact("default-partition-unseen"), "partition"))
+        causes.append(uncertainty(Said("default-partition-unseen"), "partition"))
         best = best._replace(causes=())
     found = concluded(list(dict.fromkeys([*causes, *best.causes])))
     usable = [verdict for verdict in each if "never" not in (verdict.outcome, found.outcome)]
@@ -81,14 +82,14 @@ def _partitions(cluster: Cluster, request: Request, resources: Resources) -> tup
     for name in resources.partitions:
         if name not in known:
             shown = tuple(other for other in known if other not in cluster.site.hidden_partitions)
-            fact = Fact("no-such-partition", name=name, spelling=format.nearest(name, shown), known=shown)
-            causes.append(refusal("unknown-partition", fact, "partition"))
+            fact = Said("no-such-partition", name=name, spelling=format.nearest(name, shown), known=shown)
+            causes.append(refusal(Code.UNKNOWN_PARTITION, fact, "partition"))
     reserved_in = [found.partition for found in cluster.reservations if found.name == request.get("reservation")]
     chosen = [known[name] for name in dict.fromkeys(resources.partitions or reserved_in) if name in known]
     if not chosen and not resources.partitions:
         chosen = [partition for partition in known.values() if blind or partition.is_default]
         if not chosen:
-            causes.append(refusal("unknown-partition", Fact("no-default-partition"), "partition"))
+            causes.append(refusal(Code.UNKNOWN_PARTITION, Said("no-default-partition"), "partition"))
     return chosen, causes
 
 
@@ -117,11 +118,11 @@ def _refusals_of_a_list(cluster: Cluster, each: list[Verdict]) -> list[Cause]:
     """Some faults in one partition of a list sink the whole request."""
     config = cluster.config
     if config.enforce_partition_limits == "ALL":
-        codes = ("partition-limit", "time-limit", "partition-closed")
+        codes = (Code.PARTITION_LIMIT, Code.TIME_LIMIT, Code.PARTITION_CLOSED)
         return [cause for verdict in each for cause in verdict.causes if cause.code in codes]
     if config.release not in releases.CLOSED_PARTITION_SINKS_A_LIST:
         return []
     tried = each if config.enforce_partition_limits == "ANY" else each[:1]
     active = (verdict for verdict in tried if cluster.partitions[verdict.partition].state not in ("DRAIN", "INACTIVE"))
     causes = (cause for verdict in active for cause in verdict.causes)
-    return [cause for cause in causes if cause.code == "partition-closed" and cause.options == ("partition",)]
+    return [cause for cause in causes if cause.code == Code.PARTITION_CLOSED and cause.options == ("partition",)]

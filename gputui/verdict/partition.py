@@ -5,7 +5,8 @@ import re
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.model.cluster import Partition
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said
 from gputui.model.node import GPU_GRES
 from gputui.model.request import Request
 from gputui.syntax.resources import Resources
@@ -49,8 +50,8 @@ class PartitionCheck:
         self.members, unreserved = nodes_under(cluster, request.get("reservation"), partition, account_qos.account)
         self.causes = [*account_qos.causes, *oversized]
         if partition.state == "DOWN":
-            fact = Fact("partition-down", name=partition.name)
-            self.causes.append(Cause("waits", "nodes-out", fact, ("partition",), is_open_ended=True))
+            fact = Said("partition-down", name=partition.name)
+            self.causes.append(Cause("waits", Code.NODES_OUT, fact, ("partition",), is_open_ended=True))
         self.causes += unreserved
         limits = limits_of(cluster, account_qos)
         if queued_as:
@@ -70,9 +71,10 @@ class PartitionCheck:
         capable = place(cluster, effective, eligible, self.members, empty)
         count = capable.node_count if capable else effective.min_nodes
         groups, misfits = survey(cluster, effective, self.members & eligible.nodes, even_share(effective, count))
-        counted, now, fits, doubts = Counted({}, resources.minutes, []), StartCheck(None), [], []
+        counted, now, fits = Counted({}, resources.minutes, []), StartCheck(None), []
+        doubts: list[Message] = []
         if cluster.user and not partition.submit_hosts.admits(cluster.user.host):
-            doubts.append(Fact("submit-host-unlisted", partition=partition.name, host=cluster.user.host))
+            doubts.append(Said("submit-host-unlisted", partition=partition.name, host=cluster.user.host))
         if capable is None:
             causes += too_long(cluster, resources, resources.minutes, partition, account_qos)
             if not eligible.causes:
@@ -91,9 +93,9 @@ class PartitionCheck:
             doubts += self._closed_counters(fits)
             miscounted = [may_miscount_cores(effective, fit.hardware, fit.allocation) for fit in fits]
             if any(miscounted) and (count > 1 or all(miscounted)):
-                doubts.append(Fact("tasks-share-cores", cpus=effective.cpus_per_task))
+                doubts.append(Said("tasks-share-cores", cpus=effective.cpus_per_task))
             if now.placement and may_miscount_gpus(cluster, effective, self.members & eligible.nodes, now.placement):
-                doubts.append(Fact("gpus-miscounted"))
+                doubts.append(Said("gpus-miscounted"))
         found = concluded(allowing_for_hidden(cluster, resources, [partition], causes))
         return found._replace(
             fits=tuple(fits),
@@ -110,12 +112,12 @@ class PartitionCheck:
             preemptable=is_preemptable(cluster, partition, account_qos.qos),
         )
 
-    def _closed_counters(self, fits: list[Fit]) -> list[Fact]:
+    def _closed_counters(self, fits: list[Fit]) -> list[Message]:
         """A plugin may count each GPU as a second GRES of its node, so that a limit of 0 on that closes the node."""
         rules = (limit.rule for limit in self.limits.binding if self.cluster.config.submit_plugins)
         names = (rule.resource.removeprefix("gres/") for rule in rules if rule.measure == "amount" and not rule.value)
         return [
-            Fact("counter-is-closed", gres=name)
+            Said("counter-is-closed", gres=name)
             for name in names
             if fits
             and name not in GPU_GRES

@@ -4,7 +4,8 @@ from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
 from gputui.cluster.timeline import NEVER, Block
 from gputui.model.cluster import Partition, Reservation
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.verdict.result import Cause, refusal, uncertainty
 
 
@@ -33,16 +34,18 @@ def nodes_under(cluster: Cluster, name: str | None, partition: Partition, accoun
     found = next((reservation for reservation in cluster.reservations if reservation.name == name), None)
     if not name:
         if partition.needs_reservation:
-            causes.append(refusal("partition-closed", Fact("needs-reservation", partition=partition.name), "partition"))
+            causes.append(
+                refusal(Code.PARTITION_CLOSED, Said("needs-reservation", partition=partition.name), "partition")
+            )
     elif found is None and "reservations" in cluster.missing:
-        causes.append(uncertainty(Fact("reservation-unread", name=name), "reservation"))
+        causes.append(uncertainty(Said("reservation-unread", name=name), "reservation"))
     elif found is None:
-        causes.append(refusal("bad-reservation", Fact("no-such-reservation", name=name), "reservation"))
+        causes.append(refusal(Code.BAD_RESERVATION, Said("no-such-reservation", name=name), "reservation"))
     elif not admits(cluster, found, account):
-        causes.append(refusal("bad-reservation", Fact("reservation-not-yours", name=name), "reservation"))
+        causes.append(refusal(Code.BAD_RESERVATION, Said("reservation-not-yours", name=name), "reservation"))
     elif not found.active and found.start and "FLEX" not in found.flags:
-        fact = Fact("reservation-not-begun", name=name)
-        causes.append(Cause("waits", "reserved", fact, ("reservation",), until=found.start))
+        fact = Said("reservation-not-begun", name=name)
+        causes.append(Cause("waits", Code.RESERVED, fact, ("reservation",), until=found.start))
     if found and not found.flags & {"FLEX", "ANY_NODES"}:
         nodes &= cluster.topology.named(found.nodes)
     return nodes, causes

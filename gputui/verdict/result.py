@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, union
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said
 from gputui.model.node import Hardware
 from gputui.model.site_answer import SiteAnswer
 from gputui.syntax.resources import Resources
@@ -12,7 +13,7 @@ from gputui.syntax.resources import Resources
 Outcome = Literal["starts", "waits", "unknown", "never"]
 BEST_FIRST: tuple[Outcome, ...] = ("starts", "waits", "unknown", "never")
 _WEAKEST_FIRST: tuple[Outcome, ...] = ("starts", "unknown", "waits", "never")
-DEPENDS_ON_NODE_CHOICE = Fact("depends-on-node-choice")
+DEPENDS_ON_NODE_CHOICE = Said("depends-on-node-choice")
 
 
 class Shortfall(NamedTuple):
@@ -25,8 +26,8 @@ class Shortfall(NamedTuple):
 
 class Cause(NamedTuple):
     outcome: Outcome
-    code: str
-    fact: Fact
+    code: Code
+    message: Message
     options: tuple[str, ...] = ()  # those at fault, likeliest first
     shortfalls: tuple[Shortfall, ...] = ()  # each is one way out
     until: float | None = None  # a moment that is fixed: --begin, or the start of its reservation
@@ -36,12 +37,12 @@ class Cause(NamedTuple):
     has_room: bool = False  # all is free for it, and only a hidden queue could stand in its way
 
 
-def refusal(code: str, fact: Fact, *options: str, shortfalls: tuple[Shortfall, ...] = ()) -> Cause:
+def refusal(code: Code, fact: Message, *options: str, shortfalls: tuple[Shortfall, ...] = ()) -> Cause:
     return Cause("never", code, fact, options, shortfalls, refused=True)
 
 
-def uncertainty(fact: Fact, *options: str) -> Cause:
-    return Cause("unknown", "hidden", fact, options)
+def uncertainty(fact: Message, *options: str) -> Cause:
+    return Cause("unknown", Code.HIDDEN, fact, options)
 
 
 class AllocatedGres(NamedTuple):
@@ -107,8 +108,8 @@ class Verdict(NamedTuple):
     qos: str = ""
     minutes: int = 0
     totals: dict[str, int] = {}  # noqa: RUF012 (never changed)
-    doubts: tuple[Fact, ...] = ()  # what could overturn it
-    notes: tuple[Fact, ...] = ()  # what happens first: a boot, a preemption
+    doubts: tuple[Message, ...] = ()  # what could overturn it
+    notes: tuple[Message, ...] = ()  # what happens first: a boot, a preemption
     preemptable: bool = False
     resources: Resources | None = None  # the request as `judge` parsed it
     answer: SiteAnswer | None = None  # of the submit plugins, where they were asked
@@ -129,7 +130,7 @@ class Verdict(NamedTuple):
 
     @property
     def is_refused_by_site(self) -> bool:
-        return any(cause.code == "site-refuses" for cause in self.causes)
+        return any(cause.code == Code.SITE_REFUSES for cause in self.causes)
 
     @property
     def may_start(self) -> bool:

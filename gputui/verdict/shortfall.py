@@ -2,7 +2,8 @@
 
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
-from gputui.model.findings import Fact, NodeNames
+from gputui.model.codes import Code
+from gputui.model.findings import Message, NodeNames, Said
 from gputui.model.node import SHARED_GRES, Hardware
 from gputui.model.request import Request
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
@@ -23,22 +24,22 @@ def why_unplaced(
     topology, partition, required = cluster.topology, effective.partition.name, eligible.required
     suitable = members = topology.in_partition[partition]
     if required & ~members:
-        fact = Fact("nodes-not-in-partition", nodes=topology.few_names(required & ~members), partition=partition)
-        return [refusal("no-such-node", fact, "nodelist", "partition")]
+        fact = Said("nodes-not-in-partition", nodes=topology.few_names(required & ~members), partition=partition)
+        return [refusal(Code.NO_SUCH_NODE, fact, "nodelist", "partition")]
     for gres in effective.resources.gres:
         having = topology.having(gres.name, gres.type)
         if not having & members:
             others = tuple(other for other, nodes in topology.in_partition.items() if nodes & having)
             others = tuple(other for other in others if other not in cluster.site.hidden_partitions) or others
             named = "partition" in request
-            fact = Fact("gres-is-elsewhere", partition=partition, named=named, resource=gres.resource, others=others)
-            return [refusal("no-gpu-here", fact, "partition", gres.option)]
+            fact = Said("gres-is-elsewhere", partition=partition, named=named, resource=gres.resource, others=others)
+            return [refusal(Code.NO_GPU_HERE, fact, "partition", gres.option)]
         suitable &= having
     if not suitable & eligible.nodes or required & ~(eligible.nodes & suitable):
         option = request.first_of("nodelist" if required else "", "constraint", "exclude", "nodelist") or "partition"
         wants_gpu = bool(effective.resources.gpu)
-        fact = Fact("no-node-suits", partition=partition, wants_gpu=wants_gpu, option=option, value=request.get(option))
-        return [refusal("no-such-node", fact, option, "constraint", "exclude")]
+        fact = Said("no-node-suits", partition=partition, wants_gpu=wants_gpu, option=option, value=request.get(option))
+        return [refusal(Code.NO_SUCH_NODE, fact, option, "constraint", "exclude")]
 
     able = nodes_of(groups)
     required_misfit = required & ~able
@@ -48,15 +49,15 @@ def why_unplaced(
     causes = _short_of(cluster, request, effective, telling) if telling else []
     if able and not required_misfit:
         needed = effective.min_nodes
-        fact = Fact("too-few-able-nodes", needed=needed, nodes=topology.few_names(able), partition=partition)
+        fact = Said("too-few-able-nodes", needed=needed, nodes=topology.few_names(able), partition=partition)
         if able.bit_count() >= needed:
-            fact = Fact("constraint-uncombinable", partition=partition)
+            fact = Said("constraint-uncombinable", partition=partition)
         shortfalls = (
             Shortfall("node", needed, able.bit_count()),
             *(short for cause in causes for short in cause.shortfalls),
         )
-        return [refusal("too-few-nodes", fact, "nodes", "constraint", shortfalls=shortfalls)]
-    return causes or [refusal("no-such-node", Fact("no-node-at-all", partition=partition), "partition")]
+        return [refusal(Code.TOO_FEW_NODES, fact, "nodes", "constraint", shortfalls=shortfalls)]
+    return causes or [refusal(Code.NO_SUCH_NODE, Said("no-node-at-all", partition=partition), "partition")]
 
 
 def _short_of(cluster: Cluster, request: Request, effective: EffectiveRequest, misfits: list[Misfit]) -> list[Cause]:
@@ -78,30 +79,30 @@ def _short_of(cluster: Cluster, request: Request, effective: EffectiveRequest, m
 
 def _code_and_fact(
     request: Request, effective: EffectiveRequest, hardware: Hardware, nodes: NodeNames, short: Shortfall
-) -> tuple[str, Fact]:
+) -> tuple[Code, Message]:
     (resource, asked, allowed), memory, several = short, effective.memory, effective.min_nodes > 1
     if resource == "mem":
         by_default = effective.default_memory_per_gpu and not (memory and memory.mib and asked % memory.mib == 0)
-        source = Fact("memory-of-gpu-default") if by_default else Fact("memory-as-asked", written=request.get("mem"))
-        return "too-much-memory", Fact("node-lacks-memory", source=source, lack=short, several=several, nodes=nodes)
+        source = Said("memory-of-gpu-default") if by_default else Said("memory-as-asked", written=request.get("mem"))
+        return Code.TOO_MUCH_MEMORY, Said("node-lacks-memory", source=source, lack=short, several=several, nodes=nodes)
     if resource == "cpu":
         raised = effective.memory_cpus > allowed or effective.cpus_per_task > (effective.resources.cpus_per_task or 1)
         if allowed == max_cpus_per_node(effective, hardware):
-            bound = Fact("cpus-of-partition", partition=effective.partition.name, cpus=allowed)
+            bound = Said("cpus-of-partition", partition=effective.partition.name, cpus=allowed)
         elif effective.unit == "socket" and hardware.kept_cpus:
-            bound = Fact("cpus-in-whole-sockets", nodes=nodes, cpus=allowed)
+            bound = Said("cpus-in-whole-sockets", nodes=nodes, cpus=allowed)
         elif allowed < hardware.cpus:
-            bound = Fact("cpus-beside-gpus", nodes=nodes, cpus=allowed)
+            bound = Said("cpus-beside-gpus", nodes=nodes, cpus=allowed)
         else:
-            bound = Fact("cpus-of-nodes", nodes=nodes, cpus=allowed)
-        return "too-many-cpus", Fact("node-lacks-cpus", asked=asked, several=several, raised=raised, bound=bound)
+            bound = Said("cpus-of-nodes", nodes=nodes, cpus=allowed)
+        return Code.TOO_MANY_CPUS, Said("node-lacks-cpus", asked=asked, several=several, raised=raised, bound=bound)
     if resource.removeprefix("gres/").partition(":")[0] in SHARED_GRES:
-        return "too-many-gpus", Fact("gpu-lacks-shares", lack=short)
+        return Code.TOO_MANY_GPUS, Said("gpu-lacks-shares", lack=short)
     if resource.startswith("gres/"):
-        return "too-many-gpus", Fact("node-lacks-gres", lack=short, nodes=nodes)
+        return Code.TOO_MANY_GPUS, Said("node-lacks-gres", lack=short, nodes=nodes)
     if resource == "tmp":
-        return "no-such-node", Fact("node-lacks-tmp", lack=short, nodes=nodes)
-    return "no-such-node", Fact("node-lacks-sockets", lack=short, nodes=nodes)
+        return Code.NO_SUCH_NODE, Said("node-lacks-tmp", lack=short, nodes=nodes)
+    return Code.NO_SUCH_NODE, Said("node-lacks-sockets", lack=short, nodes=nodes)
 
 
 def options_behind(resource: str) -> tuple[str, ...]:

@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 import gputui as package
+from gputui.model.codes import Code
 from tests.support import GPUTUI, IDLE, ROOT, Terminal
 
 sys.path.insert(0, str(ROOT / "docs"))
@@ -134,3 +136,8 @@ def test_the_generated_docs_are_current():
 
     for path, text in pages().items():
         assert path.read_text() == text, "run `make docs`"
+
+
+def test_the_manual_lists_every_code_with_its_severity():
+    listed = re.findall(r"^\| `([a-z-]+)` \| (\w+) \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted((code, code.severity) for code in Code)

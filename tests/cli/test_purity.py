@@ -7,12 +7,12 @@ import pytest
 
 from gputui.flow.assess import assess
 from gputui.flow.cluster_source import ClusterSource
-from gputui.flow.draft import Draft
 from gputui.flow.load import load
 from gputui.flow.machine import Machine
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
 from gputui.syntax.source import Source
+from gputui.ui.form.draft import Draft
 from tests.support import IDLE, request_of
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from gputui.flow.cluster_source import ClusterSource
-from gputui.flow.draft import Draft
 from gputui.flow.load import load
 from gputui.host import files
 from gputui.model.errors import InputError
+from gputui.ui.form.draft import Draft
 from tests.support import IDLE, TESTS, codes, complaints
 
 HEADER = "#!/bin/bash\n#SBATCH -p cpu\n"

@@ -11,7 +11,7 @@ from gputui.flow.machine import Machine
 from gputui.host import submitted
 from gputui.model.choices import ScriptOptions, UserChoices
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.model.request import Request
 from tests.support import IDLE
 
@@ -81,8 +81,8 @@ def test_a_refused_job_is_not_recorded(reading, fake):
 @pytest.mark.parametrize(
     ("options", "program", "missing"),
     [
-        (ScriptOptions(), "trian.py", Fact("not-here", what="file", name="trian.py", near="train.py")),
-        (ScriptOptions(stage="data"), "train.py", Fact("not-here", what="folder", name="data", near=None)),
+        (ScriptOptions(), "trian.py", Said("not-here", what="file", name="trian.py", near="train.py")),
+        (ScriptOptions(stage="data"), "train.py", Said("not-here", what="folder", name="data", near=None)),
     ],
 )
 def test_what_a_generated_script_needs_is_looked_for(reading, options, program, missing):
@@ -90,4 +90,4 @@ def test_what_a_generated_script_needs_is_looked_for(reading, options, program, 
     Path("train.py").touch()
     choices = UserChoices(Request({}, ("sh", program)), script_options=options)
     findings = Build(reading, Machine(reading), choices).script_option_findings()
-    assert [finding.fact for finding in findings] == [missing]
+    assert [finding.message for finding in findings] == [missing]

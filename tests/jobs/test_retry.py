@@ -9,7 +9,7 @@ from gputui.jobs.diagnosis import Diagnosis
 from gputui.jobs.next_request import Failure, after_failure
 from gputui.jobs.retry import logs_of_its_own, retry_of
 from gputui.jobs.rows import row_named, rows_of, tasks_of
-from gputui.model.findings import Fact
+from gputui.model.findings import Said
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
@@ -106,7 +106,7 @@ def test_the_next_request_has_more_of_what_was_lacking(gpu, node, cause, remedy,
 
 def test_where_no_card_is_larger_it_says_so():
     found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis("gpu-out-of-memory", remedy="more-vram"))
-    assert found.unmet == (Fact("no-larger-card"),)
+    assert found.unmet == (Said("no-larger-card"),)
 
 
 def next_request(gres, node, diagnosis):

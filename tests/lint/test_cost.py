@@ -1,10 +1,10 @@
 import pytest
 
 from gputui.flow.cluster_source import ClusterSource
-from gputui.flow.draft import Draft
-from gputui.flow.hints import remark
 from gputui.flow.load import load
 from gputui.model.choices import UserChoices
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.hints import remark
 from tests.support import DEMO, IDLE, request_of
 
 

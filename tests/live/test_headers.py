@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from gputui.model.codes import CODES
+from gputui.model.codes import Code
 
 pytestmark = pytest.mark.slurm
 SPELLINGS = [
@@ -66,7 +66,7 @@ COMPARED = [
     "OverSubscribe",
     "ArrayTaskId",
 ]
-OF_SYNTAX = {name for name, code in CODES.items() if code.group == "Files that sbatch refuses"}
+OF_SYNTAX = set(list(Code)[: list(Code).index(Code.LATE_DIRECTIVE)])  # the group of files that sbatch refuses
 
 
 def random_header(rng):

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from gputui.report.words import words
 from gputui.slurm.nodes import read_nodes
 
 RECORD = """NodeName=n CoresPerSocket=8
@@ -61,6 +60,6 @@ def test_use_that_was_trimmed_is_unknown(keys):
 def test_a_missing_state_is_told():
     problems = []
     read_nodes(without("State"), problems)
-    assert [words(problem.fact) for problem in problems] == [
+    assert [str(problem.message) for problem in problems] == [
         "NodeName=n has no State, so what is free there is unknown"
     ]

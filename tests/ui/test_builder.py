@@ -2,10 +2,10 @@ import shlex
 import shutil
 from pathlib import Path
 
-from gputui.flow.confirmation import confirmation_of
-from gputui.flow.draft import Draft
 from gputui.host import presets
 from gputui.model.errors import InputError
+from gputui.ui.form.confirmation import confirmation_of
+from gputui.ui.form.draft import Draft
 from tests.cli.conftest import slurm  # noqa: F401
 from tests.support import IDLE, TESTS, altered
 from tests.ui.user import on_screen, screen

@@ -10,8 +10,8 @@ from textual.keys import _character_to_key
 
 from gputui.cli.args import read_args
 from gputui.cli.screen import opening_for
-from gputui.flow.opening import remember
 from gputui.ui.app import Gputui
+from gputui.ui.form.opening import remember
 from tests.support import BUSY
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputui.model.findings import Fact
+from gputui.model.findings import Said, old
 from gputui.suggest.fixes import fixes_for
 from gputui.verdict.hidden_nodes import allowing_for_hidden
 from gputui.verdict.judge import judge
@@ -107,7 +107,7 @@ def test_sleeping_cloud_nodes_may_take_what_the_others_cannot(tmp_path, options,
 def test_a_cloud_node_does_not_open_a_partition_that_is_down(tmp_path):
     down = altered(tmp_path, with_cloud(tmp_path), partitions=("State=UP", "State=DOWN"))
     verdict = verdict_on(down, "-p debug --gres=gpu:1")
-    assert (verdict.outcome, [cause.fact.kind for cause in verdict.causes]) == ("waits", ["partition-down"])
+    assert (verdict.outcome, [old(cause.message).kind for cause in verdict.causes]) == ("waits", ["partition-down"])
 
 
 def test_a_cloud_node_does_not_bring_a_reservation_forward(tmp_path):
@@ -131,14 +131,17 @@ def test_a_partition_of_sleeping_nodes_alone_is_not_called_empty(tmp_path):
         tmp_path, altered(tmp_path, asleep, nodes=(",debug", "")), nodes=("Partitions=debug", "Partitions=")
     )
     verdict = verdict_on(asleep, "-p debug -t 10")
-    assert (verdict.outcome, [cause.fact.kind for cause in verdict.causes]) == ("unknown", ["hidden-nodes-may-do"])
+    assert (verdict.outcome, [old(cause.message).kind for cause in verdict.causes]) == (
+        "unknown",
+        ["hidden-nodes-may-do"],
+    )
 
 
 @pytest.mark.parametrize(
     ("cause", "outcome"),
     [
-        (Cause("never", "no-such-node", Fact("no-node-at-all"), ("partition",)), "unknown"),
-        (Cause("waits", "nodes-out", Fact("partition-down"), ("partition",)), "waits"),
+        (Cause("never", "no-such-node", Said("no-node-at-all"), ("partition",)), "unknown"),
+        (Cause("waits", "nodes-out", Said("partition-down"), ("partition",)), "waits"),
     ],
 )
 def test_a_cloud_node_helps_a_partition_that_lacks_nodes_but_not_one_that_is_down(tmp_path, cause, outcome):

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import FILE_TOOLS, does_work
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Command
 
 # Only a program's name tells whether it is meant to end with the job.
@@ -40,8 +41,8 @@ def killed_at_the_end(body: Body) -> Iterator[Finding]:
         return  # what is out of sight may wait
     stopped = any(command.name in ("kill", "pkill") for command in later)
     if not work or (not stopped and _may_outlast(last, work)):
-        fact = Fact("background-is-killed")
-        yield Finding("background-without-wait", fact, last.line, downgrade_to_warning=bool(work))
+        fact = Said("background-is-killed")
+        yield Finding(Code.BACKGROUND_WITHOUT_WAIT, fact, last.line, downgrade_to_warning=bool(work))
 
 
 def endless_wait(body: Body) -> Iterator[Finding]:
@@ -61,7 +62,7 @@ def endless_wait(body: Body) -> Iterator[Finding]:
             own = [started for started in running if started.put_behind_by == command.subshells]
             serves = any(_SERVES_FOR_EVER.match(_text(started)) for started in own)
             if own and (goes_on or not serves):
-                yield Finding("endless-wait", Fact("waits-for-ever", line=own[0].line), command.line)
+                yield Finding(Code.ENDLESS_WAIT, Said("waits-for-ever", line=own[0].line), command.line)
                 return
             running = [started for started in running if started not in own]
         elif does_work(command) and command.name not in FILE_TOOLS and not is_helper(command):

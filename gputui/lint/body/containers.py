@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gputui.lint.body.reading import Body
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Starter
 
 _GIVES_GPUS = {
@@ -24,9 +25,9 @@ def container_without_gpu(body: Body) -> Iterator[Finding]:
     if containers and all(map(_lacks_gpus, containers)):
         container = containers[0]
         is_apptainer = container.name in ("apptainer", "singularity")
-        fact = Fact("container-lacks-gpu", tool=container.name, option="--nv" if is_apptainer else "--gpus")
+        fact = Said("container-lacks-gpu", tool=container.name, option="--nv" if is_apptainer else "--gpus")
         is_probable = is_apptainer and _needs_nvidias_driver(body)
-        yield Finding("container-without-gpu", fact, container.line, downgrade_to_advice=not is_probable)
+        yield Finding(Code.CONTAINER_WITHOUT_GPU, fact, container.line, downgrade_to_advice=not is_probable)
 
 
 def _needs_nvidias_driver(body: Body) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from gputui.gpus.names import read_name
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Command, Word
 
 _DEVICE = re.compile(r"\d{1,9}|-1|(GPU|MIG)-[\w/-]+")
@@ -26,21 +27,21 @@ def _of_one_value(body: Body, command: Command, value: Word) -> Iterator[Finding
     gpus, highest = body.layout.gpus_per_node, body.resources.array.highest_index
     entries = [entry.strip() for entry in value.text.rstrip(",").split(",")]
     if re.fullmatch(r"\$SLURM_(JOB|STEP)_GPUS", value.text):
-        yield Finding("visible-devices", Fact("devices-by-node-numbers"), command.line, downgrade_to_warning=True)
+        yield Finding(Code.VISIBLE_DEVICES, Said("devices-by-node-numbers"), command.line, downgrade_to_warning=True)
     elif value.text == "$SLURM_ARRAY_TASK_ID":
         if gpus and highest >= gpus and not command.conditional:
-            yield Finding("visible-devices", Fact("device-by-array-index", gpus=gpus, index=highest), command.line)
+            yield Finding(Code.VISIBLE_DEVICES, Said("device-by-array-index", gpus=gpus, index=highest), command.line)
     elif not value.value or value.text in ("NoDevFiles", ","):
         return
     elif not all(map(_DEVICE.fullmatch, entries)):
-        yield Finding("visible-devices", Fact("no-such-device", value=value.text), command.line)
+        yield Finding(Code.VISIBLE_DEVICES, Said("no-such-device", value=value.text), command.line)
     elif gpus and not command.conditional and (beyond := [n for n in entries if n.isdecimal() and int(n) >= gpus]):
         # CUDA keeps the entries before the first that is no GPU, and srun sets the variable anew.
         may_work = entries[0] != beyond[0] or all(step.srun for step in body.main_steps)
-        fact = Fact("device-beyond-job", gpus=gpus, device=beyond[0])
+        fact = Said("device-beyond-job", gpus=gpus, device=beyond[0])
         # Another site may not confine a job to its GPUs.
         is_probable = (may_work and bool(body.steps)) or not body.is_for_this_cluster
-        yield Finding("visible-devices", fact, command.line, downgrade_to_warning=is_probable)
+        yield Finding(Code.VISIBLE_DEVICES, fact, command.line, downgrade_to_warning=is_probable)
 
 
 @for_each_step
@@ -56,8 +57,8 @@ def index_of_a_bound_gpu(body: Body, step: Step) -> Iterator[Finding]:
     if local_rank := step.arguments.value("local-rank") or step.command.exported("LOCAL_RANK"):
         found.append(_BY_RANK.search(local_rank.text))  # which most programs take for their GPU
     if rank := next(filter(None, found), None):
-        fact = Fact("rank-picks-bound-gpu", variable=f"${rank[1]}")
-        yield Finding("hidden-gpu-index", fact, step.line, downgrade_to_warning=not is_certain)
+        fact = Said("rank-picks-bound-gpu", variable=f"${rank[1]}")
+        yield Finding(Code.HIDDEN_GPU_INDEX, fact, step.line, downgrade_to_warning=not is_certain)
 
 
 @for_each_step
@@ -67,8 +68,8 @@ def listed_beyond_job(body: Body, step: Step) -> Iterator[Finding]:
     listed = step.launch.listed_gpus if step.launch else []
     beyond = [gpu for gpu in listed or _picked_by_program(step) if int(gpu) >= step.gpus]
     if beyond and len(listed) <= step.gpus:  # a longer list makes too many workers
-        fact = Fact("listed-beyond-job", gpus=step.gpus, device=beyond[0])
-        yield Finding("visible-devices", fact, step.line, downgrade_to_warning=not listed)
+        fact = Said("listed-beyond-job", gpus=step.gpus, device=beyond[0])
+        yield Finding(Code.VISIBLE_DEVICES, fact, step.line, downgrade_to_warning=not listed)
 
 
 def _picked_by_program(step: Step) -> list[str]:
@@ -83,4 +84,4 @@ def mig_slices(body: Body) -> Iterator[Finding]:
     gpu, count = body.resources.gpu, body.layout.gpus_per_node or 0
     slices = gpu and count > 1 and read_name(gpu.type or "").slice and body.resources.exclusive is None
     if gpu and slices and not any(step.is_several for step in body.steps):
-        yield Finding("mig-slices-do-not-add-up", Fact("slices-do-not-add-up", slices=count), options=(gpu.option,))
+        yield Finding(Code.MIG_SLICES_DO_NOT_ADD_UP, Said("slices-do-not-add-up", slices=count), options=(gpu.option,))

@@ -7,7 +7,8 @@ from itertools import takewhile
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import does_work
 from gputui.lint.needs import CONDAS
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Command, Starter
 from gputui.syntax.bash.surroundings import CLEANING_OPTIONS
 
@@ -29,8 +30,8 @@ def conda_without_hook(body: Body) -> Iterator[Finding]:
         return
     earlier = takewhile(lambda command: command is not first, body.commands)
     depends_on_site = any(_loads_modules(command) or (does_work(command) and command.words[1:]) for command in earlier)
-    fact = Fact("conda-lacks-hook", tool=first.name)
-    yield Finding("conda-without-hook", fact, first.line, downgrade_to_advice=depends_on_site)
+    fact = Said("conda-lacks-hook", tool=first.name)
+    yield Finding(Code.CONDA_WITHOUT_HOOK, fact, first.line, downgrade_to_advice=depends_on_site)
 
 
 def _verb(command: Command) -> str:
@@ -79,8 +80,8 @@ def withheld_from_steps(body: Body) -> Iterator[Finding]:
             own and (own.value is None or not step.is_python or "PATH" in export)
         ):
             continue
-        fact = Fact("srun-withholds-set-up", export=export, line=set_ups[0].line, is_inherited=not own)
-        yield Finding("lost-environment", fact, step.srun.line)
+        fact = Said("srun-withholds-set-up", export=export, line=set_ups[0].line, is_inherited=not own)
+        yield Finding(Code.LOST_ENVIRONMENT, fact, step.srun.line)
         return
 
 
@@ -94,7 +95,7 @@ def exports_only_its_own(body: Body) -> Iterator[Finding]:
         export = own.text if own else body.request.get("export") if body.request.tool == "srun" else None
         names = [setting.partition("=")[0].upper() for setting in (export or "").split(",")]
         if export and "=" in export and "$" not in "".join(names) and not {"ALL", "NONE", "NIL", "PATH"} & set(names):
-            yield Finding("lost-environment", Fact("exports-only-these", export=export), srun.line)
+            yield Finding(Code.LOST_ENVIRONMENT, Said("exports-only-these", export=export), srun.line)
 
 
 def set_up_in_a_child(body: Body) -> Iterator[Finding]:
@@ -106,11 +107,11 @@ def set_up_in_a_child(body: Body) -> Iterator[Finding]:
         program = command.words[1] if command.name in ("bash", "sh") and command.words[1:] else command.words[0]
         starter = command.starters[-1].kind if command.starters else None
         if program.text.endswith("bin/activate"):
-            yield Finding("lost-environment", Fact("activated-without-source"), command.line)
+            yield Finding(Code.LOST_ENVIRONMENT, Said("activated-without-source"), command.line)
         elif starter == "srun" and _sets_up(command):
-            yield Finding("lost-environment", Fact("set-up-by-srun"), command.line)
+            yield Finding(Code.LOST_ENVIRONMENT, Said("set-up-by-srun"), command.line)
         elif starter != "wrapper" and _activates(command) and command.subshells and command.subshells[-1] not in busy:
-            yield Finding("lost-environment", Fact("set-up-in-a-subshell", is_piped=command.piped), command.line)
+            yield Finding(Code.LOST_ENVIRONMENT, Said("set-up-in-a-subshell", is_piped=command.piped), command.line)
 
 
 def _is_only_set_up(command: Command) -> bool:
@@ -121,7 +122,7 @@ def not_exported(body: Body) -> Iterator[Finding]:
     for step in body.steps:
         for unknown in (unknown for word in step.command.words for unknown in word.unknowns):
             if unknown.kind == "not-exported" and step.command.started_by("shell") and not step.is_probe:
-                yield Finding("lost-environment", Fact("shell-lacks-variable", variable=unknown.shown), step.line)
+                yield Finding(Code.LOST_ENVIRONMENT, Said("shell-lacks-variable", variable=unknown.shown), step.line)
 
 
 def never_arrives(body: Body) -> Iterator[Finding]:
@@ -138,11 +139,11 @@ def never_arrives(body: Body) -> Iterator[Finding]:
         variable = step.command.variables.get(name)
         if variable and variable.exported is False and name not in body.setting.variables:
             may_be_exported = name in ("OMP_NUM_THREADS", "PYTHONPATH")  # by the site, or by a module
-            fact = Fact("never-exported", variable=name)
-            yield Finding("lost-environment", fact, lines[name], downgrade_to_advice=may_be_exported)
+            fact = Said("never-exported", variable=name)
+            yield Finding(Code.LOST_ENVIRONMENT, fact, lines[name], downgrade_to_advice=may_be_exported)
         elif not variable and (cleaner := next(filter(_cleans, step.command.starters), None)):
             yield Finding(
-                "lost-environment", Fact("variable-withheld", variable=name, starter=cleaner.name), cleaner.line
+                Code.LOST_ENVIRONMENT, Said("variable-withheld", variable=name, starter=cleaner.name), cleaner.line
             )
 
 

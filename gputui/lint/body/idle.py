@@ -10,7 +10,8 @@ from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import Step
 from gputui.lint.body.tasks import is_lightning
 from gputui.lint.body.workers import copies_of, gpu_option, reaches_nodes, workers_of
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said
 from gputui.verdict.effective import ceiling
 
 _REMOTE = re.compile(r"\b(srun|mpirun|mpiexec|ssh|pdsh|(?<!--)launcher|hostfile|deepy)\b")
@@ -21,7 +22,7 @@ class _Use(NamedTuple):
     """The most GPUs of a node that a step can use."""
 
     gpus: int
-    because: Fact
+    because: Message
     line: int
 
 
@@ -40,7 +41,7 @@ def unused_gpus(body: Body) -> Iterator[Finding]:
         used = min(used, len({gpu for step in steps for gpu in step.named_gpus or ()}))
     if used < held:
         most = max(uses.values(), key=lambda use: use.gpus)
-        yield Finding("unused-gpus", Fact("gpus-stay-idle", because=most.because, used=used, held=held), most.line)
+        yield Finding(Code.UNUSED_GPUS, Said("gpus-stay-idle", because=most.because, used=used, held=held), most.line)
 
 
 def _work(body: Body) -> list[Step]:
@@ -76,22 +77,22 @@ def _spans_gpus(step: Step) -> bool:
 def _bounds(body: Body, step: Step) -> Iterator[_Use]:
     tasks = step.spread.tasks_per_node if step.spread else None
     if step.gpus and step.gpus < body.asked_gpus:
-        yield _Use(step.gpus, Fact("step-takes-gpus", gpus=step.gpus), step.line)
+        yield _Use(step.gpus, Said("step-takes-gpus", gpus=step.gpus), step.line)
     if (named := step.named_gpus) and (tasks == 1 or not step.srun):
         line = step.command.variables["CUDA_VISIBLE_DEVICES"].line
-        yield _Use(len(named), Fact("variable-leaves-gpus", gpus=len(named)), line)
+        yield _Use(len(named), Said("variable-leaves-gpus", gpus=len(named)), line)
     if tasks is None or (_spans_gpus(step) and not step.launch):
         return
     if step.own_gpus:
-        yield _Use(tasks * step.own_gpus, Fact("tasks-are-bound", tasks=tasks, each=step.own_gpus), step.line)
+        yield _Use(tasks * step.own_gpus, Said("tasks-are-bound", tasks=tasks, each=step.own_gpus), step.line)
     if step.launch:
         yield from _of_the_workers(body, step)
     elif is_lightning(body, step) and (devices := step.arguments.gpus(*LIGHTNING.per_node)):
-        yield _Use(devices, Fact("told-gpus", what="devices", gpus=devices), step.line)
+        yield _Use(devices, Said("told-gpus", what="devices", gpus=devices), step.line)
     elif told := gpu_option(step):
-        yield _Use(told.gpus, Fact("told-gpus", what=told.name, gpus=told.gpus), step.line)
+        yield _Use(told.gpus, Said("told-gpus", what=told.name, gpus=told.gpus), step.line)
     elif step.starter and step.spread and tasks > 1 and step.is_python and not step.own_gpus:
-        fact = Fact("tasks-take-one-each", starter=step.starter.name, tasks=step.spread.tasks)
+        fact = Said("tasks-take-one-each", starter=step.starter.name, tasks=step.spread.tasks)
         yield _Use(ceiling(step.spread.tasks, step.spread.nodes if step.srun else body.layout.nodes), fact, step.line)
 
 
@@ -109,7 +110,7 @@ def _of_the_workers(body: Body, step: Step) -> Iterator[_Use]:
     started = workers.on_a_node * copies_of(body, step)
     yield _Use(
         started,
-        Fact("starts-workers", launcher=step.launch.launcher.name, workers=started, by_default=False),
+        Said("starts-workers", launcher=step.launch.launcher.name, workers=started, by_default=False),
         step.line,
     )
 
@@ -128,9 +129,9 @@ def unused_nodes(body: Body) -> Iterator[Finding]:
         return
     main = body.main_steps[-1]
     if max(reached) == 1 and not main.starter:
-        yield Finding("unused-nodes", Fact("first-node-only", nodes=nodes), main.line)
+        yield Finding(Code.UNUSED_NODES, Said("first-node-only", nodes=nodes), main.line)
     else:
-        yield Finding("unused-nodes", Fact("some-nodes-only", used=max(reached), nodes=nodes), main.line)
+        yield Finding(Code.UNUSED_NODES, Said("some-nodes-only", used=max(reached), nodes=nodes), main.line)
 
 
 def _nodes_reached(body: Body, step: Step) -> int | None:

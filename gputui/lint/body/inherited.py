@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from gputui.cluster.state import Cluster
 from gputui.lint.body.reading import Body
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.options import MEMORY_OPTIONS
 from gputui.syntax.resources import Resources
 from gputui.verdict.effective import plain_memory
@@ -44,10 +45,10 @@ def inherited_variables(body: Body, cluster: Cluster | None) -> Iterator[Finding
         for names, is_fatal in ((fatal, True), (risky, False)):
             if found := [name for name in names if name in inherited and name not in told]:
                 told.update(found)
-                fact = Fact(
+                fact = Said(
                     "inherits-variables", variables=tuple((name, inherited[name]) for name in found), is_fatal=is_fatal
                 )
-                yield Finding("inherited-variable", fact, srun.line, downgrade_to_warning=not is_fatal)
+                yield Finding(Code.INHERITED_VARIABLE, fact, srun.line, downgrade_to_warning=not is_fatal)
 
 
 def _is_cleared(variable: str, code: str) -> bool:

@@ -7,7 +7,8 @@ from gputui.lint.body.launchers import ACCELERATE
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import Step
 from gputui.lint.body.workers import workers_of
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Word
 
 _PORT = re.compile(r"(?:.*:)?([1-9][0-9]{0,4})")
@@ -53,8 +54,8 @@ def port_of_array_tasks(body: Body) -> Iterator[Finding]:
     for step in body.main_steps:
         port = _told_port(body, step)
         if port and (_number(port) or _is_the_arrays(port)):
-            fact = Fact("array-shares-port", port=_number(port)) if _number(port) else Fact("port-of-the-array")
-            yield Finding("shared-port", fact, step.line, downgrade_to_advice=not on_nodes and gpus > 2)
+            fact = Said("array-shares-port", port=_number(port)) if _number(port) else Said("port-of-the-array")
+            yield Finding(Code.SHARED_PORT, fact, step.line, downgrade_to_advice=not on_nodes and gpus > 2)
 
 
 def port_of_background_runs(body: Body) -> Iterator[Finding]:
@@ -65,6 +66,6 @@ def port_of_background_runs(body: Body) -> Iterator[Finding]:
             listening.clear()
         elif command in steps and (port := _number(_told_port(body, steps[command]))):
             if port in listening:
-                yield Finding("shared-port", Fact("runs-share-port", port=port), command.line)
+                yield Finding(Code.SHARED_PORT, Said("runs-share-port", port=port), command.line)
             if command.background and not command.started_by("function"):
                 listening.add(port)

@@ -7,7 +7,8 @@ from gputui.lint.body.launchers import ACCELERATE, DEEPSPEED, Launch
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Spread, Step, count_of
 from gputui.lint.body.workers import reaches_nodes
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said, old
 from gputui.syntax.bash.model import Source, Word
 
 _RANKS = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
@@ -29,10 +30,10 @@ def nodes_meet(body: Body, step: Step) -> Iterator[Finding]:
     least, most = (int(found[1]), int(found[2] or found[1])) if found else (None, None)
     reached = _nodes_at_hand(body, step)
     if least and reached and least > reached:
-        fact = Fact("launcher-awaits-nodes", launcher=launch.launcher.name, wanted=least, nodes=reached)
+        fact = Said("launcher-awaits-nodes", launcher=launch.launcher.name, wanted=least, nodes=reached)
         if reached < body.layout.nodes:
-            fact = Fact("launcher-awaits-step", launcher=launch.launcher.name, wanted=least, nodes=reached)
-        yield Finding("launcher-tasks", fact, step.line)
+            fact = Said("launcher-awaits-step", launcher=launch.launcher.name, wanted=least, nodes=reached)
+        yield Finding(Code.LAUNCHER_TASKS, fact, step.line)
     elif spread and spread.nodes > 1 and launch.launcher is DEEPSPEED:
         if launch.options.complete and not launch.options.has(*DEEPSPEED.hosts, *DEEPSPEED.nodes):
             yield from _unjoined(body, step, launch, spread.nodes)
@@ -40,13 +41,13 @@ def nodes_meet(body: Body, step: Step) -> Iterator[Finding]:
         if launch.options.has("standalone") or most == 1 or (not awaited and _is_all_told(launch)):
             yield from _unjoined(body, step, launch, spread.nodes)
         elif most and most < spread.nodes:
-            fact = Fact("launcher-leaves-nodes", launcher=launch.launcher.name, wanted=most, nodes=spread.nodes)
-            yield Finding("unused-nodes", fact, step.line)
+            fact = Said("launcher-leaves-nodes", launcher=launch.launcher.name, wanted=most, nodes=spread.nodes)
+            yield Finding(Code.UNUSED_NODES, fact, step.line)
         elif _is_told_no_meeting(launch):
             launcher = launch.launcher
             address = "master-addr" if "master-addr" in launcher.address else launcher.address[0]
-            fact = Fact("nodes-know-no-meeting", launcher=launcher.name, rank=launcher.rank[0], address=address)
-            yield Finding("unjoined-nodes", fact, step.line)
+            fact = Said("nodes-know-no-meeting", launcher=launcher.name, rank=launcher.rank[0], address=address)
+            yield Finding(Code.UNJOINED_NODES, fact, step.line)
         else:
             yield from _same_rank(step, launch, spread.nodes)
             yield from _address(body, step, launch)
@@ -74,10 +75,12 @@ def _unjoined(body: Body, step: Step, launch: Launch, nodes: int) -> Iterator[Fi
     if body.mentions("SLURM_(PROC|NODE)ID") and not launch.options.has(*launch.launcher.rank):
         return  # each node is given work of its own
     if launch.options.has("standalone"):
-        yield Finding("launcher-tasks", Fact("standalone-on-nodes", nodes=nodes), step.line, downgrade_to_warning=True)
+        yield Finding(
+            Code.LAUNCHER_TASKS, Said("standalone-on-nodes", nodes=nodes), step.line, downgrade_to_warning=True
+        )
     else:
-        fact = Fact("nothing-joins-nodes", launcher=launch.launcher.name, option=launch.launcher.nodes[0], nodes=nodes)
-        yield Finding("unjoined-nodes", fact, step.line)
+        fact = Said("nothing-joins-nodes", launcher=launch.launcher.name, option=launch.launcher.nodes[0], nodes=nodes)
+        yield Finding(Code.UNJOINED_NODES, fact, step.line)
 
 
 def _hands_out_ranks(launch: Launch) -> bool:
@@ -96,15 +99,15 @@ def _same_rank(step: Step, launch: Launch, nodes: int) -> Iterator[Finding]:
     launcher, rank = launch.launcher, launch.options.value(*launch.launcher.rank)
     is_probable = not _is_all_told(launch)
     if rank and (source := _expanded_early(rank)):
-        fact = Fact("rank-expanded-early", variable=source.name, starter=_starter(step), copies=nodes)
+        fact = Said("rank-expanded-early", variable=source.name, starter=_starter(step), copies=nodes)
     elif rank and rank.number is not None:
-        fact = Fact("rank-is-fixed", option=launcher.rank[0], rank=rank.number, nodes=nodes)
+        fact = Said("rank-is-fixed", option=launcher.rank[0], rank=rank.number, nodes=nodes)
     elif not rank and not is_probable:
-        fact = Fact("rank-is-missing", option=launcher.rank[0], nodes=nodes)
+        fact = Said("rank-is-missing", option=launcher.rank[0], nodes=nodes)
         is_probable = launcher is ACCELERATE  # it has a default file of settings
     else:
         return
-    yield Finding("same-rank", fact, step.line, downgrade_to_warning=is_probable)
+    yield Finding(Code.SAME_RANK, fact, step.line, downgrade_to_warning=is_probable)
 
 
 def ranks_of_a_loop(body: Body) -> Iterator[Finding]:
@@ -119,7 +122,7 @@ def ranks_of_a_loop(body: Body) -> Iterator[Finding]:
             start = step.line, " ".join(word.text for word in step.command.words)
             if start in seen:
                 yield Finding(
-                    "same-rank", Fact("loop-repeats-rank", option=launch.launcher.rank[0], rank=rank), step.line
+                    Code.SAME_RANK, Said("loop-repeats-rank", option=launch.launcher.rank[0], rank=rank), step.line
                 )
             seen.add(start)
 
@@ -141,7 +144,7 @@ def host_list_as_one_host(body: Body) -> Iterator[Finding]:
         programs = (*command.words[:1], *(inner.words[0] for inner in command.starters))
         runs_a_host = any(_hosts_in(word) == [word.text] for word in programs)
         if host and (runs_a_host or (wants_one and len(_hosts_in(host)) > 1)):
-            yield Finding("host-list", Fact("hosts-as-one", starter=starter.name), starter.line)
+            yield Finding(Code.HOST_LIST, Said("hosts-as-one", starter=starter.name), starter.line)
             return
 
 
@@ -152,32 +155,34 @@ def _starter(step: Step) -> str:
 def _address(body: Body, step: Step, launch: Launch) -> Iterator[Finding]:
     launcher, address = launch.launcher, launch.options.value(*launch.launcher.address)
     if address and (fact := _wrong_address(body, address, any_node_serves=_hands_out_ranks(launch))):
-        yield Finding("rendezvous-address", fact, step.line, downgrade_to_warning=fact.kind == "address-is-named")
+        yield Finding(
+            Code.RENDEZVOUS_ADDRESS, fact, step.line, downgrade_to_warning=old(fact).kind == "address-is-named"
+        )
     elif not address and _is_all_told(launch):
-        fact = Fact("address-is-missing", launcher=launcher.name, option=launcher.address[0])
-        yield Finding("rendezvous-address", fact, step.line, downgrade_to_warning=launcher is ACCELERATE)
+        fact = Said("address-is-missing", launcher=launcher.name, option=launcher.address[0])
+        yield Finding(Code.RENDEZVOUS_ADDRESS, fact, step.line, downgrade_to_warning=launcher is ACCELERATE)
 
 
 def _random_port(step: Step, launch: Launch) -> Iterator[Finding]:
     port = launch.options.value("rdzv-endpoint", *launch.launcher.port)
     if port and not launch.launcher.is_server and any(source.under for source in port.came_from("RANDOM", "$")):
-        yield Finding("rendezvous-address", Fact("port-is-drawn-on-each-node"), step.line)
+        yield Finding(Code.RENDEZVOUS_ADDRESS, Said("port-is-drawn-on-each-node"), step.line)
 
 
-def _wrong_address(body: Body, address: Word, any_node_serves: bool = False) -> Fact | None:
+def _wrong_address(body: Body, address: Word, any_node_serves: bool = False) -> Message | None:
     kinds = {unknown.kind for unknown in address.unknowns}
     if _LOOPBACK.fullmatch(address.text):
-        return Fact("address-is-local", address=address.text.partition(":")[0])
+        return Said("address-is-local", address=address.text.partition(":")[0])
     if len(_hosts_in(address)) > 1:
-        return Fact("address-is-a-list")
+        return Said("address-is-a-list")
     if "own-host" in kinds:
-        return Fact("address-is-own-host")
+        return Said("address-is-own-host")
     if found := _NO_NODE.fullmatch(address.text):
-        return Fact("address-is-no-node", variable=found[1])
+        return Said("address-is-no-node", variable=found[1])
     if "other-host" in kinds and not any_node_serves:
-        return Fact("address-is-other-node")
+        return Said("address-is-other-node")
     if (host := (address.value or "").partition(":")[0]) and not body.resources.nodelist and not any_node_serves:
-        return Fact("address-is-named", address=host)
+        return Said("address-is-named", address=host)
     return None
 
 
@@ -192,21 +197,21 @@ def _of_a_plain_program(body: Body, step: Step) -> Iterator[Finding]:
     }
     for source in filter(None, map(_expanded_early, command.words)):
         if differs.get(source.name, True):
-            fact = Fact("rank-expanded-early", variable=source.name, starter=_starter(step), copies=tasks)
-            yield Finding("same-rank", fact, step.line, downgrade_to_warning=True)
+            fact = Said("rank-expanded-early", variable=source.name, starter=_starter(step), copies=tasks)
+            yield Finding(Code.SAME_RANK, fact, step.line, downgrade_to_warning=True)
             return
     # A script may set them anew, and a program that is handed its own rank has no need of them.
     has_own_rank = any(source.under for word in command.words for source in word.came_from(*_RANKS))
     reads_them = step.is_python and not has_own_rank and not body.mentions("(?i)lightning")
     for name in _RANK_VARIABLES if step.spread.nodes > 1 and reads_them else ():
         if (value := command.exported(name)) and (early := _expanded_early(value)):
-            fact = Fact("rank-expanded-early", variable=early.name, starter=_starter(step), copies=tasks)
-            yield Finding("same-rank", fact, early.line, downgrade_to_warning=True)
+            fact = Said("rank-expanded-early", variable=early.name, starter=_starter(step), copies=tasks)
+            yield Finding(Code.SAME_RANK, fact, early.line, downgrade_to_warning=True)
             return
     address = command.variables.get("MASTER_ADDR")
     if address and address.exported and step.spread.nodes > 1 and (wrong := _wrong_address(body, address.value)):
-        yield Finding("rendezvous-address", wrong, address.line, downgrade_to_warning=True)
+        yield Finding(Code.RENDEZVOUS_ADDRESS, wrong, address.line, downgrade_to_warning=True)
     elif step.spread.nodes > 1 and (url := _LOCAL_URL.search(" ".join(word.text for word in command.words))):
         yield Finding(
-            "rendezvous-address", Fact("address-is-local", address=url[1]), step.line, downgrade_to_warning=True
+            Code.RENDEZVOUS_ADDRESS, Said("address-is-local", address=url[1]), step.line, downgrade_to_warning=True
         )

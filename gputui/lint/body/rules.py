@@ -18,6 +18,7 @@ from gputui.lint.body import (
     workers,
 )
 from gputui.lint.body.reading import Body
+from gputui.model.codes import Code
 from gputui.model.findings import Finding
 
 RULES = (
@@ -57,13 +58,13 @@ RULES = (
 )
 # One wrong number breaks several of these rules, and the first tells of it best.
 _OF_COUNTS = frozenset(
-    ("step-too-large", "launcher-tasks", "more-workers-than-gpus", "lightning-tasks", "tasks-share-gpus")
+    (Code.STEP_TOO_LARGE, Code.LAUNCHER_TASKS, Code.MORE_WORKERS_THAN_GPUS, Code.LIGHTNING_TASKS, Code.TASKS_SHARE_GPUS)
 )
-_OF_IDLENESS = frozenset(("unused-gpus", "unused-nodes"))
-_OF_MEETING = frozenset(("same-rank", "rendezvous-address", "unjoined-nodes"))
+_OF_IDLENESS = frozenset((Code.UNUSED_GPUS, Code.UNUSED_NODES))
+_OF_MEETING = frozenset((Code.SAME_RANK, Code.RENDEZVOUS_ADDRESS, Code.UNJOINED_NODES))
 # By a finding's code: those that would only follow from it.
-_FOLLOW = dict.fromkeys((*_OF_COUNTS, "unjoined-nodes"), _OF_IDLENESS)
-_FOLLOW |= dict.fromkeys(("cut-command", "host-list"), _OF_IDLENESS | _OF_MEETING)
+_FOLLOW = dict.fromkeys((*_OF_COUNTS, Code.UNJOINED_NODES), _OF_IDLENESS)
+_FOLLOW |= dict.fromkeys((Code.CUT_COMMAND, Code.HOST_LIST), _OF_IDLENESS | _OF_MEETING)
 
 
 def body_findings(body: Body) -> Iterator[Finding]:

@@ -9,7 +9,8 @@ from gputui.lint.body.job import SPOOL, SPOOLED_SCRIPT
 from gputui.lint.body.launchers import target_of
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import does_work
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Command, CutKind, Fault, Word
 
 _OTHER_SHELL = re.compile(r"#!.*[/ ](z|k|t?c)sh\b")
@@ -23,13 +24,13 @@ def grammar(body: Body) -> Iterator[Finding]:
 def _finding_of(fault: Fault) -> Finding:
     kind, line, token, expected = fault
     if kind == "control-character":
-        return Finding("control-character", Fact("control-character", character=token), line)
+        return Finding(Code.CONTROL_CHARACTER, Said("control-character", character=token), line)
     if kind in get_args(CutKind):
         may_be_left_over = kind in ("missing-backslash", "empty-line-cuts-command")
-        return Finding("cut-command", Fact("command-is-cut", by=kind), line, downgrade_to_warning=may_be_left_over)
-    fact = Fact("shell-syntax", fault=kind, token=token, expected=expected)
+        return Finding(Code.CUT_COMMAND, Said("command-is-cut", by=kind), line, downgrade_to_warning=may_be_left_over)
+    fact = Said("shell-syntax", fault=kind, token=token, expected=expected)
     bash_goes_on = kind in ("blanks-in-assignment", "bracket-without-blank")
-    return Finding("shell-syntax", fact, line, downgrade_to_warning=bash_goes_on)
+    return Finding(Code.SHELL_SYNTAX, fact, line, downgrade_to_warning=bash_goes_on)
 
 
 def spool_paths(body: Body) -> Iterator[Finding]:
@@ -40,12 +41,12 @@ def spool_paths(body: Body) -> Iterator[Finding]:
             path = command.path(word) or ""
             if path.startswith(posixpath.dirname(SPOOL)) and path != SPOOLED_SCRIPT and not command.conditional:
                 origins = word.came_from("0", "BASH_SOURCE") or command.folder.came_from("0", "BASH_SOURCE")
-                fact = Fact("beside-the-spooled-script", name=word.name)
-                yield Finding("spool-path", fact, origins[0].line if origins else command.line)
+                fact = Said("beside-the-spooled-script", name=word.name)
+                yield Finding(Code.SPOOL_PATH, fact, origins[0].line if origins else command.line)
                 return
     for command in (step.command for step in body.main_steps if not step.command.conditional):
         if command.folder.text.startswith(SPOOL) and (origins := command.folder.came_from("0", "BASH_SOURCE")):
-            yield Finding("spool-path", Fact("works-in-the-spool"), origins[0].line, downgrade_to_warning=True)
+            yield Finding(Code.SPOOL_PATH, Said("works-in-the-spool"), origins[0].line, downgrade_to_warning=True)
 
 
 def _files_used_by(command: Command) -> list[Word]:
@@ -72,11 +73,11 @@ def hidden_failure(body: Body) -> Iterator[Finding]:
     last = later[-1]
     if work.background:
         if last.name == "wait" and not last.words[1:]:
-            yield Finding("hidden-failure", Fact("wait-hides-failure"), last.line)
+            yield Finding(Code.HIDDEN_FAILURE, Said("wait-hides-failure"), last.line)
     elif work.piped and work.pipefail is False and later[0].name == "tee" and (work.errexit or not later[1:]):
-        yield Finding("hidden-failure", Fact("pipe-hides-failure"), later[0].line)
+        yield Finding(Code.HIDDEN_FAILURE, Said("pipe-hides-failure"), later[0].line)
     elif work.errexit is False and not work.tested and _only_tidies_up(last):
-        yield Finding("hidden-failure", Fact("last-command-hides-failure", command=last.name), last.line)
+        yield Finding(Code.HIDDEN_FAILURE, Said("last-command-hides-failure", command=last.name), last.line)
 
 
 def _only_tidies_up(command: Command) -> bool:

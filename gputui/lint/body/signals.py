@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from gputui.lint.body.launchers import PYTHON
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import Step
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said, old
 from gputui.syntax.bash.model import ONLY_SETS_UP, sourced_by
 
 _SIGNAL = re.compile(r"(?i)(?:(?P<to>[RB]{1,2}):)?(?:SIG)?(?P<name>\w+)(?:@\d+)?")
@@ -32,15 +33,15 @@ def unheard_signal(body: Body) -> Iterator[Finding]:
     else:
         fact = _unheard_by_steps(body, signal, is_trapped)
     if fact and signal != "KILL":
-        may_be_meant = fact.kind == "signal-kills-shell"  # as a way to end early
-        yield Finding("unheard-signal", fact, options=("signal",), downgrade_to_advice=may_be_meant)
+        may_be_meant = old(fact).kind == "signal-kills-shell"  # as a way to end early
+        yield Finding(Code.UNHEARD_SIGNAL, fact, options=("signal",), downgrade_to_advice=may_be_meant)
 
 
-def _unheard_by_steps(body: Body, signal: str, is_trapped: bool) -> Fact | None:
+def _unheard_by_steps(body: Body, signal: str, is_trapped: bool) -> Message | None:
     if is_trapped and signal.startswith("USR"):  # the others also come in other ways
-        return Fact("signal-misses-trap", signal=signal)
+        return Said("signal-misses-trap", signal=signal)
     if all(_is_plain_program(step) for step in body.main_steps) and not any(step.starter for step in body.steps):
-        return Fact("signal-finds-no-step", signal=signal)
+        return Said("signal-finds-no-step", signal=signal)
     return None
 
 
@@ -54,13 +55,13 @@ def _is_plain_program(step: Step) -> bool:
     return command.words[0].value is not None and not _MAY_CALL_SRUN.fullmatch(command.name)
 
 
-def _unheard_by_the_shell(body: Body, signal: str, is_trapped: bool) -> Fact | None:
+def _unheard_by_the_shell(body: Body, signal: str, is_trapped: bool) -> Message | None:
     work = body.main_steps[-1].command
     if any(starter.name == "exec" for starter in work.starters):
         return None
     if is_trapped:
         is_in_front = not any(step.command.background for step in body.steps)
-        return Fact("trap-waits-for-program", signal=signal) if is_in_front else None
+        return Said("trap-waits-for-program", signal=signal) if is_in_front else None
     sourced = [command.words for command in body.commands if command.name in ("source", ".") and command.words[1:]]
     may_be_trapped = not all(ONLY_SETS_UP.search(sourced_by(words).text) for words in sourced)
-    return None if may_be_trapped else Fact("signal-kills-shell", signal=signal)
+    return None if may_be_trapped else Said("signal-kills-shell", signal=signal)

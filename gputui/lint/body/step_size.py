@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step, count_of, gpu_count, gpus_asked_on_node
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.syntax.bash.model import Starter
 
 
@@ -22,8 +23,8 @@ def oversize(body: Body, step: Step) -> Iterator[Finding]:
         return
     for resource, wanted, most in _needs(body, srun):
         if wanted > most:
-            fact = Fact("srun-asks-too-much", resource=resource, wanted=wanted, most=most)
-            yield Finding("step-too-large", fact, srun.line)
+            fact = Said("srun-asks-too-much", resource=resource, wanted=wanted, most=most)
+            yield Finding(Code.STEP_TOO_LARGE, fact, srun.line)
             return
 
 

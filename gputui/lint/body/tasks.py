@@ -7,7 +7,8 @@ from gputui.lint.body.launchers import LIGHTNING, PYTHON
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step, count_of
 from gputui.model import releases
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said
 
 _SHARES_GPUS = r"nvidia-cuda-mps|SLURM_(PROC|LOCAL)ID\W*%"
 _DATA_PARALLEL = r"(?i)horovod|(?<![a-z])(hvd|ddp)(?![a-z])|NCCL_|MASTER_ADDR"
@@ -46,8 +47,8 @@ def task_counts(body: Body, step: Step) -> Iterator[Finding]:
         yield from _lightning(body, step, step.gpus) if step.gpus else ()
     elif step.spread and step.spread.tasks_per_node > gpus and _each_wants_a_gpu(body, step):
         starter = step.starter.name if step.starter else "srun"
-        fact = Fact("tasks-share-gpus", starter=starter, tasks=step.spread.tasks_per_node, gpus=gpus)
-        yield Finding("tasks-share-gpus", fact, step.line)
+        fact = Said("tasks-share-gpus", starter=starter, tasks=step.spread.tasks_per_node, gpus=gpus)
+        yield Finding(Code.TASKS_SHARE_GPUS, fact, step.line)
 
 
 def _each_wants_a_gpu(body: Body, step: Step) -> bool:
@@ -63,15 +64,15 @@ def _each_wants_a_gpu(body: Body, step: Step) -> bool:
 def _lightning(body: Body, step: Step, gpus: int) -> Iterator[Finding]:
     wanted, nodes = step.arguments.gpus(*LIGHTNING.per_node), step.arguments.number(*LIGHTNING.nodes)
     if wanted and wanted > gpus:
-        yield Finding("more-workers-than-gpus", Fact("lightning-over-gpus", devices=wanted, gpus=gpus), step.line)
+        yield Finding(Code.MORE_WORKERS_THAN_GPUS, Said("lightning-over-gpus", devices=wanted, gpus=gpus), step.line)
     elif fact := _lightning_tasks(body, step, wanted or gpus):
-        yield Finding("lightning-tasks", fact, step.line)
+        yield Finding(Code.LIGHTNING_TASKS, fact, step.line)
     elif nodes and step.spread and body.nodes_are_sure and nodes != step.spread.nodes:
-        fact = Fact("wrong-node-count", told=nodes, nodes=step.spread.nodes)
-        yield Finding("lightning-tasks", fact, step.line)
+        fact = Said("wrong-node-count", told=nodes, nodes=step.spread.nodes)
+        yield Finding(Code.LIGHTNING_TASKS, fact, step.line)
 
 
-def _lightning_tasks(body: Body, step: Step, wanted: int) -> Fact | None:
+def _lightning_tasks(body: Body, step: Step, wanted: int) -> Message | None:
     resources, srun = body.resources, step.srun
     if not step.spread:
         return None
@@ -80,11 +81,11 @@ def _lightning_tasks(body: Body, step: Step, wanted: int) -> Fact | None:
     tasks = step.spread.tasks if srun else resources.tasks
     if tasks > 1 and not per_node and not body.mentions(_LIGHTNING_STEERED):
         rival = "ntasks-per-gpu" if resources.tasks_per_gpu else "ntasks"
-        return Fact("lightning-refuses-tasks", tasks=tasks, wanted=wanted, rival=rival)
+        return Said("lightning-refuses-tasks", tasks=tasks, wanted=wanted, rival=rival)
     if not srun and body.layout.tasks > 1:
-        return Fact("lightning-without-srun", others=body.layout.tasks - 1)
+        return Said("lightning-without-srun", others=body.layout.tasks - 1)
     if (resources.tasks or srun) and step.spread.tasks_per_node != wanted:
-        return Fact("lightning-task-count", tasks=step.spread.tasks_per_node, wanted=wanted)
+        return Said("lightning-task-count", tasks=step.spread.tasks_per_node, wanted=wanted)
     return None
 
 
@@ -99,11 +100,11 @@ def size_of_the_group(body: Body, step: Step) -> Iterator[Finding]:
     size = step.arguments.value("world-size") or step.command.exported("WORLD_SIZE")
     told_nodes = step.arguments.number(*_COUNTS_NODES)
     if size and size.number and size.number not in (nodes, tasks, nodes * step.gpus):
-        fact = Fact("wrong-world-size", told=size.number, tasks=tasks)
-        yield Finding("launcher-tasks", fact, step.line, downgrade_to_warning=True)
+        fact = Said("wrong-world-size", told=size.number, tasks=tasks)
+        yield Finding(Code.LAUNCHER_TASKS, fact, step.line, downgrade_to_warning=True)
     elif told_nodes and nodes > 1 and told_nodes not in (nodes, tasks):
-        fact = Fact("wrong-node-count", told=told_nodes, nodes=nodes)
-        yield Finding("launcher-tasks", fact, step.line, downgrade_to_warning=True)
+        fact = Said("wrong-node-count", told=told_nodes, nodes=nodes)
+        yield Finding(Code.LAUNCHER_TASKS, fact, step.line, downgrade_to_warning=True)
 
 
 def overridden_tasks(body: Body) -> Iterator[Finding]:
@@ -115,7 +116,7 @@ def overridden_tasks(body: Body) -> Iterator[Finding]:
         if body.steps == [step] and step.is_python and not step.command.background:
             per_node = per_node or body.resources.tasks_per_node
         if per_node and tasks < per_node:
-            yield Finding("overridden-option", Fact("step-tasks-win", tasks=tasks, per_node=per_node), step.line)
+            yield Finding(Code.OVERRIDDEN_OPTION, Said("step-tasks-win", tasks=tasks, per_node=per_node), step.line)
 
 
 def srun_forgets_cpus(body: Body) -> Iterator[Finding]:
@@ -126,4 +127,4 @@ def srun_forgets_cpus(body: Body) -> Iterator[Finding]:
         return
     for step in body.steps:
         if step.srun and step.srun.complete and not step.srun.has("cpus-per-task"):
-            yield Finding("srun-cpus", Fact("srun-forgets-cpus", cpus=cpus), step.srun.line)
+            yield Finding(Code.SRUN_CPUS, Said("srun-forgets-cpus", cpus=cpus), step.srun.line)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from gputui.lint.body.launchers import ACCELERATE, HOROVODRUN, Launch, launcher_in
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step, count_of
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said
 from gputui.syntax.bash.model import Word
 from gputui.verdict.effective import ceiling
 
@@ -99,16 +100,16 @@ def too_many_workers(body: Body, step: Step) -> Iterator[Finding]:
     if copies > 1 and each != 1 and not step.launch.launcher.is_server and not (each and step.own_gpus == each):
         starter = step.starter.name if step.starter else "srun"
         counted = None if workers and workers.by_default else each
-        fact = Fact("launcher-copies", starter=starter, launcher=name, copies=copies, workers=counted, gpus=step.gpus)
+        fact = Said("launcher-copies", starter=starter, launcher=name, copies=copies, workers=counted, gpus=step.gpus)
         is_overruled = bool(step.srun and count_of(step.srun, "ntasks-per-node") == 1)
         if is_overruled:
-            fact = Fact("srun-ignores-tasks-per-node", launcher=name, copies=copies)
-        yield Finding("launcher-tasks", fact, step.line, downgrade_to_warning=is_overruled)
+            fact = Said("srun-ignores-tasks-per-node", launcher=name, copies=copies)
+        yield Finding(Code.LAUNCHER_TASKS, fact, step.line, downgrade_to_warning=is_overruled)
     elif workers:
-        starts = Fact("starts-workers", launcher=name, workers=workers.on_a_node, by_default=workers.by_default)
+        starts = Said("starts-workers", launcher=name, workers=workers.on_a_node, by_default=workers.by_default)
         if shortage := _shortage(body, step, starts, workers.on_a_node):
             is_probable = workers.by_default or step.gpus is None
-            yield Finding("more-workers-than-gpus", shortage, step.line, downgrade_to_warning=is_probable)
+            yield Finding(Code.MORE_WORKERS_THAN_GPUS, shortage, step.line, downgrade_to_warning=is_probable)
 
 
 @for_each_step
@@ -118,21 +119,21 @@ def launcher_in_a_launcher(body: Body, step: Step) -> Iterator[Finding]:
     workers = workers_of(body, step)
     # With external_launcher, vLLM starts no workers of its own.
     if (workers.on_a_node if workers else step.gpus) != 1 and not body.mentions("external_launcher"):
-        fact = Fact("launcher-in-launcher", outer=step.launch.launcher.name, inner=inner)
-        yield Finding("launcher-tasks", fact, step.line)
+        fact = Said("launcher-in-launcher", outer=step.launch.launcher.name, inner=inner)
+        yield Finding(Code.LAUNCHER_TASKS, fact, step.line)
 
 
-def _shortage(body: Body, step: Step, starts: Fact, workers: int) -> Fact | None:
+def _shortage(body: Body, step: Step, starts: Message, workers: int) -> Message | None:
     may_name_its_own = step.launch and step.launch.options.has(*step.launch.launcher.settings_file)
     named = None if may_name_its_own else step.named_gpus
     if step.gpus and workers > step.gpus:
-        return Fact("workers-over-gpus", starts=starts, workers=workers, gpus=step.gpus)
+        return Said("workers-over-gpus", starts=starts, workers=workers, gpus=step.gpus)
     if step.gpus is None and not step.command.started_by("ssh") and workers > body.asked_gpus > 0:
-        return Fact("workers-over-asked", starts=starts, workers=workers, gpus=body.asked_gpus)
+        return Said("workers-over-asked", starts=starts, workers=workers, gpus=body.asked_gpus)
     if step.own_gpus and workers > step.own_gpus:
-        return Fact("workers-over-bound", starts=starts, gpus=step.own_gpus)
+        return Said("workers-over-bound", starts=starts, gpus=step.own_gpus)
     if step.gpus and named and workers > len(named):
-        return Fact("workers-over-visible", starts=starts, gpus=len(named))
+        return Said("workers-over-visible", starts=starts, gpus=len(named))
     return None
 
 
@@ -158,5 +159,5 @@ def program_wants_more_gpus(body: Body, step: Step) -> Iterator[Finding]:
         return
     gpus = step.gpus * (1 if told.name.endswith("node") else body.layout.nodes)
     if told.gpus > gpus:
-        fact = Fact("option-over-gpus", option=told.name, wanted=told.gpus, gpus=gpus)
-        yield Finding("more-workers-than-gpus", fact, step.line, downgrade_to_warning=True)
+        fact = Said("option-over-gpus", option=told.name, wanted=told.gpus, gpus=gpus)
+        yield Finding(Code.MORE_WORKERS_THAN_GPUS, fact, step.line, downgrade_to_warning=True)

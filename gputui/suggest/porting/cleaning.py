@@ -8,7 +8,8 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.lint.directives import log_folders, variables
 from gputui.model import releases
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said, old
 from gputui.model.request import Request
 from gputui.suggest.needs import as_gpus
 from gputui.suggest.porting.card import gres_meant
@@ -46,7 +47,7 @@ class Surroundings(NamedTuple):
 class Edit(NamedTuple):
     option: str
     value: str | None
-    why: Fact | None = None  # where it deserves a remark of its own
+    why: Message | None = None  # where it deserves a remark of its own
     is_loss: bool = False
 
 
@@ -81,9 +82,9 @@ def _older_spellings(request: Request) -> Iterator[Edit]:
 
 def _unknown_options(cluster: Cluster, script: Script, request: Request, around: Surroundings) -> Iterator[Edit]:
     guesses = {
-        finding.fact.values["option"]: finding.fact.values["guess"]
+        old(finding.message).values["option"]: old(finding.message).values["guess"]
         for finding in script.findings
-        if finding.code == "unchecked-option"
+        if finding.code == Code.UNCHECKED_OPTION
     }
     for name, value in request.options.items():
         if name in options_of("sbatch", cluster.config.version) or name in around.plugin_options:
@@ -92,7 +93,7 @@ def _unknown_options(cluster: Cluster, script: Script, request: Request, around:
         if guess in _MAY_BE_GUESSED and guess not in request and value and not value_fault(guess, value):
             yield from (Edit(name, None), Edit(guess, value))
         else:
-            yield Edit(name, None, Fact("port-unknown-option", option=name), is_loss=True)
+            yield Edit(name, None, Said("port-unknown-option", option=name), is_loss=True)
 
 
 def _gpu_spellings(cluster: Cluster, script: Script, request: Request) -> Iterator[Edit]:
@@ -115,10 +116,10 @@ def _unreadable_values(cluster: Cluster, request: Request) -> Iterator[Edit]:
                 continue
             last = value.rpartition(":")[2]
             count = last if last.isdecimal() else "1"
-            why = Fact("port-gpus-unreadable", option=name, value=value, count=int(count))
+            why = Said("port-gpus-unreadable", option=name, value=value, count=int(count))
             yield Edit(name, f"gpu:{count}" if name == "gres" else count, why, is_loss=True)
         elif value_fault(name, value, cluster.config.version):
-            yield Edit(name, None, Fact("port-value-unreadable", option=name, value=value), is_loss=True)
+            yield Edit(name, None, Said("port-value-unreadable", option=name, value=value), is_loss=True)
 
 
 def _of_the_other_site(cluster: Cluster, request: Request) -> Iterator[Edit]:
@@ -136,12 +137,12 @@ def _of_the_other_site(cluster: Cluster, request: Request) -> Iterator[Edit]:
 
 def _working_folder(request: Request, around: Surroundings) -> Iterator[Edit]:
     if (folder := request.get("chdir")) and not around.can_enter(folder):
-        yield Edit("chdir", None, Fact("port-no-working-folder", folder=folder), is_loss=True)
+        yield Edit("chdir", None, Said("port-no-working-folder", folder=folder), is_loss=True)
 
 
 def _logs(cluster: Cluster, script: Script, request: Request, around: Surroundings) -> Iterator[Edit]:
     """A job whose log cannot be opened dies as it starts, and leaves no word of why."""
-    patterned = {finding.options[0]: finding.fact.values["plain"] for finding in variables(script)}
+    patterned = {finding.options[0]: old(finding.message).values["plain"] for finding in variables(script)}
     is_made = cluster.config.release in releases.LOG_FOLDER_IS_MADE
     for name in filter(request.get, ("output", "error")):
         path = str(patterned.get(name) or request.options[name])
@@ -151,8 +152,8 @@ def _logs(cluster: Cluster, script: Script, request: Request, around: Surroundin
             is_usable = around.can_write_in(folder) or (is_made and not os.path.isabs(os.path.dirname(path)))
         file = os.path.basename(path)
         if not file or re.search("[$`]", file):
-            yield Edit(name, None, Fact("port-value-unreadable", option=name, value=path))
+            yield Edit(name, None, Said("port-value-unreadable", option=name, value=path))
         elif not is_usable:
-            yield Edit(name, file, Fact("port-no-log-folder", folder=os.path.dirname(path)))
+            yield Edit(name, file, Said("port-no-log-folder", folder=os.path.dirname(path)))
         elif path != request.options[name]:
             yield Edit(name, path)

@@ -7,6 +7,7 @@ from gputui.cluster.state import Cluster
 from gputui.gpus.catalogue import Card
 from gputui.gpus.kinds import GpuKind
 from gputui.lint.site_rules import broken_amounts, broken_options
+from gputui.model.codes import Code
 from gputui.suggest.defaults import Built
 from gputui.suggest.partitions import allowed_nodes, nodes_in
 from gputui.suggest.porting.card import Meant
@@ -126,7 +127,7 @@ def loss_of(cluster: Cluster, goal: Goal, built: Built) -> Loss:
         array_tasks=share_lost(before.array.tasks, after.array.tasks),
         tasks=share_lost(layout_of(before).tasks * kept, layout_of(after).tasks),
         broken_site_rules=len(broken),
-        waits_for_staff=any(cause.code == "nodes-out" for cause in verdict.causes),
+        waits_for_staff=any(cause.code == Code.NODES_OUT for cause in verdict.causes),
         ram=share_lost(ram_of(before) * kept, ram_given(verdict, after)),
         preemptable=verdict.preemptable,
         cpus=share_lost(cpus_of(before) * kept, cpus_given(verdict, after)),

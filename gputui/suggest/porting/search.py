@@ -11,6 +11,7 @@ from gputui.gpus.kinds import GpuKind
 from gputui.lint.site_rules import rules_on
 from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
+from gputui.model.codes import Code
 from gputui.model.request import Request
 from gputui.model.units import UNLIMITED
 from gputui.suggest.defaults import Built, accounts_to_try
@@ -109,7 +110,7 @@ def _scored(cluster: Cluster, goal: Goal, request: Request, partitions: tuple[st
 
 def _gpus_over_limit(built: Built) -> int:
     """The fewest GPUs that a limit on the whole job is seen to refuse."""
-    limits = (cause for cause in built.verdict.causes if cause.code == "job-limit")
+    limits = (cause for cause in built.verdict.causes if cause.code == Code.JOB_LIMIT)
     shortfalls = (short for cause in limits for short in cause.shortfalls[:1] if short.resource.startswith("gres/gpu"))
     total = built.verdict.totals.get("gres/gpu")
     return min((short.allowed + 1 for short in shortfalls if short.allowed < short.asked == total), default=UNLIMITED)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gputui.cluster.state import Cluster
+from gputui.model.codes import Code
+from gputui.model.findings import old
 from gputui.model.request import Request
 from gputui.model.site import NodeRule
 from gputui.suggest.defaults import Built
@@ -56,7 +58,7 @@ def _ways(request: Request, resources: Resources, cause: Cause) -> Iterator[Chan
         fixed += ["ntasks", "ntasks-per-node"]
     dispensable = [name for name in _DISPENSABLE if name in request]
     yield from (_without(name) for name in dispensable if name in cause.options[:1])
-    if cause.code == "too-many-cpus":  # these put some of a node's CPUs out of reach
+    if cause.code == Code.TOO_MANY_CPUS:  # these put some of a node's CPUs out of reach
         yield from (_without(name) for name in dispensable if name in ("gres-flags", "mincpus"))
     for shortfall in cause.shortfalls[:2]:
         if shortfall.resource == "submitted":
@@ -78,7 +80,7 @@ def _shorter_array(request: Request, cause: Cause, shortfall: Shortfall) -> Iter
     """The first tasks keep their numbers, which the commands may count on."""
     if found := _ARRAY_RANGE.fullmatch(request.get("array") or ""):
         first, step = int(found["first"]), int((found["step"] or ":1")[1:])
-        is_index = cause.fact.kind == "array-index-too-high"
+        is_index = old(cause.message).kind == "array-index-too-high"
         last = shortfall.allowed - 1 if is_index else first + (shortfall.allowed - 1) * step
         if last >= first:
             yield {"array": f"{first}-{last}{found['step'] or ''}{found['throttle'] or ''}"}

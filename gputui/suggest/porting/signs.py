@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gputui.cluster.state import Cluster
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Said
 from gputui.model.format import nearest
 from gputui.model.request import Request
 from gputui.syntax.constraint import features_in
@@ -26,7 +27,7 @@ def pointer_to_port(cluster: Cluster | None, source: Source) -> Iterator[Finding
     if not cluster or not script or script.heterogeneous:
         return
     if options := _foreign_options(cluster, directives_of(script)):
-        yield Finding("foreign-script", Fact("written-for-another-cluster", name=source.name, options=options))
+        yield Finding(Code.FOREIGN_SCRIPT, Said("written-for-another-cluster", name=source.name, options=options))
 
 
 def _foreign_options(cluster: Cluster, request: Request) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.model.choices import UserChoices
-from gputui.model.findings import Fact, Finding
+from gputui.model.codes import Code
+from gputui.model.findings import Finding, Message, Said, old
 from gputui.model.request import Request
 from gputui.suggest.defaults import Built
 from gputui.suggest.fixes import Fix
@@ -33,44 +34,44 @@ class AtSite(NamedTuple):
 def spelling_findings(wish: Wish, taken: Request, overruled: frozenset[str], why: str) -> Iterator[Finding]:
     used, dropped = used_and_dropped(wish.request, taken)
     if used or dropped:
-        yield Finding("respelt", Fact("respelt", used=used, dropped=dropped, why=why))
+        yield Finding(Code.RESPELT, Said("respelt", used=used, dropped=dropped, why=why))
     if lost := tuple((name, wish.choices.request.options[name]) for name in sorted(overruled)):
-        yield Finding("overruled", Fact("overruled", options=lost), options=tuple(name for name, _ in lost))
+        yield Finding(Code.OVERRULED, Said("overruled", options=lost), options=tuple(name for name, _ in lost))
 
 
 def site_findings(verdict: Verdict) -> Iterator[Finding]:
     if not verdict.answer or not verdict.answer.accepts:
         return
     if verdict.answer.said:
-        yield Finding("site-notice", Fact("site-says", words=verdict.answer.said))
+        yield Finding(Code.SITE_NOTICE, Said("site-says", words=verdict.answer.said))
     rewritten = dict(verdict.rewritten)
     partition, cpus = (
         rewritten.get("partition"),
         verdict.answer.cpus if rewritten.keys() & {"cpus-per-task", "exclusive"} else 0,
     )
     if partition or cpus:
-        yield Finding("allocation-differs", Fact("site-rewrites", partition=partition, cpus=cpus))
+        yield Finding(Code.ALLOCATION_DIFFERS, Said("site-rewrites", partition=partition, cpus=cpus))
 
 
 def spelling_as_fix(cluster: Cluster, request: Request, spelling: Spelling) -> list[Fix]:
     best = spelling.best
     if not best.worth or best.request.options == request.options:
         return []
-    prospect = Fact("outcome-of-fix", outcome=best.verdict.outcome)
+    prospect = Said("outcome-of-fix", outcome=best.verdict.outcome)
     change = change_between(request, best.request, tuple(_given_up(cluster, request, best.verdict)))
     return [Fix(best.request, best.verdict, change, prospect)]
 
 
-def _given_up(cluster: Cluster, request: Request, verdict: Verdict) -> Iterator[Fact]:
+def _given_up(cluster: Cluster, request: Request, verdict: Verdict) -> Iterator[Message]:
     asked, totals = parse_resources(request, cluster.config.release), verdict.totals
     size, nodes = size_of(asked), totals.get("node", 1)
     for resource, had in (("cpu", size.cpus * nodes), ("mem", size.memory * nodes)):
         if 0 < totals.get(resource, 0) < _NEARLY_ALL * had:
-            yield Fact("gives-up-amount", resource=resource, left=totals[resource], had=had)
+            yield Said("gives-up-amount", resource=resource, left=totals[resource], had=had)
     if verdict.minutes < asked.minutes:
-        yield Fact("gives-up-time", left=verdict.minutes, had=asked.minutes)
+        yield Said("gives-up-time", left=verdict.minutes, had=asked.minutes)
     if totals.get("gres/gpu", 0) > gpus_of(asked) > 0:
-        yield Fact("gives-up-amount", resource="gres/gpu", left=totals["gres/gpu"], had=gpus_of(asked))
+        yield Said("gives-up-amount", resource="gres/gpu", left=totals["gres/gpu"], had=gpus_of(asked))
 
 
 def taken_by_site(
@@ -93,7 +94,7 @@ def taken_by_site(
         is_elsewhere = best.verdict.partition != fix.verdict.partition and best.verdict.outcome != "starts"
         is_new = best.request.options not in (request.options, *(other.request.options for other in found))
         if is_taken and is_as_good and is_new and not (is_elsewhere and verdict.outcome == "waits"):
-            notes = fix.change.values["notes"]
+            notes = old(fix.change).values["notes"]
             assert isinstance(notes, tuple)
             change = change_between(request, best.request, notes)
             found.append(fix._replace(request=best.request, verdict=best.verdict, change=change))

@@ -4,7 +4,8 @@ import re
 
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Message, Said, old
 from gputui.model.request import FLAG, Request
 from gputui.model.site_answer import SiteAnswer
 from gputui.suggest.partitions import allowed_nodes, candidate_partitions, with_free_gpus
@@ -21,7 +22,7 @@ from gputui.verdict.result import Cause, NodeGroup, Verdict, refusal, uncertaint
 # --test-only also says this of some jobs that sbatch takes, as where their nodes are out of service.
 _FINDS_NO_NODES = re.compile("node configuration is not available|Required node not available")
 _MERELY_BUSY = re.compile("nodes are busy|partition configuration not available now")
-_OF_ACCOUNT_OR_QOS = ("bad-account", "bad-qos", "partition-closed", "job-limit")
+_OF_ACCOUNT_OR_QOS = (Code.BAD_ACCOUNT, Code.BAD_QOS, Code.PARTITION_CLOSED, Code.JOB_LIMIT)
 _MOST_TRIED = 6
 
 
@@ -32,7 +33,7 @@ def judge_at_site(cluster: Cluster, request: Request, answer: SiteAnswer | None,
     if answer is None:
         return _unasked(cluster, request, partition)
     verdict = _accepted(cluster, request, answer) if answer.accepts else _refused(cluster, request, answer, partition)
-    doubts = tuple(doubt for doubt in verdict.doubts if doubt.kind != "submit-plugin")
+    doubts = tuple(doubt for doubt in verdict.doubts if old(doubt).kind != "submit-plugin")
     return verdict._replace(doubts=doubts, answer=verdict.answer or answer)
 
 
@@ -48,7 +49,9 @@ def at_best(cluster: Cluster, request: Request, partition: str = "") -> Verdict:
     nodes &= cluster.topology.having(gpu.name, gpu.type) if gpu else ~cluster.topology.having("gpu")
     nodes = nodes & union(kind.nodes for kind in cluster.topology.kinds if kind.is_whole) or nodes
     places = candidate_partitions(cluster, nodes, with_free_gpus(cluster, resources), request.tool, resources.minutes)
-    hopeless = [] if any(cause.code in ("no-gpu-here", "unknown-partition") for cause in plain.causes) else [plain]
+    hopeless = (
+        [] if any(cause.code in (Code.NO_GPU_HERE, Code.UNKNOWN_PARTITION) for cause in plain.causes) else [plain]
+    )
     for place in places[:_MOST_TRIED]:
         if (routed := _in_project(cluster, request, {"partition": place.name})).outcome != "never":
             return routed
@@ -97,11 +100,11 @@ def _unasked(cluster: Cluster, request: Request, partition: str) -> Verdict:
     hoped = at_best(cluster, request, partition)
     if partition or not hoped.rewritten or hoped.outcome == "never":
         return hoped if partition else judge(cluster, request)
-    otherwise = judge(cluster, request).causes[0].fact
-    return _unknown(hoped, Fact("plugin-may-mend", otherwise=otherwise))
+    otherwise = judge(cluster, request).causes[0].message
+    return _unknown(hoped, Said("plugin-may-mend", otherwise=otherwise))
 
 
-def _unknown(verdict: Verdict, fact: Fact) -> Verdict:
+def _unknown(verdict: Verdict, fact: Message) -> Verdict:
     fits = tuple(fit._replace(free_now=0) for fit in verdict.fits)
     return verdict._replace(outcome="unknown", causes=(uncertainty(fact),), fits=fits)
 
@@ -112,7 +115,7 @@ def _refused(cluster: Cluster, request: Request, answer: SiteAnswer, partition: 
         # Without a partition from the site, one that was only hoped for stays a doubt.
         verdict = hoped if request.get("partition") else _unasked(cluster, request, partition)
         return verdict._replace(answer=answer._replace(accepts=True, error=""))
-    said = refusal("site-refuses", Fact("site-says", words=answer.words) if answer.words else Fact("site-is-terse"))
+    said = refusal(Code.SITE_REFUSES, Said("site-says", words=answer.words) if answer.words else Said("site-is-terse"))
     if not answer.error:  # the plugin's own refusal
         return ruled_out(hoped, said, *(hoped.causes if hoped.outcome == "never" else ()))
     # Slurm's own refusal, which its tables word better.
@@ -130,7 +133,7 @@ def _is_taken_anyway(cluster: Cluster, verdict: Verdict) -> bool:
     in_service = verdict.capable & ~cluster.occupancy.in_state("out", "reserved")
     return (
         in_service.bit_count() < nodes
-        or any(cause.code in ("reserved", "nodes-out", "limit-in-use") for cause in verdict.causes)
+        or any(cause.code in (Code.RESERVED, Code.NODES_OUT, Code.LIMIT_IN_USE) for cause in verdict.causes)
         or 0 < len(resources.nodelist) < nodes
         or bool(resources.memory and resources.memory.per == "cpu" and not verdict.totals.get("mem"))
     )
@@ -147,15 +150,15 @@ def _accepted(cluster: Cluster, request: Request, answer: SiteAnswer) -> Verdict
         if more := rewrite(cluster, as_run(request, verdict), verdict, answer):
             verdict = _with(cluster, request, dict(verdict.rewritten) | more)
     # --test-only overlooks some limits that Slurm refuses a job for, but none of the other reasons.
-    overlooked = ("job-limit", "partition-limit", *(() if "time" in request else ("time-limit",)))
+    overlooked = (Code.JOB_LIMIT, Code.PARTITION_LIMIT, *(() if "time" in request else (Code.TIME_LIMIT,)))
     refusals = [cause for cause in verdict.causes if cause.refused and cause.code not in overlooked]
-    if refusals and not refusals[0].fact.values.get("raised"):  # nor does it raise CPUs for MaxMemPerCPU
-        return _unknown(verdict, Fact("plugin-mends-unseen", otherwise=refusals[0].fact))
+    if refusals and not old(refusals[0].message).values.get("raised"):  # nor does it raise CPUs for MaxMemPerCPU
+        return _unknown(verdict, Said("plugin-mends-unseen", otherwise=refusals[0].message))
     is_for_cpus = verdict.account.endswith("cpu") and verdict.resources and verdict.resources.gpu
     if verdict.outcome == "never" and (is_for_cpus or ("partition" in changes and _blames(verdict, "account"))):
         other = _in_other_half(cluster, request, verdict)  # a plugin may choose that, and --test-only does not show it
         if other and other.outcome != "never":
-            fact = Fact("choice-unseen", otherwise=verdict.causes[0].fact, option="account", value=other.account)
+            fact = Said("choice-unseen", otherwise=verdict.causes[0].message, option="account", value=other.account)
             return _unknown(other, fact)
     return _allowing_for_hidden_qos(cluster, request, verdict, is_routed="partition" in changes)
 
@@ -186,9 +189,9 @@ def _card_by_alias(cluster: Cluster, request: Request, verdict: Verdict, answer:
     codes, gpu = {cause.code for cause in verdict.causes}, verdict.resources and verdict.resources.gpu
     nodes = cluster.topology.named(answer.nodes)
     types = {kind.type for kind in cluster.topology.kinds if gpu and kind.gres == gpu.name and kind.nodes & nodes}
-    if len(types) != 1 or codes.isdisjoint(("unknown-gpu", "unknown-feature")):
+    if len(types) != 1 or codes.isdisjoint((Code.UNKNOWN_GPU, Code.UNKNOWN_FEATURE)):
         return {}
-    known = with_type(request, types.pop()).edited({"constraint": None} if "unknown-feature" in codes else {})
+    known = with_type(request, types.pop()).edited({"constraint": None} if Code.UNKNOWN_FEATURE in codes else {})
     return known.changes_from(request)
 
 
@@ -227,14 +230,14 @@ def _other_cpus(cluster: Cluster, request: Request, verdict: Verdict, answer: Si
 
 def _allowing_for_hidden_qos(cluster: Cluster, request: Request, verdict: Verdict, is_routed: bool) -> Verdict:
     """--test-only does not show the QOS, and a plugin that chooses the partition often chooses that too."""
-    is_barred = any(cause.fact.kind == "partition-for-qos" for cause in verdict.causes)
+    is_barred = any(old(cause.message).kind == "partition-for-qos" for cause in verdict.causes)
     is_open = "qos" not in request
     if not ((is_routed and is_barred) or (is_open and (is_routed or is_barred))):
         return verdict
     others = _under_others(cluster, as_run(request, verdict), verdict, verdict.account)
     if verdict.outcome == "never":
         if able := next((other for other in others if other.outcome != "never"), None):
-            fact = Fact("choice-unseen", otherwise=verdict.causes[0].fact, option="qos", value=able.qos)
+            fact = Said("choice-unseen", otherwise=verdict.causes[0].message, option="qos", value=able.qos)
             return _unknown(able._replace(rewritten=(*verdict.rewritten, ("qos", able.qos))), fact)
         return verdict
     long_enough = [
@@ -243,6 +246,6 @@ def _allowing_for_hidden_qos(cluster: Cluster, request: Request, verdict: Verdic
         if other.qos != verdict.qos and not any("time" in cause.options for cause in other.causes)
     ]
     if long_enough and all(other.prospect > verdict.prospect for other in long_enough):
-        doubt = Fact("qos-may-limit", qos=long_enough[0].qos, limit=long_enough[0].causes[0].fact)
+        doubt = Said("qos-may-limit", qos=long_enough[0].qos, limit=long_enough[0].causes[0].message)
         return verdict._replace(doubts=(*verdict.doubts, doubt))
     return verdict

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import UserChoices
-from gputui.model.findings import Fact
+from gputui.model.codes import Code
+from gputui.model.findings import Said
 from gputui.model.request import Request
 from gputui.suggest.defaults import Built, suits
 from gputui.suggest.filling import left_out
@@ -141,6 +142,6 @@ class Wish:
         """A job that the site would put on a card which the user has ruled out is no start."""
         kinds = kinds_on(self.cluster, verdict.resources or self.resources, verdict.capable)
         if wrong := tuple(kind for kind in kinds if not suits(self.choices)(kind)):
-            cause = Cause("never", "vram-too-small", Fact("site-picks-card", kinds=wrong))
+            cause = Cause("never", Code.VRAM_TOO_SMALL, Said("site-picks-card", kinds=wrong))
             return ruled_out(verdict, cause)
         return verdict

@@ -6,11 +6,11 @@ from functools import partial
 
 from rich.text import Text
 
-from gputui.flow.confirmation import confirmation_of
-from gputui.flow.opening import Notice
 from gputui.model.format import capitalised, ended
 from gputui.ui.actions.reading import Reading
 from gputui.ui.dialogs import Answer, Dialog, text_width
+from gputui.ui.form.confirmation import confirmation_of
+from gputui.ui.form.opening import Notice
 from gputui.ui.new.verdict_panel import command_lines, headline
 from gputui.ui.state import ScreenState
 from gputui.ui.store import Store

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from textual.app import SuspendNotSupported
 
-from gputui.flow import draft_runs
-from gputui.flow.draft import FRESH, Draft, Run
 from gputui.flow.offers import with_environment
-from gputui.flow.opening import Notice, Opening, opening_on, pasted
-from gputui.flow.outlook import is_being_asked, is_foreign_script
-from gputui.flow.saving import replaces_preset, save_preset
 from gputui.gpus.kinds import GpuKind
 from gputui.host import presets, process
 from gputui.model import format
 from gputui.model.choices import ScriptOptions, UserChoices
+from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.report.fix_rows import in_brief
-from gputui.report.words import words
+from gputui.ui.form import draft_runs
+from gputui.ui.form.draft import FRESH, Draft, Run
+from gputui.ui.form.opening import Notice, Opening, opening_on, pasted
+from gputui.ui.form.outlook import is_being_asked, is_foreign_script
+from gputui.ui.form.saving import replaces_preset, save_preset
 from gputui.ui.store import Store
 
 
@@ -95,7 +95,7 @@ class Editing:
         draft = self._draft
         assert draft.opened
         found = port(draft.opened._replace(data=draft.build.script), draft.reading, draft.machine)
-        lost = "".join(f" {words(change.fact)}." for change in found.changes if change.code == "given-up")
+        lost = "".join(f" {change.message!s}." for change in found.changes if change.code == Code.GIVEN_UP)
         notice = Notice(f"Ported, not yet saved.{lost} F1 lists the changes; F6 saves.", found.gives_up)
         self._store.take(draft.with_script_text(found.script), notice=notice, ported=found.changes)
 

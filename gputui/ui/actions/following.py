@@ -14,7 +14,6 @@ from gputui.flow.job_list import JobList, job_row, list_jobs
 from gputui.flow.job_view import view_of
 from gputui.flow.jobs import my_jobs
 from gputui.flow.load import ClusterReading
-from gputui.flow.opening import Notice, last_left
 from gputui.host import submitted
 from gputui.host.logs import LogTail
 from gputui.host.notebooks import notebook_of
@@ -22,8 +21,8 @@ from gputui.jobs.rows import JobRow, NotebookAddress
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.report.job_rows import detail_of, headline_of
-from gputui.report.words import words
 from gputui.ui.actions.reading import Reading
+from gputui.ui.form.opening import Notice, last_left
 from gputui.ui.state import WIDE, ScreenState, shown_log
 from gputui.ui.store import Store
 from gputui.ui.workers import off_thread
@@ -114,7 +113,7 @@ class Following:
         except (SlurmError, InputError) as error:
             self._store.update_jobs(trouble=str(error), is_stale=reading.origin.is_live)
             return
-        self._problems, wanted = " ".join(map(words, problems)), self._wanted
+        self._problems, wanted = " ".join(map(str, problems)), self._wanted
         if wanted and reading.origin.is_live and all(row.id != wanted for row in rows):
             self._take([*(row for row in self._rows if row.id == wanted), *rows])
             await self._add_wanted(wanted)

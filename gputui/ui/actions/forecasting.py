@@ -6,9 +6,9 @@ import threading
 import time
 from functools import partial
 
-from gputui.flow.outlook import FORECAST_STEPS, QUICK_STEPS, Step, soonest_of
 from gputui.model.errors import InputError
 from gputui.slurm import queries
+from gputui.ui.form.outlook import FORECAST_STEPS, QUICK_STEPS, Step, soonest_of
 from gputui.ui.state import ScreenState
 from gputui.ui.store import Store
 from gputui.ui.workers import off_thread

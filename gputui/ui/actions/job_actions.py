@@ -6,26 +6,25 @@ from functools import partial
 
 from gputui.flow import shells
 from gputui.flow.build import choices_from
-from gputui.flow.draft import Draft
 from gputui.flow.inputs import script_input
 from gputui.flow.job_list import cancel_job
 from gputui.flow.launch import submit_again
-from gputui.flow.opening import Notice, Opening, opening_on
 from gputui.flow.review import request_of, review_job, verdict_of
 from gputui.jobs.rows import JobRow
 from gputui.model.errors import InputError
-from gputui.model.findings import Fact
+from gputui.model.findings import Message
 from gputui.model.format import capitalised
 from gputui.model.request import Request
 from gputui.report import summary
 from gputui.report.job_rows import notebook_lines, state_of
-from gputui.report.words import words
 from gputui.syntax.command import option_words, wrapped
 from gputui.syntax.source import Line, Source
 from gputui.ui.actions.following import Following
 from gputui.ui.actions.launching import copy, send
 from gputui.ui.dialogs import Answer, Dialog, text_width
 from gputui.ui.exit_action import ExitAction
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.opening import Notice, Opening, opening_on
 from gputui.ui.state import shown_log
 from gputui.ui.store import Store
 from gputui.ui.text import ACCENT, TONES, URGENT, hanging, lines, text
@@ -96,7 +95,7 @@ class JobActions:
             review = await off_thread(lambda: review_job(reading, row.id))
             retry, width = review.retry, text_width(store.app.size.width)
             if not retry:
-                why = f"{capitalised(words(review.no_retry))}. " if review.no_retry else ""
+                why = f"{capitalised(str(review.no_retry))}. " if review.no_retry else ""
                 raise InputError(f"{why}l loads its request into New.")
             if not self._is_still_on(row):
                 return
@@ -141,7 +140,7 @@ class JobActions:
             stays = "" if row.phase == "ended" else ", which stays in the queue"
             where = f" It runs in {request.get('chdir')}." if "chdir" in request else ""
             if doubts:
-                told = f"Job {row.id}: {'; '.join(map(words, doubts))}.{where}"
+                told = f"Job {row.id}: {'; '.join(map(str, doubts))}.{where}"
                 return Opening(draft_of(request), Notice(told, True))
             return opening_on(draft_of(request), f"This is the request of job {row.id}{stays}.{where}")
 
@@ -173,8 +172,8 @@ class JobActions:
         )
 
 
-def _told(fact: Fact) -> str:
-    return capitalised(words(fact))
+def _told(fact: Message) -> str:
+    return capitalised(str(fact))
 
 
 def _log_of(row: JobRow) -> str:

@@ -5,9 +5,6 @@ from collections.abc import Callable
 from functools import partial
 
 from gputui.flow import launch, shells
-from gputui.flow.draft import Draft
-from gputui.flow.opening import Notice
-from gputui.flow.outlook import is_being_asked
 from gputui.host import clipboard
 from gputui.model.errors import InputError, SlurmError
 from gputui.report import kept
@@ -15,6 +12,9 @@ from gputui.slurm import submit
 from gputui.ui.actions.confirming import Confirming, ask_the_site
 from gputui.ui.actions.reading import Reading
 from gputui.ui.exit_action import ExitAction
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.opening import Notice
+from gputui.ui.form.outlook import is_being_asked
 from gputui.ui.store import Store
 from gputui.ui.workers import off_thread
 

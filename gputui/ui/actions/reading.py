@@ -9,7 +9,6 @@ from itertools import cycle
 from gputui.flow.load import ClusterReading, so_far
 from gputui.model.errors import InputError, SlurmError
 from gputui.report.inventory import inventory
-from gputui.report.words import words
 from gputui.slurm import queries
 from gputui.ui.store import Store
 from gputui.ui.workers import off_thread
@@ -59,7 +58,7 @@ class Reading:
         await self.until_done()
         state = self._store.state
         cluster = state.draft.reading.cluster
-        lost = (words(found.fact) for found in cluster.problems if found.query in cluster.missing - before.missing)
+        lost = (str(found.message) for found in cluster.problems if found.query in cluster.missing - before.missing)
         return state.trouble or next(lost, "")
 
     async def _take(self, batch: queries.QueryBatch) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import get_args
 
-from gputui.flow.opening import Notice
 from gputui.model.errors import InputError
 from gputui.ui.actions.editing import Editing
+from gputui.ui.form.opening import Notice
 from gputui.ui.keys import Tab
 from gputui.ui.state import Page
 from gputui.ui.store import Store

@@ -10,11 +10,11 @@ from textual import events
 from textual.message import Message
 from textual.strip import Strip
 
-from gputui.flow.draft import Draft
-from gputui.flow.outlook import Queued, Start
 from gputui.gpus.kinds import GpuKind
 from gputui.report.card_rows import card_list, card_names, starts_in, total_of, vram_of
 from gputui.report.inventory import Row
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.outlook import Queued, Start
 from gputui.ui.new.run_panel import RunTurned
 from gputui.ui.state import ScreenState
 from gputui.ui.text import TONES, meter, text

@@ -11,12 +11,12 @@ from textual.message import Message
 from textual.widgets import Input
 
 from gputui.flow.build import program_text
-from gputui.flow.draft import Draft, Run
-from gputui.flow.draft_runs import runs_for
 from gputui.flow.offers import Offers
 from gputui.model import format
 from gputui.model.choices import ScriptOptions
 from gputui.scripts.sweep import task_count
+from gputui.ui.form.draft import Draft, Run
+from gputui.ui.form.draft_runs import runs_for
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, Part, clipped_in_front, lines, text
 from gputui.ui.widgets.controls import Choice, Field

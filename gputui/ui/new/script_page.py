@@ -8,13 +8,13 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Static
 
-from gputui.flow.draft import Draft
-from gputui.flow.fields import FIELDS
 from gputui.flow.offers import Offers
 from gputui.model import format
 from gputui.model.choices import Launcher
 from gputui.model.errors import InputError
 from gputui.model.format import capitalised
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.fields import FIELDS
 from gputui.ui.text import ACCENT, URGENT, action_text, lines, text
 from gputui.ui.widgets.controls import Choice, Field
 from gputui.ui.widgets.panel import Words, entitle

@@ -4,11 +4,11 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from gputui.flow.draft import Draft
-from gputui.flow.fields import FIELDS
-from gputui.flow.hints import hints
 from gputui.lint.guidance import likeliest
 from gputui.model import format
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.fields import FIELDS
+from gputui.ui.form.hints import hints
 from gputui.ui.text import URGENT, action_text, lines, text
 from gputui.ui.widgets.controls import Field
 from gputui.ui.widgets.panel import Words, entitle

@@ -5,8 +5,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widget import Widget
 
-from gputui.flow.hints import about, remark
 from gputui.report.inventory import inventory
+from gputui.ui.form.hints import about, remark
 from gputui.ui.new.card_table import CardTable
 from gputui.ui.new.fit_panel import FitPanel
 from gputui.ui.new.run_panel import RunField, RunPanel

@@ -5,16 +5,16 @@ import textwrap
 from rich.cells import chop_cells
 from rich.text import Text
 
-from gputui.flow.draft import Draft
-from gputui.flow.fields import FIELDS
-from gputui.flow.hints import AMISS, OF_THE_SITE
-from gputui.flow.outlook import Outlook, is_being_asked
+from gputui.model.codes import Code
 from gputui.model.format import capitalised
 from gputui.report import summary, waits
 from gputui.report.fix_rows import gain_first
-from gputui.report.words import words
 from gputui.suggest.fixes import Fix
 from gputui.syntax.command import option_words, wrapped
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.fields import FIELDS
+from gputui.ui.form.hints import AMISS, OF_THE_SITE
+from gputui.ui.form.outlook import Outlook, is_being_asked
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, BADGES, URGENT, action_text, folded, lines, text
 from gputui.ui.widgets.panel import Words, entitle, set_height
@@ -77,7 +77,7 @@ def _detail(draft: Draft, outlook: Outlook) -> str:
     if is_being_asked(draft, outlook):
         return detail
     if verdict.doubts and verdict.outcome != "unknown" and summary.is_doubtful(cluster, verdict):
-        return f"{detail} ({words(verdict.doubts[0])})"
+        return f"{detail} ({verdict.doubts[0]!s})"
     return detail
 
 
@@ -96,13 +96,15 @@ def _advice(state: ScreenState, width: int, room: int) -> list[Text]:
         rows = [text(action_text("^F", (first, "bold"), "fix"), others), *(text((f"   {row}", "bold")) for row in rest)]
         later = [text((f"   {offer}", "dim")) for offer in (*offers[at + 1 :], *offers[:at])]
     told = {cause.code for cause in state.draft.build.assessment.verdict.causes}
-    amiss = [found for found in outlook.findings if found.severity != "advice" or found.code in (*AMISS, "preemptable")]
-    rows += [text(("! ", URGENT), words(found.fact)) for found in amiss if found.code not in told]
+    amiss = [
+        found for found in outlook.findings if found.severity != "advice" or found.code in (*AMISS, Code.PREEMPTABLE)
+    ]
+    rows += [text(("! ", URGENT), str(found.message)) for found in amiss if found.code not in told]
     of_the_site = (found for found in outlook.findings if found.code in OF_THE_SITE)
     remarks = [
         text((row, "dim"))
         for found in of_the_site
-        for row in folded(capitalised(words(found.fact)), width, 1, " … (F1)")
+        for row in folded(capitalised(str(found.message)), width, 1, " … (F1)")
     ]
     return [*rows, *remarks, *later][:room]
 

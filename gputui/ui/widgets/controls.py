@@ -9,8 +9,8 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input
 
-from gputui.flow.draft import Draft
-from gputui.flow.fields import FIELDS
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.fields import FIELDS
 from gputui.ui.text import ACCENT, clipped_in_front, plain, text
 
 STEP_KEYS: list[BindingType] = [

@@ -7,7 +7,6 @@ from itertools import chain
 from typing import NamedTuple
 
 from gputui.flow.build import choices_from
-from gputui.flow.draft import FRESH, Draft
 from gputui.flow.inputs import line_input
 from gputui.flow.kept import kept_notice
 from gputui.flow.load import ClusterReading
@@ -15,9 +14,9 @@ from gputui.host import presets
 from gputui.lint.site_rules import broken_amounts, broken_options
 from gputui.model import format
 from gputui.model.errors import InputError
-from gputui.report.words import words
 from gputui.suggest.partitions import usable_kinds
 from gputui.syntax.source import read_line
+from gputui.ui.form.draft import FRESH, Draft
 
 
 class Notice(NamedTuple):
@@ -35,7 +34,7 @@ def opening_on(draft: Draft, remark: str = "") -> Opening:
     told = {cause.code for cause in draft.build.verdict.causes}  # the verdict has these
     if faults := [finding for finding in findings if finding.severity != "advice" and finding.code not in told]:
         first, others = faults[0], f" F1 lists all {len(faults)}." if len(faults) > 1 else ""
-        return Opening(draft, Notice(f"Line {first.line or 1}: {format.ended(words(first.fact))}{others}", True))
+        return Opening(draft, Notice(f"Line {first.line or 1}: {format.ended(str(first.message))}{others}", True))
     if kept := kept_notice(draft.reading):
         return Opening(draft, Notice(f"{kept} {remark}".strip(), True))
     site = draft.reading.cluster.site
@@ -56,7 +55,7 @@ def pasted(reading: ClusterReading, text: str) -> Opening:
     given = line_input(read_line("\n".join(header) or text))
     source = given.read_for(reading, environment=given.data is not None)
     draft = Draft.of(reading, choices_from(source), given if source.script else None)
-    if mistakes := [words(finding.fact) for finding in source.findings if finding.severity != "advice"]:
+    if mistakes := [str(finding.message) for finding in source.findings if finding.severity != "advice"]:
         return Opening(draft, Notice(f"Read as meant, but {mistakes[0]}"))
     done = "Opened its #SBATCH lines; `gputui FILE` opens a whole script." if header else "Opened the pasted line."
     return Opening(draft, Notice(done))
@@ -69,8 +68,8 @@ def standing_notice(draft: Draft) -> str:
         *broken_options(cluster.site, draft.build.request, assessment.resources),
         *broken_amounts(cluster, assessment.resources, assessment.verdict),
     )
-    facts = [*(finding.fact for finding in broken), *(problem.fact for problem in cluster.problems)]
-    return next(chain(draft.reading.site_problems, map(words, facts)), "")
+    facts = [*(finding.message for finding in broken), *(problem.message for problem in cluster.problems)]
+    return next(chain(draft.reading.site_problems, map(str, facts)), "")
 
 
 def remember(draft: Draft) -> None:

@@ -9,6 +9,7 @@ from gputui.flow.build import program_of, program_text
 from gputui.gpus.model_size import read_need
 from gputui.model.choices import ScriptOptions, UserChoices
 from gputui.model.errors import InputError
+from gputui.model.findings import old
 from gputui.model.request import Request
 from gputui.scripts.sweep import sweeps_of, sweeps_text
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
@@ -38,7 +39,7 @@ def _option(
         if text.lower() == _NONE:
             value = (None if choices.as_written else "") if name in MAY_BE_LEFT_OUT else read(text)
         if value and (fault := value_fault(name, value)):
-            raise InputError(fault.values["problem"])
+            raise InputError(old(fault).values["problem"])
         return replace(choices, request=choices.request.edited({name: value}))
 
     def shown(_: UserChoices, request: Request) -> str:

@@ -3,19 +3,19 @@
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import union
-from gputui.flow.draft import Draft
-from gputui.flow.fields import FIELDS
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.model_size import read_need
 from gputui.lint import guidance
 from gputui.lint.cost import estimate_cost
 from gputui.model import format
+from gputui.model.codes import Code
 from gputui.model.units import UNLIMITED
 from gputui.report.card_rows import card_name
 from gputui.report.vram import vram_lesson
-from gputui.report.words import words
 from gputui.suggest.partitions import offered_partitions
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.fields import FIELDS
 from gputui.verdict.access import associations_in
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.layout import kinds_on
@@ -57,8 +57,8 @@ def hints(draft: Draft) -> dict[str, Hint]:
     return found | {key: Hint("cannot be read", True) for key in draft.errors}
 
 
-AMISS = ("few-cpus", "strands-gpus")  # advice that is worth the user's eye at once
-OF_THE_SITE = ("site-notice", "respelt")  # what it said, and what was changed for it
+AMISS = (Code.FEW_CPUS, Code.STRANDS_GPUS)  # advice that is worth the user's eye at once
+OF_THE_SITE = (Code.SITE_NOTICE, Code.RESPELT)  # what it said, and what was changed for it
 
 
 def remark(draft: Draft, key: str) -> str:
@@ -106,4 +106,4 @@ def _kinds(draft: Draft) -> list[GpuKind]:
 def _about_card(kind: GpuKind) -> str:
     identity = kind.identity
     vram = identity.vram if identity.sizes else "VRAM unknown"
-    return f"{card_name(kind)}: {vram} ({words(identity.source) if identity.source else 'no name tells'})"
+    return f"{card_name(kind)}: {vram} ({str(identity.source) if identity.source else 'no name tells'})"

@@ -6,7 +6,6 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import NamedTuple
 
-from gputui.flow.draft import Draft
 from gputui.forecast.wait import Wait, waits_for
 from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError
@@ -14,6 +13,7 @@ from gputui.model.findings import Finding
 from gputui.report.inventory import inventory
 from gputui.suggest.fixes import Fix
 from gputui.suggest.partitions import usable_kinds
+from gputui.ui.form.draft import Draft
 from gputui.verdict.result import Verdict
 
 Queued = Mapping[GpuKindKey, int | None]  # the GPUs that pending jobs ask for; None where the queue is hidden

@@ -1,8 +1,8 @@
 """Saving the request on the screen as a preset."""
 
-from gputui.flow.draft import Draft
 from gputui.host import presets
 from gputui.model.errors import InputError
+from gputui.ui.form.draft import Draft
 
 
 class FailingRequestError(InputError):

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import get_args
 
-from gputui.flow.draft import Draft, Run, run_of
 from gputui.flow.offers import Offers, notebook_options, program_options
 from gputui.model.choices import ScriptOptions, UserChoices
+from gputui.ui.form.draft import Draft, Run, run_of
 
 _FIELDS_OF_A_RUN = ("program", "sweep", "copies", "runs", "stage", "modules", "venv", "conda", "apptainer")
 

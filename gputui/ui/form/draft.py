@@ -14,7 +14,6 @@ from typing import Any, Literal
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import assess
 from gputui.flow.build import Build, choices_from
-from gputui.flow.fields import FIELDS, asked_gpus
 from gputui.flow.inputs import Input, script_input
 from gputui.flow.launch import save_script
 from gputui.flow.load import ClusterReading
@@ -33,6 +32,7 @@ from gputui.suggest.spelling.trials import Ask
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import LARGEST
 from gputui.syntax.source import Line
+from gputui.ui.form.fields import FIELDS, asked_gpus
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.judge import judge
 from gputui.verdict.layout import kinds_on

@@ -3,13 +3,13 @@
 import os
 from typing import NamedTuple
 
-from gputui.flow.draft import Draft
-from gputui.flow.hints import OF_THE_SITE
 from gputui.lint.cost import estimate_cost
 from gputui.model import format
+from gputui.model.codes import Code
 from gputui.report import kept, summary
-from gputui.report.words import words
 from gputui.scripts.sweep import task_count
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.hints import OF_THE_SITE
 
 
 class Confirmation(NamedTuple):
@@ -44,13 +44,13 @@ def confirmation_of(draft: Draft) -> Confirmation:
         points.append(f"That is at most {format.count(cost.gpu_hours, 'GPU-hour')}.")
     if build.needs_saving and build.script:
         points.append(f"The script is saved as {build.script_name} first.")
-    if any(found.code == "missing-log-folder" for found in draft.findings()):
+    if any(found.code == Code.MISSING_LOG_FOLDER for found in draft.findings()):
         points.append("The log's folder is made first.")
     return Confirmation(question, [*_of_the_site(draft), *points], _warnings(draft))
 
 
 def _of_the_site(draft: Draft) -> list[str]:
-    told = (words(found.fact) for found in draft.findings() if found.code in OF_THE_SITE)
+    told = (str(found.message) for found in draft.findings() if found.code in OF_THE_SITE)
     return [format.ended(format.capitalised(sentence)) for sentence in told]
 
 
@@ -61,7 +61,7 @@ def _warnings(draft: Draft) -> list[str]:
     if verdict.outcome == "never":
         fix = ", and ^F fixes it" if draft.build.assessment.fixes else ""
         warnings.append(f"{summary.sentence(draft.reading.cluster, verdict)} Esc goes back{fix}.")
-    told = {"missing-log-folder", *(cause.code for cause in verdict.causes)}
+    told = {Code.MISSING_LOG_FOLDER, *(cause.code for cause in verdict.causes)}
     faults = [fault for fault in draft.findings() if fault.severity != "advice" and fault.code not in told]
     faults.sort(key=lambda fault: fault.severity != "error")
-    return [*warnings, *(words(fault.fact) for fault in faults[:3])]
+    return [*warnings, *(str(fault.message) for fault in faults[:3])]
