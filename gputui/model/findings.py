@@ -80,6 +80,8 @@ class Finding(NamedTuple):
     refused: bool = False  # sbatch takes nothing until this is mended
     downgrade_to_warning: bool = False  # an error that, here, is only probable
     downgrade_to_advice: bool = False  # a fault that depends on what cannot be seen from here
+    is_routine: bool = False  # advice that is true of most requests: the JSON has it, and the text leaves it out
+    brief: Message | None = None  # what the text says instead, where the JSON's message holds routine detail
 
     @property
     def severity(self) -> Severity:
