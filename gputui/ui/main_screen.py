@@ -201,7 +201,7 @@ class MainScreen(Screen[None]):
 
     def on_field_typed(self, message: Field.Typed) -> None:
         if message.key in get_args(Tab):
-            self.store.update(filters={**self.store.state.filters, message.key: message.value})
+            self.store.update(filters={**self.store.state.filters, cast(Tab, message.key): message.value})
         else:
             self._editing.type(message.key, message.value)
 

@@ -57,6 +57,11 @@ class ScreenState(NamedTuple):
     submitted: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()  # for after the screen has gone
 
+    def with_draft(self, draft: Draft) -> "ScreenState":
+        """Drops what was worked out for the last draft, but for the cards' columns, which would flicker."""
+        outlook = Outlook(on_cards=self.outlook.on_cards, queued=self.outlook.queued)
+        return self._replace(draft=draft, outlook=outlook, fix_at=0)
+
 
 def shown_log(row: "JobRow") -> str:
     """The file that tells why it died, or else its output."""

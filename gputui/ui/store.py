@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Concatenate, ParamSpec
 
 from textual.app import App
 
@@ -11,39 +11,48 @@ from gputui.model.errors import InputError, SlurmError
 from gputui.ui.exit_action import ExitAction
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.opening import Notice, Opening
-from gputui.ui.form.outlook import Outlook
-from gputui.ui.state import ScreenState
+from gputui.ui.state import Jobs, ScreenState
 from gputui.ui.workers import run_worker
 
 IDLE_SECONDS = 600
 Listener = Callable[[ScreenState, ScreenState], None]  # takes the state before, and the state now
+_Fields = ParamSpec("_Fields")
+
+
+def _updating(
+    replace: Callable[Concatenate[ScreenState, _Fields], ScreenState],
+) -> Callable[Concatenate["Store", _Fields], None]:
+    """Makes `Store.update` from `_replace`, so that mypy checks the name and the type of each field."""
+    return lambda store, /, *args, **fields: store.set(replace(store.state, *args, **fields))
+
+
+def _updating_jobs(
+    replace: Callable[Concatenate[Jobs, _Fields], Jobs],
+) -> Callable[Concatenate["Store", _Fields], None]:
+    return lambda store, /, *args, **fields: store.update(jobs=replace(store.state.jobs, *args, **fields))
 
 
 class Store:
+    update = _updating(ScreenState._replace)
+    update_jobs = _updating_jobs(Jobs._replace)
+
     def __init__(self, app: App[ExitAction], state: ScreenState) -> None:
         self.app, self.state = app, state
         self.listeners: list[Listener] = []
         self.last_touched = time.monotonic()
 
-    def update(self, **changes: Any) -> None:
-        before, self.state = self.state, self.state._replace(**changes)
+    def set(self, state: ScreenState) -> None:
+        before, self.state = self.state, state
         if self.app.return_value is None:
             for listener in self.listeners:
                 listener(before, self.state)
 
-    def update_jobs(self, **changes: Any) -> None:
-        self.update(jobs=self.state.jobs._replace(**changes))
-
-    def take(self, draft: Draft, **changes: Any) -> None:
-        """What was worked out for the last draft goes with it, but for the cards' columns, which would flicker."""
-        outlook = Outlook(on_cards=self.state.outlook.on_cards, queued=self.state.outlook.queued)
-        self.update(draft=draft, outlook=outlook, fix_at=0, **changes)
-
     def edit(self, draft: Draft, notice: str = "") -> None:
-        self.take(draft, notice=Notice(notice))
+        self.set(self.state.with_draft(draft)._replace(notice=Notice(notice)))
 
     def open(self, opening: Opening) -> None:
-        self.take(opening.draft, notice=opening.notice, tab="new", page="form", is_unfolded=False, ported=())
+        state = self.state.with_draft(opening.draft)
+        self.set(state._replace(notice=opening.notice, tab="new", page="form", is_unfolded=False, ported=()))
 
     def tell(self, words: str, *, urgent: bool = False) -> None:
         self.update(notice=Notice(words, urgent))

@@ -52,7 +52,7 @@ class Editing:
         draft = self._without_script = self._draft
         if draft.run == "shell" and not draft.opened and not draft.choices.request.program:
             draft = draft_runs.running(draft, "program", self._store.state.offers)
-        self._store.edit(draft.with_script_options())
+        self._store.edit(draft.with_script_options(draft.choices.script_options))
         self._first_script = self._draft.choices
 
     def drop_unused_script(self) -> None:
@@ -63,15 +63,15 @@ class Editing:
 
     def turn(self, key: str, value: object) -> None:
         """A tick box, or one of several words."""
-        draft = self._draft
+        draft, before = self._draft, self._draft.choices.script_options or ScriptOptions()
         if key == "keep":
             draft = draft.becoming(replace(draft.choices, keep=bool(value)))
         elif key == "environment":
             named = (found for found in self._store.state.offers.environments if found.name == value)
             options = with_environment(ScriptOptions(), next(named, None))
-            draft = draft.with_script_options(venv=options.venv, conda=options.conda)
+            draft = draft.with_script_options(replace(before, venv=options.venv, conda=options.conda))
         else:
-            draft = draft.with_script_options(**{key: value})
+            draft = draft.with_script_options(replace(before, **{key: value}))  # type: ignore[arg-type]
         self._store.edit(draft)
 
     def fix(self) -> None:
@@ -97,7 +97,11 @@ class Editing:
         found = port(draft.opened._replace(data=draft.build.script), draft.reading, draft.machine)
         lost = "".join(f" {change.message!s}." for change in found.changes if change.code == Code.GIVEN_UP)
         notice = Notice(f"Ported, not yet saved.{lost} F1 lists the changes; F6 saves.", found.gives_up)
-        self._store.take(draft.with_script_text(found.script), notice=notice, ported=found.changes)
+        self._store.set(
+            self._store.state.with_draft(draft.with_script_text(found.script))._replace(
+                notice=notice, ported=found.changes
+            )
+        )
 
     def next_fix(self) -> None:
         self._store.update(fix_at=self._store.state.fix_at + 1)
@@ -123,8 +127,9 @@ class Editing:
 
     def save_preset(self, name: str) -> None:
         warning = f"There is another preset {name}. F6 again replaces it."
-        if self._store.state.notice.text != warning and replaces_preset(self._draft, name):
-            raise InputError(warning)
+        if self._store.state.notice.warns_of != "replacing a preset" and replaces_preset(self._draft, name):
+            self._store.update(notice=Notice(warning, urgent=True, warns_of="replacing a preset"))
+            return
         save_preset(self._draft, name)
         self._store.tell(f"Saved. Open it with: gputui --preset {shlex.quote(name)}")
 
@@ -140,4 +145,8 @@ class Editing:
         except (ValueError, SuspendNotSupported) as error:
             raise InputError(str(error)) from None
         opening = opening_on(Draft.of_script(self._draft.reading, path))
-        self._store.take(opening.draft, notice=Notice(result.err, True) if result.err else opening.notice)
+        self._store.set(
+            self._store.state.with_draft(opening.draft)._replace(
+                notice=Notice(result.err, True) if result.err else opening.notice
+            )
+        )

@@ -82,7 +82,7 @@ class Launching:
             raise MissingError("sweep", "A sweep needs its values, such as lr=0.1,0.01: type them, then Enter.")
         store.require_live()
         if options:  # the name that was free for its script may have been taken since
-            store.take(draft.reloaded(draft.reading))
+            store.set(store.state.with_draft(draft.reloaded(draft.reading)))
         confirming = Confirming(store, self._reading, self._sent, self._go_ahead)
         await confirming.open({"ctrl+y": self.copy, "ctrl+o": self.print})
 
@@ -117,7 +117,7 @@ def send(store: Store, submitting: Callable[[], submit.Submission], follow: Call
             return
         if not submission.job_id and not submission.uncertain:
             draft, notice = store.state.draft, Notice(f"Slurm refused it: {submission.words}", True)
-            store.take(draft.reloaded(draft.reading), stage="editing", notice=notice)
+            store.set(store.state.with_draft(draft.reloaded(draft.reading))._replace(stage="editing", notice=notice))
             return
         told = f"Submitted batch job {submission.job_id}"
         notice = Notice(f"{told}. It goes on when you quit. {submission.words}".strip())

@@ -76,4 +76,4 @@ class Reading:
         except (SlurmError, InputError) as error:
             store.update(is_reading=False, trouble=str(error))
             return
-        store.take(store.state.draft.reloaded(reading), is_reading=False, trouble="")
+        store.set(store.state.with_draft(store.state.draft.reloaded(reading))._replace(is_reading=False, trouble=""))

@@ -69,6 +69,7 @@ class Turning:
 
     async def quit(self) -> None:
         state = self._store.state
-        if state.draft.has_unsaved_script and state.notice.text != _UNSAVED:
-            raise InputError(_UNSAVED)
-        await self._store.app.run_action("leave")
+        if state.draft.has_unsaved_script and state.notice.warns_of != "quitting":
+            self._store.update(notice=Notice(_UNSAVED, urgent=True, warns_of="quitting"))
+        else:
+            await self._store.app.run_action("leave")

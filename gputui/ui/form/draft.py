@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import assess
@@ -235,9 +235,9 @@ class Draft:
         if self.opened and (reason := why_left_alone(self.opened)):
             raise InputError(f"{reason}. To run a program: gputui -- PROGRAM")
 
-    def with_script_options(self, **changes: Any) -> "Draft":
+    def with_script_options(self, options: ScriptOptions | None) -> "Draft":
         """Also turns the request into one for a generated script, unless it has the user's own."""
-        options = None if self.opened else replace(self.choices.script_options or ScriptOptions(), **changes)
+        options = None if self.opened else options or ScriptOptions()
         choices = replace(self.choices, request=replace(self.choices.request, tool="sbatch"), script_options=options)
         run = self.run if self.run == "sweep" and not (options and options.jupyter) else run_of(choices)
         return replace(self, run=run).becoming(choices).retexted()

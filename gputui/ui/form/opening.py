@@ -4,7 +4,7 @@ import contextlib
 import os
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import line_input
@@ -22,6 +22,7 @@ from gputui.ui.form.draft import FRESH, Draft
 class Notice(NamedTuple):
     text: str = ""
     urgent: bool = False
+    warns_of: Literal["quitting", "replacing a preset"] | None = None  # while it stands, the same key goes ahead
 
 
 class Opening(NamedTuple):
