@@ -50,7 +50,7 @@ class Present:
         self._latest_of = {row.owner: number_of(row.id) for row in rows if not row.pending}
         pending = [row for row in rows if row.pending and row.id not in self._stuck.behind]
         pending.sort(key=lambda row: row.start or inf)  # the plan is all that format 1 has of their order
-        self.waiting = {row.id: self._job(row) for row in pending}
+        self.waiting: dict[str, Job] = {row.id: self._job(row) for row in pending}
         reserved = [block for found in cluster.reservations if (block := reserved_block(cluster, found))]
         backfill = cluster.config.scheduler
         self.queue = Queue(

@@ -38,7 +38,8 @@ def sample_of(cluster: Cluster, rows: Sequence[QueueRow]) -> Sample:
         wanted = nodes_in_reach(cluster, needs)
         return (wanted & nodes).bit_count() / max(1, wanted.bit_count())
 
-    kept, tasks, owed = [], {}, 0.5
+    kept, owed = [], 0.5
+    tasks: dict[str, int] = {}
     for row in rows:
         if row.owner == me or (not row.pending and not names.isdisjoint(row.nodes)):
             kept.append(row)

@@ -68,7 +68,9 @@ def _of_my_jobs(cluster: Cluster, effort: float, later_task: tuple[str, int] | N
     from gputui.forecast.present import present_of
 
     present = present_of(cluster)
-    mine = {job.id: present.waiting[job.id] for job in cluster.my_jobs if job.id in present.waiting}
+    mine: dict[str, inputs.Job] = {
+        job.id: present.waiting[job.id] for job in cluster.my_jobs if job.id in present.waiting
+    }
     if not mine:
         return {}
     own = set(map(id, mine.values()))

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from gputui.model.job import JobId
 from gputui.model.releases import NEWEST, Release
 from gputui.model.request import Request
 from gputui.model.scheduling import Backfill, PriorityRules
@@ -106,7 +107,7 @@ class Reservation(NamedTuple):
 
 
 class Job(NamedTuple):
-    id: str
+    id: JobId
     mine: bool
     state: str
     partition: str

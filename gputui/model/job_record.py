@@ -1,8 +1,9 @@
 """One of the user's jobs, as the controller or the accounting has it. Moments are in epoch seconds."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gputui.model.base import record
+from gputui.model.job import JobId
 
 Phase = Literal["queued", "running", "ended"]
 
@@ -12,9 +13,8 @@ ENDED_STATES = (*FAILED_STATES, "CANCELLED", "COMPLETED", "REVOKED", FORGOTTEN)
 _RUNNING_STATES = ("RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "STAGE_OUT", "RESIZING")
 
 
-def number_of(job_id: str) -> str:
-    """What sbatch answered: the same for all tasks of an array."""
-    return job_id.partition("_")[0].partition("+")[0]
+def number_of(job_id: str) -> str:  # INTERIM: use JobId.number
+    return JobId(job_id).number
 
 
 @record
@@ -29,7 +29,7 @@ class Step:
 class JobRecord:
     """A job, one task of an array, or those of its tasks that have not started."""
 
-    id: str  # such as 12, 12_3, 12_[4-9%2] or 12+0
+    id: JobId
     raw_id: str
     name: str
     state: str
@@ -52,13 +52,20 @@ class JobRecord:
     log_symbols: tuple[tuple[str, str], ...] = ()  # what each % letter stands for
     failed_step: Step | None = None
 
+    if TYPE_CHECKING:  # INTERIM: pass a JobId
+
+        def __init__(self, id: str, *args: Any, **keywords: Any) -> None: ...
+
+    def __post_init__(self) -> None:  # INTERIM: pass a JobId
+        object.__setattr__(self, "id", JobId(self.id))
+
     @property
-    def number(self) -> str:
-        return number_of(self.id)
+    def number(self) -> JobId:
+        return self.id.number
 
     @property
     def in_array(self) -> bool:
-        return "_" in self.id
+        return self.id.in_array
 
     @property
     def run(self) -> int:

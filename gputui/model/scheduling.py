@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
+from gputui.model.job import JobId
+
 
 class Backfill(NamedTuple):
     """SchedulerParameters, with Slurm's defaults. Without backfill, `max_job_test` is 0."""
@@ -49,7 +51,7 @@ class PriorityRules(NamedTuple):
 class Rival(NamedTuple):
     """The little that a verdict needs of each pending job."""
 
-    id: str
+    id: JobId
     owner: str
     partition: str  # or several, with commas
     reason: str
@@ -85,7 +87,7 @@ class Needs(NamedTuple):
 class QueueRow(NamedTuple):
     """A job that runs or waits, in full. Moments are in epoch seconds, and None where Slurm names none."""
 
-    id: str
+    id: JobId
     owner: str
     pending: bool
     needs: Needs

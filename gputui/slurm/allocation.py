@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gputui.model import releases
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.job import JobId
 from gputui.slurm import queries
 from gputui.slurm.records import fields_of
 from gputui.syntax import hostlist
@@ -15,7 +16,7 @@ _FIELDS = ("JobArrayID", "JobID", "State", "Cluster", "Name")
 
 
 class OwnJob(NamedTuple):
-    id: str  # such as 12, 12_3, 12_[4-9] or 12+1
+    id: JobId
     number: str  # its SLURM_JOB_ID
     state: str
     cluster_name: str
@@ -39,7 +40,9 @@ def own_jobs(cluster: str | None, timeout: float = 0) -> list[OwnJob]:
     if not result.ok:
         raise SlurmError(f"your jobs could not be read: {result.complaint}")
     rows = (line.split(queries.SEPARATOR) for line in result.out.split("\n"))
-    return [OwnJob(*row[: len(_FIELDS)]) for row in rows if len(row) >= len(_FIELDS) and row[1].isdecimal()]
+    return [
+        OwnJob(JobId(row[0]), *row[1 : len(_FIELDS)]) for row in rows if len(row) >= len(_FIELDS) and row[1].isdecimal()
+    ]
 
 
 def allocation_of(job_id: str, cluster: str | None, node: str = "") -> Allocation:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gputui.host import logs, process
 from gputui.model import releases
 from gputui.model.errors import SlurmError
+from gputui.model.job import JobId
 from gputui.model.job_record import ENDED_STATES, FAILED_STATES, JobRecord, Step
 from gputui.model.releases import Release
 from gputui.slurm import log_names, queries
@@ -236,7 +237,7 @@ class History:
         batch_node = row["BatchHost"] or steps.get("batch", {}).get("NodeList") or next(iter(nodes), "")
         is_batch = _is_batch(row, steps)
         return JobRecord(
-            id=row["JobID"],
+            id=JobId(row["JobID"]),
             raw_id=raw_id,
             name=row["JobName"],
             state=_state(row),

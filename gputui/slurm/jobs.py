@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gputui.model import releases
 from gputui.model.cluster import Job, User
 from gputui.model.findings import Problem, Said
+from gputui.model.job import JobId
 from gputui.model.releases import Release
 from gputui.model.request import Request
 from gputui.model.scheduling import Rival
@@ -80,7 +81,7 @@ def read_jobs(text: str, user: User | None, zone: tzinfo | None, release: Releas
             if state not in WAITING or is_planned or reason == "Resources" or owner == me:
                 jobs.append(_job(dict(zip(JOB_FIELDS, row)), user, zone, release))
             if state in WAITING:
-                rivals.append(Rival(job_id, owner, partition, reason, priority_of(priority), is_planned))
+                rivals.append(Rival(JobId(job_id), owner, partition, reason, priority_of(priority), is_planned))
         except ValueError as error:
             problems.append(Problem("jobs", Said("job-skipped", job=row[0][:40], cause=str(error))))
     return Queued(tuple(jobs), tuple(rivals))
@@ -91,7 +92,7 @@ def _job(row: dict[str, str], user: User | None, zone: tzinfo | None, release: R
     state = "PENDING" if row["State"] in WAITING else row["State"]
     nodes = row["SchedNodes" if state == "PENDING" else "NodeList"]
     return Job(
-        row["JobArrayID"],
+        JobId(row["JobArrayID"]),
         mine,
         state,
         row["Partition"],

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from gputui.host import process
@@ -25,7 +25,7 @@ class Submission(NamedTuple):
 
 
 def submit(
-    argv: list[str], name: str, cluster: str | None, known: set[str], folder: str, env: Mapping[str, str]
+    argv: list[str], name: str, cluster: str | None, known: Container[str], folder: str, env: Mapping[str, str]
 ) -> Submission:
     """`known` are the user's earlier jobs. Nothing is ever sent twice."""
     began = time.time()
@@ -38,7 +38,7 @@ def submit(
     return Submission(job_id, result.complaint, uncertain=not job_id)
 
 
-def find_job(name: str, since: float, cluster: str | None, known: set[str]) -> str:
+def find_job(name: str, since: float, cluster: str | None, known: Container[str]) -> str:
     argv = ["squeue", "-ah", "--states=all", f"--user={queries.user_name()}", "-o", "%F %V %j"]
     earliest = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(since - 2))
     named = re.findall(rf"(?m)^(\d+) (\S+) {re.escape(name)}$", queries.ask(argv, cluster).result().out)

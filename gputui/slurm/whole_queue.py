@@ -8,6 +8,7 @@ from math import inf
 from operator import itemgetter
 
 from gputui.cluster.giving_way import give_way
+from gputui.model.job import JobId
 from gputui.model.releases import SQUEUE_HAS_EXCLUSIVE_COLUMN, Release
 from gputui.model.scheduling import GresNeed, Needs, QueueRow
 from gputui.model.units import UNLIMITED
@@ -57,7 +58,7 @@ def _row(cells: tuple[str, ...], needs: Needs, zone: tzinfo | None) -> QueueRow:
     if not priority and begins and (ends := timestamp(end, zone)):  # format 1 has no limit for other people's jobs
         needs = needs._replace(time_limit=max(60, ends - begins))
     return QueueRow(
-        job_id,
+        JobId(job_id),
         owner,
         pending,
         needs,

@@ -37,7 +37,8 @@ def blocks_for(cluster: Cluster, ahead: tuple[Rival, ...], account: str, reserva
 @remembered
 def _claims(cluster: Cluster) -> dict[str, list[Block]]:
     """By the job's id."""
-    scheduler, members, claims = cluster.config.scheduler, cluster.topology.in_partition, {}
+    scheduler, members = cluster.config.scheduler, cluster.topology.in_partition
+    claims: dict[str, list[Block]] = {}
     for job in (job for job in cluster.jobs if job.pending):
         if job.nodes and job.start:
             claims[job.id] = [_claim(cluster, job.id, cluster.topology.named(job.nodes), job.start, job.end or NEVER)]
@@ -45,7 +46,7 @@ def _claims(cluster: Cluster) -> dict[str, list[Block]]:
             nodes = union(members.get(name, 0) for name in job.partition.split(","))
             claims[job.id] = [Block(0, NEVER, nodes, job.id, False)]
     planned = (job for job in cluster.jobs if job.nodes and job.id in claims)
-    several = {job.id for job in planned if "[" in job.id or "," in job.partition}
+    several: set[str] = {job.id for job in planned if "[" in job.id or "," in job.partition}
     if not several:
         return claims
     promised: dict[int, list[Block]] = {}

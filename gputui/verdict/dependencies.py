@@ -53,7 +53,7 @@ def dependencies_in(cluster: Cluster) -> dict[str, Dependency]:
                 found[job.id] = _spelt_out(dependency, sorted(others, key=int))
                 namesakes.clear()  # whatever waits for this one waits for them too
             namesakes.append(number_of(job.id))
-    return found
+    return dict(found.items())
 
 
 @remembered

@@ -121,7 +121,7 @@ def _line(cluster: Cluster) -> _Line:
                 if tested[owner, scope] >= depth and owner in (_ANY, me):
                     (ends_for_me if owner else backfill_ends)[scope] = Rank(*rank)
     first_in = {name: rank for listed, rank in reversed(first_of.items()) for name in listed.split(",")}
-    return _Line(claimants, ranks, only_backfill, first_in, backfill_ends, ends_for_me)
+    return _Line(claimants, ranks, dict(only_backfill.items()), first_in, backfill_ends, ends_for_me)
 
 
 def _readiness_of_planned(cluster: Cluster, job: Job, stated: Readiness) -> Readiness:

@@ -1,0 +1,142 @@
+"""A job, and its id. Memory is in MiB, and moments are in epoch seconds."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+_RANGE = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
+_LONGEST_LIST = 100_000  # characters: Linux takes no longer word on a command line
+
+
+class JobId(str):
+    """An id as Slurm prints it: a job `12`, an array's task `12_3`, its waiting tasks `12_[4-9%2]`, or `12+0`."""
+
+    __slots__ = ()
+
+    @property
+    def number(self) -> "JobId":
+        """What sbatch answered: the same for all tasks of an array, and all components of a heterogeneous job."""
+        return JobId(self.partition("_")[0].partition("+")[0])
+
+    @property
+    def without_task(self) -> "JobId":
+        """The array's id. Unlike `number`, it tells the components of a heterogeneous job apart."""
+        return JobId(self.partition("_")[0])
+
+    @property
+    def short(self) -> "JobId":
+        """The id without a list of tasks, as a user would type it."""
+        return JobId(self.partition("_[")[0])
+
+    @property
+    def het_offset(self) -> int | None:
+        """Which component of a heterogeneous job it is."""
+        return int(offset) if (offset := self.partition("+")[2]).isdecimal() else None
+
+    @property
+    def in_array(self) -> bool:
+        return "_" in self
+
+    @property
+    def task(self) -> int | None:
+        """The index, where the id is that of one task."""
+        return int(task) if (task := self.partition("_")[2]).isdecimal() else None
+
+    @property
+    def task_list(self) -> "TaskList | None":
+        """What stands in the brackets. None for the id of one job or one task."""
+        array, bracket, listed = self.partition("_[")
+        return _read_task_list(array, listed) if bracket else None
+
+    @property
+    def task_ranges(self) -> tuple[range, ...]:
+        """The tasks that it names, whether one or a list. A plain job has none."""
+        if tasks := self.task_list:
+            return tasks.ranges
+        return () if (task := self.task) is None else (range(task, task + 1),)
+
+    @property
+    def tasks(self) -> set[int]:
+        return {task for span in self.task_ranges for task in span}
+
+    @property
+    def job_count(self) -> int:
+        """How many jobs it stands for: one, or one for each listed task."""
+        return max(1, sum(map(len, self.task_ranges))) if "[" in self else 1
+
+    @property
+    def for_scontrol(self) -> "JobId | None":
+        """The id without steps and throttle, which scontrol refuses. None where the tasks cannot all be named."""
+        tasks = self.task_list
+        if tasks is None:
+            return self
+        if tasks.cut or not tasks.ranges or sum(len(span) for span in tasks.ranges if span.step > 1) > _LONGEST_LIST:
+            return None
+        listed = ",".join(tasks.without_steps())
+        return JobId(f"{tasks.array}_[{listed}]") if len(listed) <= _LONGEST_LIST else None
+
+    @property
+    def sort_key(self) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", self)]
+
+
+class TaskList(NamedTuple):
+    """The tasks of a row of squeue's such as 12_[3,5-9:2%4]."""
+
+    array: str
+    ranges: tuple[range, ...]
+    cut: bool  # squeue left some out, so there are more than these
+
+    def __contains__(self, task: object) -> bool:
+        return any(task in span for span in self.ranges)
+
+    def may_have(self, task: int) -> bool:
+        return task in self or (self.cut and all(task > span[-1] for span in self.ranges))
+
+    def without_steps(self) -> list[str]:
+        """The list as ranges and single tasks, which is all that scontrol and scancel read."""
+        spans: list[str] = []
+        for span in self.ranges:
+            spans += [f"{span[0]}-{span[-1]}"] if span.step == 1 and len(span) > 1 else map(str, span)
+        return spans
+
+    def id_without(self, others: Sequence[int]) -> JobId | None:
+        """The id of these tasks without `others`, which are sorted. None where it has none of them."""
+        spans: list[range] = []
+        for span in self.ranges:
+            near = others[bisect_left(others, span.start) : bisect_left(others, span.stop)]
+            gaps = [span.index(task) for task in near if task in span]
+            spans += (span[before + 1 : after] for before, after in pairwise([-1, *gaps, len(span)]))
+        if tuple(spans) == self.ranges:
+            return None
+        listed = ",".join(f"{span[0]}-{span[-1]}:{span.step}".removesuffix(":1") for span in spans if span)
+        return JobId(f"{self.array}_[{listed}]")
+
+
+def _read_task_list(array: str, text: str) -> TaskList:
+    listed, throttle, _ = text.removesuffix("]").partition("%")
+    cut = listed.endswith(".") or not (throttle or text.endswith("]"))
+    items = listed.split(",")
+    found = [_RANGE.fullmatch(item) for item in (items[:-1] if cut else items)]  # a cut 100 reads as 10
+    ranges = (range(int(item[1]), int(item[2] or item[1]) + 1, int(item[3] or 1)) for item in found if item)
+    return TaskList(array, tuple(filter(None, ranges)), cut or not all(found))
+
+
+def tasks_in(array: str | None) -> set[int]:
+    """The tasks that a value of --array names."""
+    tasks = _read_task_list("", f"{(array or '').strip('[]')}]")
+    return set() if tasks.cut else {task for span in tasks.ranges for task in span}
+
+
+def array_of(tasks: Iterable[int], earlier: str | None = None) -> str:
+    """The value of --array for these tasks, with the earlier one's limit on how many run at once."""
+    spans: list[range] = []
+    for task in sorted(tasks):
+        if spans and spans[-1].stop == task:
+            spans[-1] = range(spans[-1].start, task + 1)
+        else:
+            spans.append(range(task, task + 1))
+    _, percent, throttle = (earlier or "").partition("%")
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans) + percent + throttle
