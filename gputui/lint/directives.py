@@ -51,15 +51,26 @@ def variables(script: Script) -> Iterator[Finding]:
             continue
         if found := _EXPANSION.search(script.lines[first.line - 1][first.start : last.end]):
             name, value = setting.name, setting.value
-            plain = re.sub(r"\$\{?(\w+)\}?", lambda variable: _LOG_PATTERNS.get(variable[1], variable[0]), value)
-            has_pattern = name in ("output", "error") and not re.search("[$`~]", plain)
-            repair = respelt(script.lines, setting._replace(value=plain)) if has_pattern else ()
+            plain = _with_log_patterns(setting)
+            repair = respelt(script.lines, setting._replace(value=plain)) if plain else ()
             is_tilde, harmless = found[0].endswith("~"), name in ("job-name", "comment", "mail-user")
             harmless |= name in ("output", "error") and not re.search("[$`~].*/", value)  # only its name is odd
-            fact = Said(
-                "not-expanded", option=name, value=value, is_tilde=is_tilde, plain=plain if has_pattern else None
-            )
+            fact = Said("not-expanded", option=name, value=value, is_tilde=is_tilde, plain=plain)
             yield Finding(Code.VARIABLE_IN_DIRECTIVE, fact, first.line, (name,), repair, downgrade_to_warning=harmless)
+
+
+def _with_log_patterns(setting: Setting) -> str | None:
+    """A log's path with Slurm's patterns for its variables, as %j for $SLURM_JOB_ID. None if one has no pattern."""
+    plain = re.sub(r"\$\{?(\w+)\}?", lambda variable: _LOG_PATTERNS.get(variable[1], variable[0]), setting.value)
+    return plain if setting.name in ("output", "error") and not re.search("[$`~]", plain) else None
+
+
+def with_log_patterns(script: Script) -> dict[str, str]:
+    """The --output and --error that hold variables, rewritten with Slurm's patterns."""
+    at_fault = {(finding.line, *finding.options) for finding in variables(script)}
+    settings = (setting for setting in script.settings if (setting.line, setting.name) in at_fault)
+    paths = {setting.name: _with_log_patterns(setting) for setting in settings}
+    return {name: path for name, path in paths.items() if path}
 
 
 def repeats(settings: list[Setting]) -> Iterator[Finding]:

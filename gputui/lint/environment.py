@@ -1,17 +1,49 @@
-"""What variables such as SBATCH_PARTITION do to a request that gputui builds."""
+"""The environment that a request is submitted from, and what variables such as SBATCH_PARTITION do to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+from gputui.lint.needs import Absent, Need
 from gputui.model.choices import ScriptOptions
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
+from gputui.model.site import Site
 from gputui.syntax.options import GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Inherited
+from gputui.verdict.result import Cause
 
 _ALWAYS_FILLED = ("partition", "time", "job-name", "cpus-per-task", *MEMORY_OPTIONS)
 _CHECKPOINTING = ("signal", "requeue", "no-requeue", "open-mode")
 _OPPOSITES = {"requeue": "no-requeue", "no-requeue": "requeue"}
+
+
+class NodeFiles(NamedTuple):
+    written: Request
+    listed: Request  # with the nodes in place of the paths
+    causes: tuple[Cause, ...]
+
+    def with_paths(self, edited: Request) -> Request:
+        """For a request that was made from `listed`."""
+        if self.listed is self.written:
+            return edited
+        changes = edited.changes_from(self.listed)
+        kept = [name for name in ("exclude", "nodelist") if name not in changes]
+        if "nodelist" in kept:
+            kept.append("nodefile")
+        return edited.edited({name: self.written.get(name) for name in kept})
+
+
+class Environment(NamedTuple):
+    variables: Mapping[str, str]
+    user: str
+    is_live: bool  # this machine is the one that would submit the request
+    site: Site
+    site_problems: tuple[str, ...]
+    node_files: Any  # INTERIM: NodeFiles, once its reader imports it from here
+    log_folders: frozenset[str]  # those of the request's that exist
+    folder: str | None = None  # the present one, where this machine belongs to the cluster
+    absent: Callable[[Sequence[Need]], Sequence[Absent]] | None = None  # likewise
 
 
 def adopted(given: Request, script_options: ScriptOptions | None, inherited: Mapping[str, Inherited]) -> Request:

@@ -1,6 +1,6 @@
 """Advice on a request that can run: CPUs for each GPU, VRAM against RAM, cost. It never blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
@@ -8,6 +8,7 @@ from gputui.gpus.kinds import GpuKind
 from gputui.lint.cost import estimate_cost
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
+from gputui.model.format import listed
 from gputui.model.node import Hardware
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.resources import Resources
@@ -38,6 +39,11 @@ def is_same_card(kind: GpuKind, other: GpuKind) -> bool:
     return (kind.identity.model, kind.identity.sizes) == (other.identity.model, other.identity.sizes)
 
 
+def unlike_cards(kinds: Iterable[GpuKind]) -> str:
+    cards = listed(f"{kind.name} ({kind.identity.vram})" for kind in kinds)
+    return f"the nodes could have unlike cards: {cards}. The slowest sets the pace; name a type or a --constraint"
+
+
 def guidance(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterator[Finding]:
     fit = likeliest(verdict)
     if not fit:
@@ -55,7 +61,7 @@ def guidance(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterat
             Code.VRAM, Said("mem-is-not-vram", kinds=kinds, gpus=gpus, memory=fit.allocation.memory, sources=sources)
         )
     if verdict.totals["node"] > 1 and not all(is_same_card(kind, kinds[0]) for kind in kinds):
-        yield Finding(Code.UNLIKE_CARDS, Said("unlike-cards", kinds=kinds), options=GPU_OPTIONS)
+        yield Finding(Code.UNLIKE_CARDS, unlike_cards(kinds), options=GPU_OPTIONS)
     if verdict.preemptable:
         fact = Said("may-be-preempted", partition=verdict.partition)
         yield Finding(Code.PREEMPTABLE, fact, options=("qos", "partition"))

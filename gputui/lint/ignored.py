@@ -108,7 +108,7 @@ def _unopposed(script: Script, found: list[_Lookalike]) -> dict[int, _Lookalike]
 def _places(lines: list[str], numbers: list[int]) -> dict[int, _Place]:
     places: dict[int, _Place] = dict.fromkeys(numbers, "unclear")
     if numbers and is_shell(lines):
-        from gputui.syntax.bash.lines import Lines
+        from gputui.syntax.shell_lines import Lines
 
         tree = Lines(lines)
         for number in numbers:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import FILE_TOOLS, does_work
+from gputui.lint.shell.model import Command
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Command
 
 # Only a program's name tells whether it is meant to end with the job.
 _MONITOR = re.compile(r"monitor|watch|logger|tensorboard|^(mlflow|xvfb)")

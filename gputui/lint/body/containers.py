@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from gputui.lint.body.reading import Body
+from gputui.lint.shell.model import Starter
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Starter
 
 _GIVES_GPUS = {
     **dict.fromkeys(("apptainer", "singularity"), ("nv", "rocm", "nvccli")),

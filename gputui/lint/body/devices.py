@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from gputui.gpus.names import read_name
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step
+from gputui.lint.shell.model import Command, Word
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Command, Word
 
 _DEVICE = re.compile(r"\d{1,9}|-1|(GPU|MIG)-[\w/-]+")
 _BY_RANK = re.compile(r"\$(SLURM_(LOCAL|PROC)ID)")

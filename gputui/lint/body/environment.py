@@ -7,10 +7,10 @@ from itertools import takewhile
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import does_work
 from gputui.lint.needs import CONDAS
+from gputui.lint.shell.model import Command, Starter
+from gputui.lint.shell.surroundings import CLEANING_OPTIONS
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Command, Starter
-from gputui.syntax.bash.surroundings import CLEANING_OPTIONS
 
 _READ_BY_PROGRAMS = """HF_HOME HF_TOKEN HF_HUB_CACHE HF_HUB_OFFLINE HF_DATASETS_CACHE TRANSFORMERS_CACHE TORCH_HOME
     WANDB_API_KEY WANDB_MODE PYTORCH_CUDA_ALLOC_CONF OMP_NUM_THREADS NCCL_SOCKET_IFNAME NCCL_DEBUG

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gputui.lint.setting import JobSetting
-from gputui.syntax.bash.model import Job, Symbol
+from gputui.lint.shell.model import Job, Symbol
 from gputui.verdict.layout import Layout, layout_of
 
 SPOOL = "/var/spool/slurmd"  # it stands for the site's own folder

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from gputui.syntax.bash.model import Command, Word
-from gputui.syntax.bash.read import read_body
+from gputui.lint.shell.model import Command, Word
+from gputui.lint.shell.read import read_body
 
 Names = tuple[str, ...]  # of options: without their first dashes, and with - for _
 

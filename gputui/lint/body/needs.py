@@ -8,7 +8,7 @@ from gputui.lint.body.launchers import is_unknown, launch_of, target_of
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import CHORES
 from gputui.lint.needs import CONDAS, Need, NeedKind
-from gputui.syntax.bash.model import Command, Word, sourced_by
+from gputui.lint.shell.model import Command, Word, sourced_by
 
 _ON_THE_NODE = ("/tmp/", "/dev/", "/proc/", "/sys/", "/local", "/var/spool/", SPOOL)
 _SYSTEM = ("/bin/", "/usr/bin/")

@@ -7,9 +7,9 @@ from gputui.lint.body.launchers import ACCELERATE
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import Step
 from gputui.lint.body.workers import workers_of
+from gputui.lint.shell.model import Word
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Word
 
 _PORT = re.compile(r"(?:.*:)?([1-9][0-9]{0,4})")
 _GPUS_OF_A_LARGE_NODE = 8

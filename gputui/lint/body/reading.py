@@ -7,8 +7,8 @@ from functools import cached_property
 from gputui.lint.body.job import allocation_of, shell_of
 from gputui.lint.body.steps import FILE_TOOLS, Step, does_work, step_of
 from gputui.lint.setting import JobSetting
+from gputui.lint.shell.read import read_body
 from gputui.model.findings import Finding
-from gputui.syntax.bash.read import read_body
 
 
 class Body:

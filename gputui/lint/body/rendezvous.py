@@ -7,9 +7,9 @@ from gputui.lint.body.launchers import ACCELERATE, DEEPSPEED, Launch
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Spread, Step, count_of
 from gputui.lint.body.workers import reaches_nodes
+from gputui.lint.shell.model import Source, Word
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Message, Said, old
-from gputui.syntax.bash.model import Source, Word
 
 _RANKS = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 _RANK_VARIABLES = ("RANK", "NODE_RANK", "LOCAL_RANK", "PET_NODE_RANK")

@@ -9,9 +9,9 @@ from gputui.lint.body.job import SPOOL, SPOOLED_SCRIPT
 from gputui.lint.body.launchers import target_of
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import does_work
+from gputui.lint.shell.model import Command, CutKind, Fault, Word
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Command, CutKind, Fault, Word
 
 _OTHER_SHELL = re.compile(r"#!.*[/ ](z|k|t?c)sh\b")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from gputui.lint.body.launchers import PYTHON
 from gputui.lint.body.reading import Body
 from gputui.lint.body.steps import Step
+from gputui.lint.shell.model import ONLY_SETS_UP, sourced_by
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Message, Said, old
-from gputui.syntax.bash.model import ONLY_SETS_UP, sourced_by
 
 _SIGNAL = re.compile(r"(?i)(?:(?P<to>[RB]{1,2}):)?(?:SIG)?(?P<name>\w+)(?:@\d+)?")
 _SIGNAL_NAMES = {"1": "HUP", "2": "INT", "9": "KILL", "10": "USR1", "12": "USR2", "15": "TERM"}

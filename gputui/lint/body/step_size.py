@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step, count_of, gpu_count, gpus_asked_on_node
+from gputui.lint.shell.model import Starter
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Said
-from gputui.syntax.bash.model import Starter
 
 
 class _Excess(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gputui.lint.body.job import Allocation
 from gputui.lint.body.launchers import PYTHON, Launch, Names, Options, is_unknown, launch_of, options_in, target_of
 from gputui.lint.setting import JobSetting
-from gputui.syntax.bash.model import Command, Starter, Word
+from gputui.lint.shell.model import Command, Starter, Word
 from gputui.verdict.effective import ceiling
 
 CHORES = frozenset(

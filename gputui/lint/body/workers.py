@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gputui.lint.body.launchers import ACCELERATE, HOROVODRUN, Launch, launcher_in
 from gputui.lint.body.reading import Body, for_each_step
 from gputui.lint.body.steps import Step, count_of
+from gputui.lint.shell.model import Word
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Message, Said
-from gputui.syntax.bash.model import Word
 from gputui.verdict.effective import ceiling
 
 # A program's own options that count its GPUs, on one node or on all.

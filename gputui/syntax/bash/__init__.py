@@ -1,1 +1,0 @@
-"""Follows a shell script without running it. `read.read_body` loads the parser, so import that module late."""

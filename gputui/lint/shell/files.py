@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from gputui.syntax.bash.marks import Marks
-from gputui.syntax.bash.model import Redirection, Word
+from gputui.lint.shell.marks import Marks
+from gputui.lint.shell.model import Redirection, Word
 
 _EVERY_OPERAND = ("mkdir", "touch", "tee", "mkfifo", "virtualenv")
 _LAST_OPERAND = ("cp", "mv", "ln", "rsync", "scp", "install")

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from gputui.syntax.bash.marks import Marks
-from gputui.syntax.bash.model import Option, Starter, StarterKind, Word
+from gputui.lint.shell.marks import Marks
+from gputui.lint.shell.model import Option, Starter, StarterKind, Word
 
 
 class _Row(NamedTuple):

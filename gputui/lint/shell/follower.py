@@ -5,16 +5,16 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from gputui.syntax.bash import statements as said
-from gputui.syntax.bash.builtin import ASSIGNMENT, DECLARES, assign, declare, function_key, run_builtin
-from gputui.syntax.bash.conditions import single_test
-from gputui.syntax.bash.control import Control, Leaving, Place, Status
-from gputui.syntax.bash.expansion import expand, expand_text
-from gputui.syntax.bash.faults import faults_of
-from gputui.syntax.bash.files import made_by, written_by
-from gputui.syntax.bash.idioms import printed
-from gputui.syntax.bash.marks import known, sources_in
-from gputui.syntax.bash.model import (
+from gputui.lint.shell import statements as said
+from gputui.lint.shell.builtin import ASSIGNMENT, DECLARES, assign, declare, function_key, run_builtin
+from gputui.lint.shell.conditions import single_test
+from gputui.lint.shell.control import Control, Leaving, Place, Status
+from gputui.lint.shell.expansion import expand, expand_text
+from gputui.lint.shell.faults import faults_of
+from gputui.lint.shell.files import made_by, written_by
+from gputui.lint.shell.idioms import printed
+from gputui.lint.shell.marks import known, sources_in
+from gputui.lint.shell.model import (
     ONLY_SETS_UP,
     Body,
     Command,
@@ -26,9 +26,9 @@ from gputui.syntax.bash.model import (
     Word,
     sourced_by,
 )
-from gputui.syntax.bash.starters import Peeled, peel
-from gputui.syntax.bash.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Snapshot
-from gputui.syntax.bash.surroundings import enter, new_shell
+from gputui.lint.shell.starters import Peeled, peel
+from gputui.lint.shell.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Snapshot
+from gputui.lint.shell.surroundings import enter, new_shell
 from gputui.syntax.language import is_shell
 
 _MOST_STARTERS = 24

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from gputui.syntax.bash.model import Fault, FaultKind
-from gputui.syntax.bash.quoting import Token, tokens
-from gputui.syntax.bash.statements import Program
+from gputui.lint.shell.model import Fault, FaultKind
+from gputui.lint.shell.quoting import Token, tokens
+from gputui.lint.shell.statements import Program
 
 _WANTS = {"if": "then", "elif": "then", "while": "do", "until": "do", "for": "do", "select": "do", "case": "esac"}
 _WANTS |= {"then": "fi", "else": "fi", "do": "done", "{": "}", "(": ")"}

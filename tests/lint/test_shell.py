@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gputui.syntax.bash.model import Job, Source, Symbol
-from gputui.syntax.bash.read import read_body
+from gputui.lint.shell.model import Job, Source, Symbol
+from gputui.lint.shell.read import read_body
 
 SLURM = {"SLURM_NNODES": "2", "SLURM_NTASKS": "2", "SLURM_ARRAY_TASK_ID": None}
 SLURM |= dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOB_NODELIST", "CUDA_VISIBLE_DEVICES"), Symbol.SET)

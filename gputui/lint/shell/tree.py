@@ -5,10 +5,10 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node, Parser
 
-BASH = Language(tree_sitter_bash.language())
+from gputui.syntax.shell_lines import BASH
+
 _HEADER = re.compile(rb"(?:#.*\n|\n)+")
 _ESCAPE = re.compile(rb"\\(?:([ \tA-Za-z])|.)", re.DOTALL)
 _LONE_BACKSLASH = re.compile(rb"(?m)^[ \t]*\\\n")

@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from gputui.syntax.bash.arithmetic import calculate, integer
-from gputui.syntax.bash.marks import TOO_MUCH, bare, known, sources_in
-from gputui.syntax.bash.model import Word
-from gputui.syntax.bash.quoting import unescaped
-from gputui.syntax.bash.state import MOST_WORDS, State
+from gputui.lint.shell.arithmetic import calculate, integer
+from gputui.lint.shell.marks import TOO_MUCH, bare, known, sources_in
+from gputui.lint.shell.model import Word
+from gputui.lint.shell.quoting import unescaped
+from gputui.lint.shell.state import MOST_WORDS, State
 
 _WHOLE_SUM = re.compile(r"(?:[-+*/%() ]|(?<![0-9])(?:0|[1-9][0-9]{0,5})(?![0-9]))+")
 _NODE_LISTS = ("SLURM_JOB_NODELIST", "SLURM_NODELIST")

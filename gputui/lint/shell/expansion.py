@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
-from gputui.syntax.bash import patterns
-from gputui.syntax.bash.arithmetic import calculate, integer
-from gputui.syntax.bash.marks import TOO_MUCH, bare, has_room, known, sources_in
-from gputui.syntax.bash.model import Word
-from gputui.syntax.bash.quoting import Arithmetic, Parameter, Part, Substitution, Text, parts_of
-from gputui.syntax.bash.state import ARGUMENTS, LONGEST_VALUE, MOST_WORDS, State
-from gputui.syntax.bash.statements import MOST_DEPTH
+from gputui.lint.shell import patterns
+from gputui.lint.shell.arithmetic import calculate, integer
+from gputui.lint.shell.marks import TOO_MUCH, bare, has_room, known, sources_in
+from gputui.lint.shell.model import Word
+from gputui.lint.shell.quoting import Arithmetic, Parameter, Part, Substitution, Text, parts_of
+from gputui.lint.shell.state import ARGUMENTS, LONGEST_VALUE, MOST_WORDS, State
+from gputui.lint.shell.statements import MOST_DEPTH
 
 _SPECIAL = re.compile(r"""[\\$"'`<>{*?\[~]""")
 _GLOB = re.compile(r"[*?]|\[[^\[\]]+\]")

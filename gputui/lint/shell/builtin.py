@@ -2,14 +2,14 @@
 
 import re
 
-from gputui.syntax.bash.arithmetic import calculate, integer
-from gputui.syntax.bash.expansion import expand, expand_text, split
-from gputui.syntax.bash.idioms import printed
-from gputui.syntax.bash.marks import SOURCE_RANGE, bare, known
-from gputui.syntax.bash.model import Word
-from gputui.syntax.bash.quoting import tokens
-from gputui.syntax.bash.state import ALLEXPORT, ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Slot, State
-from gputui.syntax.bash.surroundings import change_folder
+from gputui.lint.shell.arithmetic import calculate, integer
+from gputui.lint.shell.expansion import expand, expand_text, split
+from gputui.lint.shell.idioms import printed
+from gputui.lint.shell.marks import SOURCE_RANGE, bare, known
+from gputui.lint.shell.model import Word
+from gputui.lint.shell.quoting import tokens
+from gputui.lint.shell.state import ALLEXPORT, ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Slot, State
+from gputui.lint.shell.surroundings import change_folder
 
 ASSIGNMENT = re.compile(rf"([A-Za-z_][A-Za-z0-9_{SOURCE_RANGE}]*)(?:\[([^\]]*)\])?(\+?)=(.*)", re.DOTALL)
 DECLARES = frozenset(("export", "declare", "typeset", "local", "readonly"))

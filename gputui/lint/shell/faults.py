@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from gputui.syntax.bash.model import Fault, FaultKind
-from gputui.syntax.bash.nesting import syntax_error
-from gputui.syntax.bash.statements import Program, Simple
-from gputui.syntax.bash.tree import Tree
+from gputui.lint.shell.model import Fault, FaultKind
+from gputui.lint.shell.nesting import syntax_error
+from gputui.lint.shell.statements import Program, Simple
+from gputui.lint.shell.tree import Tree
 
 _CUT = re.compile(rb"(?<!\\)\\(?:(?P<blank>[ \t]+\n)|(?P<trailing>[ \t]+#.*\n)|(?P<below>\n[ \t]*#.*\n))")
 # Control characters, and in UTF-8 the no-break space and those of no width.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from gputui.syntax.bash.quoting import tokens
-from gputui.syntax.bash.tree import Document, Tree
+from gputui.lint.shell.quoting import tokens
+from gputui.lint.shell.tree import Document, Tree
 
 MOST_DEPTH = 40
 _RESERVED = frozenset(("then", "else", "elif", "fi", "do", "done", "esac", "}", "if", "for", "while", "case", "{"))

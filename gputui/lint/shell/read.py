@@ -2,13 +2,13 @@
 
 import re
 
-from gputui.syntax.bash.faults import control_characters, faults_of, joined_brackets
-from gputui.syntax.bash.follower import Follower
-from gputui.syntax.bash.marks import harmless
-from gputui.syntax.bash.model import Body, Fault, Job
-from gputui.syntax.bash.state import ERREXIT
-from gputui.syntax.bash.statements import Program
-from gputui.syntax.bash.tree import Tree
+from gputui.lint.shell.faults import control_characters, faults_of, joined_brackets
+from gputui.lint.shell.follower import Follower
+from gputui.lint.shell.marks import harmless
+from gputui.lint.shell.model import Body, Fault, Job
+from gputui.lint.shell.state import ERREXIT
+from gputui.lint.shell.statements import Program
+from gputui.lint.shell.tree import Tree
 
 _CUT = re.compile(r"\\[ \t]+(#|$)")
 _LONGEST_STRING = 200  # lines

@@ -5,7 +5,7 @@ So both survive joining, splitting and being read again as code by `eval` or `ba
 
 import re
 
-from gputui.syntax.bash.model import SYMBOL_KINDS, Source, Unknown, UnknownKind, Word
+from gputui.lint.shell.model import SYMBOL_KINDS, Source, Unknown, UnknownKind, Word
 
 _FIRST_SOURCE, _FIRST_UNKNOWN, _ROOM = 0xF0000, 0x100000, 0xFFFE
 SOURCE_RANGE = "\U000f0000-\U000fffff"

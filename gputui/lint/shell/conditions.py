@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Iterable
 
-from gputui.syntax.bash.arithmetic import calculate, integer
-from gputui.syntax.bash.expansion import expand_pattern, expand_text
-from gputui.syntax.bash.marks import known
-from gputui.syntax.bash.model import Word
-from gputui.syntax.bash.patterns import matches
-from gputui.syntax.bash.state import State
+from gputui.lint.shell.arithmetic import calculate, integer
+from gputui.lint.shell.expansion import expand_pattern, expand_text
+from gputui.lint.shell.marks import known
+from gputui.lint.shell.model import Word
+from gputui.lint.shell.patterns import matches
+from gputui.lint.shell.state import State
 
 _ORDERS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _EQUALS = ("=", "==", "!=")

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
-from gputui.syntax.bash import statements as said
-from gputui.syntax.bash.arithmetic import calculate, integer
-from gputui.syntax.bash.conditions import all_of, any_of, double_test, negated
-from gputui.syntax.bash.expansion import expand, expand_pattern, expand_text
-from gputui.syntax.bash.marks import known
-from gputui.syntax.bash.model import Body, Gap, Job, Redirection, Starter
-from gputui.syntax.bash.patterns import matches
-from gputui.syntax.bash.state import PIPEFAIL, State
+from gputui.lint.shell import statements as said
+from gputui.lint.shell.arithmetic import calculate, integer
+from gputui.lint.shell.conditions import all_of, any_of, double_test, negated
+from gputui.lint.shell.expansion import expand, expand_pattern, expand_text
+from gputui.lint.shell.marks import known
+from gputui.lint.shell.model import Body, Gap, Job, Redirection, Starter
+from gputui.lint.shell.patterns import matches
+from gputui.lint.shell.state import PIPEFAIL, State
 
 Status = bool | None  # whether a command succeeded
 Leaving = Literal["", "exit", "return", "break", "continue"]

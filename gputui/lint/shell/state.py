@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from gputui.syntax.bash.marks import TOO_MUCH, Marks, bare, harmless, sources_in
-from gputui.syntax.bash.model import Job, Symbol, Variable, Word
+from gputui.lint.shell.marks import TOO_MUCH, Marks, bare, harmless, sources_in
+from gputui.lint.shell.model import Job, Symbol, Variable, Word
 
 LONGEST_VALUE = 16_384
 MOST_WORDS = 2_048

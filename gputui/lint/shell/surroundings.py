@@ -2,9 +2,9 @@
 
 import posixpath
 
-from gputui.syntax.bash.marks import bare, known
-from gputui.syntax.bash.model import Starter, Word
-from gputui.syntax.bash.state import ALLEXPORT, ARGUMENTS, ERREXIT, PIPEFAIL, RANKS, Sight, Slot, State
+from gputui.lint.shell.marks import bare, known
+from gputui.lint.shell.model import Starter, Word
+from gputui.lint.shell.state import ALLEXPORT, ARGUMENTS, ERREXIT, PIPEFAIL, RANKS, Sight, Slot, State
 
 CLEANING_OPTIONS = ("e", "cleanenv", "C", "containall", "compat")  # of Apptainer
 _LONGEST_FOLDER = 512

@@ -4,8 +4,8 @@ import operator
 import re
 from collections.abc import Callable
 
-from gputui.syntax.bash.marks import bare, known, sources_in
-from gputui.syntax.bash.state import State
+from gputui.lint.shell.marks import bare, known, sources_in
+from gputui.lint.shell.state import State
 
 _TOKEN = re.compile(r"[0-9A-Za-z_#]+|\+\+|--|\*\*|&&|\|\||<<=?|>>=?|[-+*/%<>=!&|^]=|\S")
 _NUMBER = re.compile(r"(-?)(?:(0[xX])([0-9a-fA-F]{1,16})|(0)([0-7]{1,21})|(?:10#0*)?(0|[1-9][0-9]{0,18}))")

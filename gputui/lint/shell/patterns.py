@@ -3,8 +3,8 @@
 import re
 from fnmatch import fnmatchcase
 
-from gputui.syntax.bash.quoting import closing
-from gputui.syntax.bash.state import MOST_WORDS
+from gputui.lint.shell.quoting import closing
+from gputui.lint.shell.state import MOST_WORDS
 
 _LONGEST_SUBJECT = 400
 _WILD = re.compile(r"[*?\[]")
