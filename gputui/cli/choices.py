@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 from dataclasses import replace
-from typing import Any, get_args
 
 from gputui.cli.args import CliArgs
 from gputui.cli.usage import COMMANDS, SCRIPT_FLAGS
@@ -23,14 +22,14 @@ from gputui.flow.offers import (
 from gputui.gpus.model_size import Need, read_need
 from gputui.host import presets
 from gputui.model import format
-from gputui.model.choices import Launcher, ScriptOptions, UserChoices
+from gputui.model.choices import ScriptOptions, UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.request import Request
-from gputui.scripts.sweep import read_sweeps
+from gputui.scripts.option_values import with_flags
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Dialect
-from gputui.syntax.quantities import typed_size, whole_number
+from gputui.syntax.quantities import typed_size
 from gputui.syntax.source import TOOLS, Line, Source, is_pasted, read_line
 from gputui.syntax.values import value_fault
 
@@ -118,7 +117,7 @@ def _in_likely_environment(options: ScriptOptions) -> ScriptOptions:
     if options.venv or options.conda or options.apptainer or options.modules:
         return options
     likely = notebook_options(offers_here()) if options.jupyter else program_options(offers_here())
-    return replace(options, venv=likely.venv, conda=likely.conda)
+    return options._replace(venv=likely.venv, conda=likely.conda)
 
 
 def _refuse_the_unreadable(source: Source) -> None:
@@ -177,30 +176,5 @@ def _input(words: list[str], batch: bool, scripts: bool) -> Input:
 
 
 def _script_options(args: CliArgs, base: ScriptOptions | None) -> ScriptOptions | None:
-    if not any(flag in args.flags for flag in SCRIPT_FLAGS):
-        return base
-    launchers = get_args(Launcher)
-    values: dict[str, Any] = {
-        flag[2:].replace("-", "_"): args.value(flag) or True for flag in SCRIPT_FLAGS[1:] if flag in args.flags
-    }
-    if values.get("launcher", "single") not in launchers:
-        raise InputError(f"--launcher is {format.listed(launchers, 'or')}, not {values['launcher']}")
-    if "copies" in values:
-        if values.setdefault("launcher", "share") != "share":
-            raise InputError("--copies goes with --launcher share")
-        values["copies"] = whole_number(values["copies"])
-    if "runs" in values:
-        if "checkpoint" not in values and not (base and base.checkpoint):
-            raise InputError("--runs goes with --checkpoint")
-        try:
-            values["runs"] = whole_number(args.value("--runs"))
-        except InputError as error:
-            raise InputError(f"--runs: {error}") from None
-    if values.pop("module", None):
-        values["modules"] = tuple(name for value in args.flags["--module"] for name in value.replace(",", " ").split())
-    if values.pop("sweep", None):
-        values["sweeps"] = read_sweeps(args.flags["--sweep"])
-    for name in ("stage", "venv", "apptainer"):
-        if name in values:
-            values[name] = os.path.expanduser(values[name])
-    return replace(base or ScriptOptions(), **values)
+    wants_script = "--script" in args.flags or any(flag in args.flags for flag in SCRIPT_FLAGS)
+    return with_flags(base or ScriptOptions(), args.flags) if wants_script else base

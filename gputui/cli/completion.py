@@ -8,6 +8,7 @@ from gputui.cli.usage import COMMANDS
 from gputui.flow.cluster_source import ClusterSource
 from gputui.host import presets
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.script_options import SCRIPT_LAUNCHERS
 from gputui.slurm.allocation import own_jobs
 from gputui.slurm.history import lately_ended
 from gputui.slurm.queries import QueryBatch
@@ -85,7 +86,7 @@ def _values(option: str, origin: ClusterSource) -> list[str]:
 
         return [found.value for found in environments_here() if found.kind == "conda"]
     fixed = {
-        "--launcher": "single per-gpu torchrun share",
+        "--launcher": " ".join(SCRIPT_LAUNCHERS),
         "--precision": "fp32 bf16 fp16 fp8 int8 int4",
         "completion": "bash zsh",
     }

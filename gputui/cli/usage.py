@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from gputui.model.script_options import SCRIPT_OPTIONS
+
 
 class Flag(NamedTuple):
     value: str  # its name in the help; empty for a flag that takes none
@@ -14,6 +16,7 @@ class Command(NamedTuple):
     flags: tuple[str, ...]
 
 
+SCRIPT_FLAGS = {row.flag: Flag(row.usage.partition(" ")[2], row.help) for row in SCRIPT_OPTIONS.values()}
 FLAGS = {
     "--json": Flag("", "print JSON, one object a line"),
     "--demo": Flag("", "use the bundled demo cluster"),
@@ -27,30 +30,15 @@ FLAGS = {
     "--keep": Flag("", "keep the shell's GPU when the connection drops; `gputui shell` returns to it"),
     "--sbatch": Flag("", "an sbatch line instead of salloc"),
     "--script": Flag("", "a whole batch script"),
-    "--launcher": Flag("NAME", "single (the default), per-gpu, torchrun or share"),
-    "--copies": Flag("N", "with --launcher share: how many processes"),
-    "--stage": Flag("DIR", "copy a data set to each node's local disk, as $DATA_DIR"),
-    "--checkpoint": Flag("", "send USR1 before the time limit, and requeue a program that handles it"),
-    "--runs": Flag("N", "with --checkpoint: the most runs in all, 10 by default"),
-    "--monitor": Flag("", "log GPU load and memory, for `gputui review`"),
-    "--nsys": Flag("", "run under Nsight Systems"),
-    "--module": Flag("NAME", "load a module first; may be repeated"),
-    "--venv": Flag("DIR", "activate a virtual environment"),
-    "--conda": Flag("NAME", "activate a conda environment"),
-    "--apptainer": Flag("IMAGE", "run inside a container"),
-    "--check-gpus": Flag("", "stop at once if no GPU is visible"),
-    "--jupyter": Flag("", "start a notebook server, and print the ssh line to reach it"),
-    "--sweep": Flag("NAME=A,B", "a task for each value, or NAME=1..5; {NAME} in the program takes it; may be repeated"),
+    **SCRIPT_FLAGS,
     "--diff": Flag("", "show the repairs that are certain"),
     "--fix": Flag("", "make those repairs in the file"),
     "--log": Flag("FILE", "tell the cause of death from a log alone"),
     "--on": Flag("NODE", "in a job with several nodes, enter this one"),
 }
-_NAMES = list(FLAGS)
 _CLUSTER = ("--demo", "--from")
 _MODEL = ("--model", "--precision", "--training")
-SCRIPT_FLAGS = tuple(_NAMES[_NAMES.index("--script") : _NAMES.index("--diff")])
-_BUILDER = (*_CLUSTER, "--vram", *_MODEL, "--preset", "--save-preset", "--keep", "--sbatch", *SCRIPT_FLAGS)
+_BUILDER = (*_CLUSTER, "--vram", *_MODEL, "--preset", "--save-preset", "--keep", "--sbatch", "--script", *SCRIPT_FLAGS)
 
 COMMANDS = {
     "": Command("[OPTIONS | SCRIPT]", "open the builder, filled in from Slurm's options or a script", _BUILDER),
@@ -84,7 +72,7 @@ def help_for(command: str) -> str:
     lines = [" ".join(filter(None, ("usage: gputui", command, arguments))), "", f"{purpose[0].upper()}{purpose[1:]}."]
     if not command:
         lines += ["", "Commands:", *(f"  {name:<11}{about.purpose}" for name, about in COMMANDS.items() if name)]
-        flags = tuple(flag for flag in flags if flag not in SCRIPT_FLAGS[1:])
+        flags = tuple(flag for flag in flags if flag not in SCRIPT_FLAGS)
     if flags:
         lines += ["", "Flags:", *(f"  {f'{flag} {FLAGS[flag].value}':<19}{FLAGS[flag].help}" for flag in flags)]
     if "OPTIONS" in arguments:

@@ -4,14 +4,13 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gputui.flow.machine import has_directives
 from gputui.host import files
-from gputui.model.choices import ScriptOptions
+from gputui.model.script_options import ScriptOption, ScriptOptions
 
 MOST_PROGRAMS = 40
 _MOST_ENTRIES = 2000  # of one folder, which may hold a data set
@@ -42,6 +41,12 @@ class Offers(NamedTuple):
     environments: tuple[PythonEnvironment, ...]
     modules: tuple[str, ...]
 
+    def values_for(self, option: ScriptOption) -> list[str]:
+        """What a script option could be set to on this machine."""
+        if option.offered == "modules":
+            return [" ".join(self.modules)] if self.modules else []
+        return [found.value for found in self.environments if found.kind == option.offered]
+
 
 def offers_here() -> Offers:
     modules = tuple(filter(None, os.environ.get("LOADEDMODULES", "").split(":")))
@@ -60,12 +65,12 @@ def environments_here() -> tuple[PythonEnvironment, ...]:
 
 
 def with_environment(options: ScriptOptions, environment: PythonEnvironment | None) -> ScriptOptions:
-    options = replace(options, venv="", conda="")
+    options = options._replace(venv="", conda="")
     if environment is None:
         return options
     if environment.kind == "venv":
-        return replace(options, venv=environment.value)
-    return replace(options, conda=environment.value)
+        return options._replace(venv=environment.value)
+    return options._replace(conda=environment.value)
 
 
 def program_options(offers: Offers) -> ScriptOptions:

@@ -1,11 +1,13 @@
 """What a user has told the builder. All else follows from the cluster."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from gputui.model.base import record
 from gputui.model.request import Request
+from gputui.model.script_options import LauncherName
+from gputui.model.script_options import ScriptOptions as ScriptOptions  # FORWARD
 
-Launcher = Literal["single", "per-gpu", "torchrun", "share"]
+Launcher = LauncherName  # FORWARD
 KEPT_NAME = "gputui-keep"  # of a job that is kept for a shell, unless the user names it
 
 
@@ -14,32 +16,6 @@ class GpuKindKey(NamedTuple):
     type: str | None
     model: str | None
     vram_gb: tuple[int, ...]
-
-
-@record
-class Sweep:
-    name: str
-    values: tuple[str, ...]
-
-
-@record
-class ScriptOptions:
-    """What a generated script does around the program."""
-
-    launcher: Launcher = "single"
-    copies: int = 2
-    stage: str = ""
-    checkpoint: bool = False
-    runs: int = 10  # with checkpoint, the most in all
-    monitor: bool = False
-    nsys: bool = False
-    modules: tuple[str, ...] = ()
-    venv: str = ""
-    conda: str = ""
-    apptainer: str = ""
-    check_gpus: bool = False
-    jupyter: bool = False
-    sweeps: tuple[Sweep, ...] = ()
 
 
 @record

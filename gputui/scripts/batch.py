@@ -1,7 +1,6 @@
 """A whole batch script, in plain bash. Its own names begin with gputui_, so that none is one of the user's."""
 
 import os
-from dataclasses import replace
 
 from gputui.model.choices import ScriptOptions
 from gputui.model.errors import InputError
@@ -53,7 +52,7 @@ def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: V
         raise InputError("--launcher=share runs its copies in one task on one node; leave out --nodes and --ntasks")
     if options.checkpoint and not (request.get("signal") or "").upper().startswith(("B:USR1", "B:SIGUSR1")):
         raise InputError("--checkpoint relies on --signal=B:USR1@SECONDS; change your --signal, or leave it out")
-    options = replace(options, modules=tuple(dict.fromkeys((*site.modules, *options.modules))))
+    options = options._replace(modules=tuple(dict.fromkeys((*site.modules, *options.modules))))
     job = ScriptContext(
         options,
         request.program,

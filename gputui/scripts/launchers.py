@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from gputui.model.choices import ScriptOptions
 from gputui.model.errors import InputError
+from gputui.model.script_options import SCRIPT_LAUNCHERS, ScriptOptions
 from gputui.scripts.quoting import command, quote
 from gputui.scripts.sweep_values import bash_words
 from gputui.scripts.vendors import Vendor
@@ -47,7 +47,7 @@ def on_each_node(line: str, *options: str) -> list[str]:
 
 
 def uses_srun(job: ScriptContext) -> bool:
-    return job.options.launcher in ("per-gpu", "torchrun") or job.layout.tasks > 1
+    return SCRIPT_LAUNCHERS[job.options.launcher].spans_nodes or job.layout.tasks > 1
 
 
 def start_line(job: ScriptContext) -> str:

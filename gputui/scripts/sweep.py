@@ -5,11 +5,11 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from gputui.model.choices import Sweep
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
+from gputui.model.script_options import Sweep
 from gputui.syntax.quantities import array_extent
 
 MOST_VALUES = 100_000  # of one name
@@ -27,8 +27,12 @@ def read_sweeps(words: Sequence[str]) -> tuple[Sweep, ...]:
     return sweeps
 
 
-def sweeps_of(text: str) -> tuple[Sweep, ...]:
-    """From one field, in which a blank may also follow a comma."""
+def sweeps_of(text: str) -> tuple[Sweep, ...]:  # INTERIM: use scripts.option_values.with_text
+    return read_sweeps(sweep_words(text))
+
+
+def sweep_words(text: str) -> list[str]:
+    """Splits a field into one word for each sweep. A blank may also follow a comma."""
     try:
         parts = shlex.split(text)
     except ValueError:
@@ -39,7 +43,7 @@ def sweeps_of(text: str) -> tuple[Sweep, ...]:
             words[-1] += part
         else:
             words.append(part)
-    return read_sweeps(words)
+    return words
 
 
 def sweeps_text(sweeps: Sequence[Sweep]) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from gputui.model import format
-from gputui.model.choices import Sweep
+from gputui.model.script_options import Sweep
 from gputui.scripts.quoting import quote
 from gputui.scripts.sweep import PLACEHOLDER, as_range, identifier, task_count
 

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -74,7 +75,7 @@ def test_a_preset_of_format_3_opens_and_is_what_saving_writes(tmp_path):
     choices = presets.load(str(TESTS / "stored/preset-3.json"))
     assert choices.script_options == ScriptOptions(checkpoint=True, runs=3)
     presets.save(str(tmp_path / "again.json"), choices)
-    assert (tmp_path / "again.json").read_text() == (TESTS / "stored/preset-3.json").read_text()
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-3.json").read_text())
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gputui.host import presets
-from gputui.model.choices import ScriptOptions, Sweep
 from gputui.model.errors import InputError
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions, Sweep
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
 from gputui.scripts.sweep import read_sweeps, sweeps_of, sweeps_text
