@@ -4,7 +4,6 @@ import re
 
 from gputui.gpus.identify import Identity, identify
 from gputui.gpus.names import read_name
-from gputui.model.findings import Said
 from gputui.model.node import Hardware
 
 _SAYS_GPU = re.compile(r"(?<!no)(?<!no[-_])(?<!non)(?<!non[-_])gpu|^[gr]tx", re.IGNORECASE)
@@ -27,7 +26,7 @@ def with_partitions(
         return known
     name = min(told, key=lambda name: (len(told[name].sizes), told[name].least_gb))
     is_news = not known.card or len(told[name].sizes) < len(known.sizes)
-    return told[name]._replace(source=Said("by-partition", partition=name)) if is_news else known
+    return told[name]._replace(source=f"the name of the partition {name}") if is_news else known
 
 
 def undeclared_card(partitions: tuple[str, ...], features: tuple[str, ...], hardware: Hardware) -> Identity | None:

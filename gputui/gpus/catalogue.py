@@ -23,6 +23,14 @@ class Card(NamedTuple):
     rare_sizes: tuple[int, ...] = ()  # taken only where something points to them
 
     @property
+    def maker(self) -> str:
+        return self.model.partition(" ")[0]
+
+    @property
+    def short_name(self) -> str:
+        return self.model.partition(" ")[2]
+
+    @property
     def all_sizes(self) -> tuple[int, ...]:
         return tuple(sorted((*self.sizes, *self.rare_sizes)))
 

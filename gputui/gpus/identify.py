@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from gputui.gpus.catalogue import Card, cards
 from gputui.gpus.names import CardName, read_name, size_feature
-from gputui.model.findings import Message, Said
 from gputui.model.node import Hardware
 
 _VRAM_GRES = ("gpumem", "gpu_mem", "vram", "gmem", "vmem")
@@ -16,7 +15,7 @@ _HAS_SMALLER_CARDS = ("NVIDIA H100", 4, 80)  # the card, GPUs and cores of MareN
 class Identity(NamedTuple):
     card: Card | None
     sizes: tuple[int, ...]  # in GB; several where nothing settles it
-    source: Message | None  # what tells the size
+    source: str | None  # what tells the size
     slice: str = ""
 
     @property
@@ -48,29 +47,29 @@ class Identity(NamedTuple):
 
 def identify(type: str | None, features: Iterable[str], hardware: Hardware) -> Identity:
     named = read_name(type or "")
-    card, source = named.card, Said("by-type")
+    card, source = named.card, "the type's name"
     if named.slice:
         return Identity(card, (named.size,) if named.size else (), source, named.slice)
     has_one_type = len({gres.type for gres in hardware.gres if gres.name == "gpu"}) <= 1
     readings = {word: reading for word in features if (reading := read_name(word)).card and reading.exact}
     if has_one_type and (narrowed := _feature_naming_card(readings, card)):
-        card, source = readings[narrowed].card, Said("by-feature", feature=narrowed)
+        card, source = readings[narrowed].card, f"the feature {narrowed}"
     if named.size and (size := _plausible_size(named.size, card)):
-        return Identity(card, (size,), Said("by-type"))
+        return Identity(card, (size,), "the type's name")
 
     stated = {word: reading.size for word, reading in readings.items() if reading.card == card and reading.size}
-    sizes: dict[int, Message] = {
-        size: Said("by-feature", feature=word) for word, gb in stated.items() if (size := _plausible_size(gb, card))
+    sizes: dict[int, str] = {
+        size: f"the feature {word}" for word, gb in stated.items() if (size := _plausible_size(gb, card))
     }
     if has_one_type and not sizes:
         sizes = dict(_node_sizes(card, features, hardware))
     if sizes:
-        return Identity(card, tuple(sorted(sizes)), Said("by-all-of", sources=tuple(sizes.values())))
+        return Identity(card, tuple(sorted(sizes)), " and ".join(sizes.values()))
     if card is None:
         return Identity(None, (), None)
     shape = card.model, hardware.count("gpu"), (hardware.cpus + hardware.kept_cpus) // hardware.threads
     possible = card.all_sizes if shape == _HAS_SMALLER_CARDS else card.sizes
-    return Identity(card, possible, Said("by-catalogue", source=source))
+    return Identity(card, possible, f"the catalogue, by {source}")
 
 
 def _feature_naming_card(readings: dict[str, CardName], named: Card | None) -> str | None:
@@ -101,22 +100,22 @@ def _plausible_size(size: int, card: Card | None) -> int | None:
     return _sold_as(size, card.all_sizes) or part
 
 
-def _node_sizes(card: Card | None, features: Iterable[str], hardware: Hardware) -> Iterator[tuple[int, Message]]:
+def _node_sizes(card: Card | None, features: Iterable[str], hardware: Hardware) -> Iterator[tuple[int, str]]:
     possible = card.all_sizes if card else {size for known in cards().values() for size in known.sizes}
     ram_gb = hardware.memory / 1024
     for word in features:
         number, of_gpu = size_feature(word) or (0, False)
         may_be_ram = abs(number - ram_gb) < 0.12 * ram_gb or (not card and (number > ram_gb / 2 or number > 96))
         if of_gpu and (size := _sold_as(number, possible) if card else _plausible_size(number, None)):
-            yield size, Said("by-feature", feature=word)
+            yield size, f"the feature {word}"
         elif number in possible and not may_be_ram:
-            yield number, Said("by-feature", feature=word)
+            yield number, f"the feature {word}"
     for gres in hardware.gres:
         if gres.name in _VRAM_GRES and (card or not gres.consumable):
             gb = _in_gb(gres.count)
             each = gb / max(1, hardware.count("gpu")) if gres.consumable else gb
             if size := _sold_as(each, possible):
-                yield size, Said("by-gres", gres=gres.name)
+                yield size, f"the GRES {gres.name}"
 
 
 def _in_gb(count: int) -> float:

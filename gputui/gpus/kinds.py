@@ -8,7 +8,6 @@ from gputui.gpus.by_partition import undeclared_card, with_partitions
 from gputui.gpus.identify import Identity, identify
 from gputui.gpus.names import read_name, says_something
 from gputui.model.choices import GpuKindKey, UserChoices
-from gputui.model.findings import Said
 from gputui.model.node import GPU_GRES, Hardware, Node
 from gputui.model.site import NodeRule
 
@@ -19,7 +18,8 @@ class GpuKind(NamedTuple):
     identity: Identity
     nodes: int  # a bit for each node that has it
     total: int
-    is_declared: bool = True  # to Slurm; or else nobody says how many a node has, and `total` counts the nodes
+    is_declared: bool = True  # INTERIM: use topology.has_undeclared_gpus
+    # to Slurm; or else nobody says how many a node has, and `total` counts the nodes
 
     @property
     def key(self) -> GpuKindKey:
@@ -28,6 +28,15 @@ class GpuKind(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return self.gres == "gpu" and not self.identity.slice
+
+    @property
+    def maker(self) -> str:
+        """NVIDIA, AMD or Intel; empty where the card is unknown."""
+        return self.identity.card.maker if self.identity.card else ""
+
+    @property
+    def has_bf16(self) -> bool | None:
+        return self.identity.card.bf16 if self.identity.card else None
 
     def has_vram_for(self, choices: UserChoices) -> bool:
         """A card whose size is unsettled counts at its smallest."""
@@ -38,7 +47,7 @@ class GpuKind(NamedTuple):
         card = self.identity.card
         name = self.type or "unnamed"
         if card and (not self.type or (len(name) > 16 and not self.identity.slice)):
-            _vendor, name = card.model.split(" ", 1)
+            name = card.short_name
         return name if self.gres == "gpu" else f"{name} {self.gres}"
 
 
@@ -92,7 +101,7 @@ def _identity(
         return known if type else with_partitions(known, partitions, features, hardware)
     types = {gres.type for gres in hardware.gres if gres.name == "gpu"}
     whole = identify(type or (types.pop() if len(types) == 1 else None), features, hardware)
-    return whole._replace(sizes=(), source=Said("reserves-no-vram", gres=name))
+    return whole._replace(sizes=(), source=f"a {name} reserves no VRAM")
 
 
 def _as_stated(identity: Identity, rule: NodeRule) -> Identity:
@@ -101,4 +110,4 @@ def _as_stated(identity: Identity, rule: NodeRule) -> Identity:
     if rule.card:
         identity = identify(rule.card, (), Hardware(1, 1))
     sizes = (round(rule.vram / 1024),) if rule.vram else identity.sizes
-    return Identity(read_name(rule.card).card if rule.card else identity.card, sizes, Said("by-site-file"))
+    return Identity(read_name(rule.card).card if rule.card else identity.card, sizes, "the site's file")

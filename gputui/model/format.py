@@ -36,6 +36,13 @@ def size(mib: float) -> str:
     return f"{int(gib)}G" if gib >= 10 else f"{int(gib * 10) / 10:g}G"
 
 
+def sizes_apart(first: int, second: int) -> tuple[str, str]:
+    """Words two sizes that are compared, in MiB where rounding would make them read alike."""
+    if first != second and size(first) == size(second):
+        return f"{first:,}M", f"{second:,}M"
+    return size(first), size(second)
+
+
 def duration(minutes: float) -> str:
     if minutes >= UNLIMITED:
         return "unlimited"

@@ -1,11 +1,9 @@
 """The words for why a request waits or never starts."""
 
 from gputui.model.findings import NodeNames
-from gputui.model.format import amount, count, duration, listed, resource_noun, size
+from gputui.model.format import amount, count, duration, listed, resource_noun, size, sizes_apart
 from gputui.model.node import GPU_GRES
 from gputui.model.units import UNLIMITED
-from gputui.report import doubts, limits
-from gputui.report.limits import sizes_apart
 from gputui.report.phrases import Wordings, where
 from gputui.verdict.result import Shortfall
 
@@ -53,8 +51,6 @@ def _busy(nodes: NodeNames, lack: Shortfall | None) -> str:
 
 
 WORDINGS: Wordings = {
-    **doubts.WORDINGS,
-    **limits.WORDINGS,
     # Access
     "user-has-no-account": lambda link: (
         "you have no Slurm account here, and jobs need one: ask your group's leader or the cluster's support"

@@ -1,23 +1,8 @@
-"""Parts of sentences that several kinds of result share."""
+"""The type of the tables of wordings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from gputui.gpus.kinds import GpuKind
-from gputui.model.findings import NodeNames
-from gputui.syntax import hostlist
+from gputui.gpus.vram import vram_span as vram_span  # FORWARD
+from gputui.syntax.hostlist import where as where  # FORWARD
 
 Wordings = dict[str, Callable[..., str]]  # by a fact's kind: from its values to its words
-
-
-def where(nodes: NodeNames, widest: int = 28) -> str:
-    listed = hostlist.compress(nodes.names)
-    return listed if nodes.number == 1 or 0 < len(listed) <= widest else f"{nodes.number:,} nodes"
-
-
-def vram_span(kinds: Sequence[GpuKind]) -> str:
-    sizes = sorted({size for kind in kinds for size in kind.identity.sizes})
-    if not sizes or not all(kind.identity.sizes for kind in kinds):
-        return ""
-    if len(sizes) == 1:
-        return f"{sizes[0]} GB"
-    return f"{sizes[0]} {'or' if len(sizes) == 2 else 'to'} {sizes[-1]} GB"

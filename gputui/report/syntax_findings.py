@@ -1,17 +1,8 @@
 """The words for what Slurm refuses in options and directives."""
 
-import unicodedata
-
 from gputui.model import format
 from gputui.report.phrases import Wordings
-
-
-def _named(character: str) -> str:
-    if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
-        character = character.encode(errors="surrogateescape").decode("cp1252")
-    if character < " " or character == "\x7f":
-        return f"control character ^{chr(ord(character) ^ 64)} (U+{ord(character):04X})"
-    return f"{unicodedata.name(character).lower()} (U+{ord(character):04X})"
+from gputui.syntax.typography import character_name
 
 
 def _did_you_mean(option: str | None) -> str:
@@ -78,7 +69,7 @@ WORDINGS: Wordings = {
     "byte-order-mark": lambda: "a byte-order mark stands before #!, so sbatch refuses the file; save it without",
     "shebang-not-first": lambda shebang: f"sbatch refuses a script whose very first line is not such as {shebang}",
     "control-character": lambda character: (
-        f"an invisible {_named(character)} stands in this line, and counts as part of a word; remove it"
+        f"an invisible {character_name(character)} stands in this line, and counts as part of a word; remove it"
     ),
     "quote-never-closed": lambda: "a quote is never closed, so sbatch refuses the script",
     "stray-word": lambda word: (
@@ -89,14 +80,14 @@ WORDINGS: Wordings = {
         f"`{word}` is a stray word, so sbatch refuses the script; quote the value: {spelling}"
     ),
     "typography-ends-directives": lambda character: (
-        f"sbatch takes the {_named(character) if character else 'odd blank'} here for a command, "
+        f"sbatch takes the {character_name(character) if character else 'odd blank'} here for a command, "
         "and stops reading directives"
     ),
     "typography-in-directive": lambda character, refused, spelling: (
-        f"{'sbatch refuses' if refused else 'the value keeps'} the {_named(character)}; write {spelling}"
+        f"{'sbatch refuses' if refused else 'the value keeps'} the {character_name(character)}; write {spelling}"
     ),
     "typography-in-command": lambda tool, character: (
-        f"{tool} refuses the typographic character {_named(character)}; retype it"
+        f"{tool} refuses the typographic character {character_name(character)}; retype it"
     ),
     # Why no verdict can be given
     "undecided-heterogeneous": lambda: "it is a heterogeneous job, whose components gputui does not judge",

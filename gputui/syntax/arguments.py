@@ -40,6 +40,7 @@ class OptionMistake(NamedTuple):
     finding: Finding
     word: Word
     setting: Setting | None = None
+    guess: tuple[str, str] | None = None  # an option that is not Slurm's, and the one that it resembles
 
 
 class Arguments(NamedTuple):
@@ -122,7 +123,7 @@ class _Reader:
         if self.dialect.plugin_options is None:
             fact = Said("option-not-slurms", option=name, guess=guess)
             finding = Finding(Code.UNCHECKED_OPTION, fact, word.line, downgrade_to_advice=not _is_slip(name, guess))
-            self.found.mistakes.append(OptionMistake(finding, word))
+            self.found.mistakes.append(OptionMistake(finding, word, guess=(name, guess) if guess else None))
             self.take(Option(name, "=" if self._value_follows(word) else "?"), word, value)
         else:
             setting = self.take(self.known[guess], word, value) if guess else None

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from gputui.model.errors import InputError
+from gputui.model.findings import NodeNames
 from gputui.syntax.grammar import matched
 
 MOST_HOSTS = 200_000
@@ -77,3 +78,9 @@ def _brackets(digits: list[str]) -> str:
         else:
             spans.append([value])
     return "[" + ",".join("-".join(span) for span in spans) + "]"
+
+
+def where(nodes: NodeNames, widest: int = 28) -> str:
+    """Names some nodes in a sentence: by their hostlist, or by their number if that is too wide."""
+    listed = compress(nodes.names)
+    return listed if nodes.number == 1 or 0 < len(listed) <= widest else f"{nodes.number:,} nodes"

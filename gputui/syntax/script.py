@@ -26,6 +26,7 @@ class Script(NamedTuple):
     last_directive: int  # line numbers count from 1
     first_command: int
     heterogeneous: bool
+    guesses: dict[str, str]  # for an option that may be a plugin's, the one of Slurm's that it resembles
 
 
 def read_script(data: bytes, name: str, dialect: Dialect) -> Script:
@@ -51,7 +52,8 @@ def read_script(data: bytes, name: str, dialect: Dialect) -> Script:
         mistake.finding._replace(repair=respelt(lines, mistake.setting) if mistake.setting else ())
         for mistake in mistakes
     ]
-    return Script(raw, lines, settings, findings, last, first_command, heterogeneous)
+    guesses = dict(mistake.guess for mistake in mistakes if mistake.guess)
+    return Script(raw, lines, settings, findings, last, first_command, heterogeneous, guesses)
 
 
 def respelt(lines: list[str], setting: Setting) -> LineEdits:

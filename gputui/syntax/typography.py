@@ -1,6 +1,7 @@
 """What word processors and web pages do to a command line, undone."""
 
 import re
+import unicodedata
 
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212\udc96\udc97"  # the last two as Windows-1252 saves them
 _PLAIN = {
@@ -40,3 +41,12 @@ def straighten(text: str) -> tuple[str, str]:
 
     straight = _PIECE.sub(mark, _PIECE.sub(blank, text))
     return straight, faults[0] if faults else ""
+
+
+def character_name(character: str) -> str:
+    """Names a character that cannot be told by its look, as in "en dash (U+2013)"."""
+    if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
+        character = character.encode(errors="surrogateescape").decode("cp1252")
+    if character < " " or character == "\x7f":
+        return f"control character ^{chr(ord(character) ^ 64)} (U+{ord(character):04X})"
+    return f"{unicodedata.name(character).lower()} (U+{ord(character):04X})"

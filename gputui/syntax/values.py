@@ -37,13 +37,18 @@ _READERS: dict[str, Callable[[str], object]] = {
 }
 
 
+def check_value(name: str, value: str, release: Release | None = None, tool: Tool = "sbatch") -> None:
+    """Raises InputError if Slurm refuses this value. Without a release, only if all of them do."""
+    _READERS.get(name, str)(value)
+    if release:
+        check_availability(name, value, release, tool)
+
+
 @lru_cache(1024)
 def value_fault(name: str, value: str, release: Release | None = None, tool: Tool = "sbatch") -> Message | None:
-    """Why Slurm refuses this value, if it does. Without a release, only what all of them refuse."""
+    """Says why Slurm refuses this value, if it does."""
     try:
-        _READERS.get(name, str)(value)
-        if release:
-            check_availability(name, value, release, tool)
+        check_value(name, value, release, tool)
     except InputError as error:
         return Said("invalid-value", option=name, problem=str(error))
     return None

@@ -13,7 +13,7 @@ from gputui.model.request import Request
 from gputui.model.units import UNLIMITED
 from gputui.syntax.resources import parse_resources
 from gputui.verdict.purposes import gpu_account, is_only_for_shells, project_of
-from gputui.verdict.result import Cause, refusal
+from gputui.verdict.result import Cause, OfKind, refusal
 
 
 class AccountAndQos(NamedTuple):
@@ -202,3 +202,6 @@ def open_partitions(cluster: Cluster) -> list[Partition]:
     """Those that this user has a way into."""
     unreserved = (partition for partition in cluster.partitions.values() if not partition.needs_reservation)
     return [partition for partition in unreserved if usable_account_qos_pairs(cluster, partition)]
+
+
+partition_bars_qos = OfKind("partition-for-qos")

@@ -10,7 +10,7 @@ from gputui.model.findings import Message, Said
 from gputui.syntax.constraint import Term, features_in
 from gputui.syntax.resources import GresRequest, Resources
 from gputui.verdict.hidden_nodes import hidden_names
-from gputui.verdict.result import Cause, refusal, uncertainty
+from gputui.verdict.result import Cause, OfKind, refusal, uncertainty
 
 
 class EligibleNodes(NamedTuple):
@@ -93,3 +93,6 @@ def _why_unknown(cluster: Cluster, asked: GresRequest) -> Message:
     if card := next((name for name in untyped if name.lower() == (asked.type or "").lower()), None):
         return Said("card-has-no-type", card=card)
     return Said("no-such-gres-type", name=asked.name, type=asked.type, types=types)
+
+
+gpus_are_undeclared = OfKind("gpus-undeclared")

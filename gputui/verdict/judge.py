@@ -14,7 +14,7 @@ from gputui.verdict.effective import WHOLE_MEMORY
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.hidden_nodes import allowing_for_hidden
 from gputui.verdict.partition import PartitionCheck
-from gputui.verdict.result import Cause, Verdict, concluded, refusal, uncertainty
+from gputui.verdict.result import Cause, OfKind, Verdict, concluded, refusal, uncertainty
 
 
 def judge(cluster: Cluster, request: Request, queued_as: str = "") -> Verdict:
@@ -126,3 +126,6 @@ def _refusals_of_a_list(cluster: Cluster, each: list[Verdict]) -> list[Cause]:
     active = (verdict for verdict in tried if cluster.partitions[verdict.partition].state not in ("DRAIN", "INACTIVE"))
     causes = (cause for verdict in active for cause in verdict.causes)
     return [cause for cause in causes if cause.code == Code.PARTITION_CLOSED and cause.options == ("partition",)]
+
+
+array_index_too_high = OfKind("array-index-too-high")

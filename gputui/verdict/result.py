@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, union
 from gputui.model.codes import Code
-from gputui.model.findings import Message, Said
+from gputui.model.findings import Message, Said, old
 from gputui.model.node import Hardware
 from gputui.model.site_answer import SiteAnswer
 from gputui.syntax.resources import Resources
@@ -137,7 +137,11 @@ class Verdict(NamedTuple):
         return bool(self.causes) and all(cause.has_room for cause in self.causes)
 
     @property
-    def prospect(self) -> float:
+    def prospect(self) -> float:  # INTERIM: use outcome_rank
+        return self.outcome_rank
+
+    @property
+    def outcome_rank(self) -> float:
         """Lower is better. Room that may be promised to someone beats a certain wait."""
         return 0.5 if self.may_start else BEST_FIRST.index(self.outcome)
 
@@ -152,3 +156,11 @@ def concluded(causes: list[Cause]) -> Verdict:
     outcome: Outcome = max((cause.outcome for cause in causes), key=_WEAKEST_FIRST.index, default="starts")
     alike = (cause for cause in causes if cause.outcome == outcome)
     return Verdict(outcome, tuple(sorted(alike, key=lambda cause: not cause.is_open_ended)))
+
+
+class OfKind(NamedTuple):  # INTERIM: stands for a `fact`
+    kind: str
+    flag: str = ""
+
+    def made(self, message: Message) -> bool:
+        return old(message).kind == self.kind and bool(not self.flag or old(message).values[self.flag])

@@ -10,7 +10,7 @@ from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK
 from gputui.verdict.allocation import max_cpus_per_node
 from gputui.verdict.effective import EffectiveRequest
 from gputui.verdict.eligible import EligibleNodes
-from gputui.verdict.result import Cause, Misfit, NodeGroup, Shortfall, nodes_of, refusal
+from gputui.verdict.result import Cause, Misfit, NodeGroup, OfKind, Shortfall, nodes_of, refusal
 
 
 def why_unplaced(
@@ -117,3 +117,6 @@ def options_behind(resource: str) -> tuple[str, ...]:
         "tmp": ("tmp",),
         "socket": ("sockets-per-node",),
     }.get(resource, ("qos",))
+
+
+memory_takes_too_many_cpus = OfKind("node-lacks-cpus", "raised")
