@@ -72,6 +72,16 @@ def test_the_command_has_what_the_cause_demands(rerun, directives, error, row, w
     assert set(wanted.split()) <= set(words(rerun(directives, error, row=row)))
 
 
+@pytest.mark.parametrize(
+    ("memory", "doubled"),
+    [("--mem=4G", "--mem=8G"), ("--mem-per-cpu=1G", "--mem-per-cpu=2G"), ("--mem-per-gpu=2G", "--mem-per-gpu=4G")],
+)
+def test_more_memory_is_asked_for_as_the_script_does_and_counts_the_nodes(rerun, memory, doubled):
+    on_two_nodes = {"cpu=1,gres/gpu=1,mem=2G,node=1": "cpu=8,gres/gpu=4,mem=8G,node=2", "mixed01": "rtx[01-02]"}
+    answer = rerun(f"-p gpu -N2 -c4 --gres=gpu:2 {memory}", "", row=on_two_nodes | {"FAILED": "OUT_OF_MEMORY"})
+    assert words(answer) == [doubled, "cuda"]
+
+
 def test_a_qos_stays_where_the_new_card_allows_it(rerun):
     command = rerun(f"{T4} --qos=short", VRAM, row={"normal": "short"})["command"]
     assert "--qos" not in command

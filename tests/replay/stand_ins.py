@@ -50,6 +50,15 @@ def id_of(job, copy=0):
     return str(int(_first_scene(job)["job"]) + 100 * copy)
 
 
+def notebook_is_ready(job):
+    """Leaves the file that a notebook's script writes once its server answers. Gives the ssh line and the link."""
+    lines = ("ssh -L 8029:mixed01:8029 ada@login", "http://localhost:8029/?token=abc123")
+    folder = Path.home() / f".local/state/gputui/notebooks/lab-{job}"
+    folder.mkdir(parents=True)
+    (folder / "address").write_text("".join(f"{line}\n" for line in lines))
+    return lines
+
+
 class StandIns:
     def __init__(self, folder, fake):
         self._path, self._began, self._shifts = folder / "bin" / "stage.json", time.time(), {}

@@ -10,7 +10,7 @@ import pytest
 
 from gputui.flow import shells
 from gputui.report import summary
-from tests.replay.stand_ins import SUBMITS, id_of
+from tests.replay.stand_ins import SUBMITS, id_of, notebook_is_ready
 from tests.ui.user import on_screen, screen
 
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory."
@@ -167,6 +167,69 @@ async def test_a_shell_that_slurm_is_slow_to_find_does_not_open_once_the_user_ha
         moved_on.set()
         await user.idle()
         assert user.app.return_value is None
+
+
+# Copy and Print
+
+
+@on_screen
+async def test_copy_and_print_give_the_chosen_jobs_log(replay):
+    replay.shows("train running", "big failed")
+    async with jobs_tab(TRAIN) as user:
+        await user.press("u")
+        user.sees("Only a notebook that is ready has a link")
+        await user.press("ctrl+y")
+        assert user.app.clipboard == os.path.abspath(f"slurm-{TRAIN}.out")
+        await user.press("up")
+        assert await user.printed() == os.path.abspath(f"slurm-{BIG}.out")
+
+
+@on_screen
+async def test_copy_gives_the_fix_of_a_job_that_waits_and_runs_nothing(replay):
+    replay.shows("train held")
+    async with jobs_tab() as user:
+        await user.press("ctrl+y")
+        assert user.app.clipboard == f"scontrol release {TRAIN}"
+    assert replay.calls("scontrol release") == []
+
+
+@on_screen
+async def test_a_notebook_is_announced_and_its_lines_are_copied_and_printed(replay):
+    replay.shows("train running")
+    async with jobs_tab() as user:
+        tunnel, url = notebook_is_ready(TRAIN)
+        await user.comes_to_see(f"The notebook of job {TRAIN} is ready")
+        await user.press("ctrl+y")
+        assert user.app.clipboard == tunnel
+        await user.press("u")
+        assert user.app.clipboard == url
+        assert await user.printed() == f"On your own computer, run: {tunnel}\nThen open: {url}"
+
+
+# Following
+
+
+@on_screen
+async def test_a_job_that_was_just_submitted_is_followed_to_its_end_without_a_key(replay):
+    replay.after(SUBMITS, "train held")
+    Path("train.py").touch()
+    async with screen("train.py", snapshot=None) as user:
+        await user.press("enter", "enter")
+        replay.shows("train running")
+        await user.comes_to_see("has started")
+        await user.comes_to_see("epoch 1")
+        replay.shows("train done")
+        await user.comes_to_see("is done")
+        await user.comes_to_see("epoch 1 epoch 2")
+
+
+@on_screen
+async def test_a_log_that_starts_afresh_replaces_what_was_shown(replay):
+    replay.shows("train running")
+    async with jobs_tab() as user:
+        Path(f"slurm-{TRAIN}.out").write_text("a second run\n")
+        await user.comes_to_see("a second run")
+        assert "epoch 1" not in user.text
 
 
 # Lists that are empty, filtered, or have lost a job

@@ -1,11 +1,23 @@
 """`gputui watch` off the screen: the log alone on stdout, all else on stderr, and the job's end as the status."""
 
+from itertools import pairwise
+
 import pytest
 
-from gputui.jobs.rows import NotebookAddress
-from tests.replay.stand_ins import id_of
+from tests.replay.clock import Clock
+from tests.replay.stand_ins import id_of, notebook_is_ready
 
 LOOK = "squeue .*--jobs"
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture
+def watch(gputui, clock):
+    return lambda *words: gputui("watch", *words)
 
 
 def lives(replay, first, *later):
@@ -89,8 +101,30 @@ def test_a_log_that_starts_afresh_is_told_of_on_stderr(replay, watch, tmp_path):
     assert "starts afresh" in err
 
 
-def test_a_notebooks_token_stays_off_stdout(replay, watch, monkeypatch):
-    address = NotebookAddress("http://localhost:8029/?token=abc123", "ssh -L 8029:amp01:8029 ada@login")
-    monkeypatch.setattr("gputui.flow.following.notebook_of", lambda *_: address)
-    _, out, err = watch(lives(replay, "train running", "train done"))
-    assert ("abc123" in out, address.url in err, address.tunnel in err) == (False, True, True)
+def test_a_notebook_is_told_of_once_and_its_token_stays_off_stdout(replay, watch):
+    job = lives(replay, "train running", "train running", "train done")
+    tunnel, url = notebook_is_ready(job)
+    _, out, err = watch(job)
+    assert (url in out, err.count(url), err.count(tunnel)) == (False, 1, 1)
+
+
+def test_slurm_is_asked_ever_more_seldom_and_often_again_once_the_job_starts(replay, watch, clock):
+    job = lives(replay, *["train held"] * 7, "train running", "train running", "train done")
+    asked_at = {}
+    clock.on_sleep = lambda: asked_at.update({len(replay.calls(LOOK)): clock.seconds})
+    watch(job)
+    assert [later - earlier for earlier, later in pairwise([0, *asked_at.values()])] == [1, 2, 4, 8, 16, 20, 20, 1, 2]
+
+
+def test_a_controller_that_falls_silent_for_a_while_is_told_of_once(replay, watch, clock):
+    job = replay.shows("train running")
+    troubles = {0.5: "Unable to contact slurm controller", 5: None}
+
+    def meanwhile():
+        if clock.seconds in troubles:
+            replay.fails(LOOK, troubles[clock.seconds])
+            replay.shows("train done")
+
+    clock.on_sleep = meanwhile
+    status, _, err = watch(job)
+    assert (status, err.count("Unable to contact slurm controller; trying again")) == (0, 1)
