@@ -6,7 +6,7 @@ from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.host.probes import surroundings
 from gputui.host.site_file import load_site
-from gputui.jobs.doctor import VISIBLE, Diagnosis, Gpu, diagnose, is_ssh_session
+from gputui.jobs.doctor import VISIBLE, Checkup, Gpu, diagnose, is_ssh_session
 from gputui.model import format
 from gputui.model.usage import Surroundings
 
@@ -31,7 +31,7 @@ def run(args: CliArgs) -> int:
     return int(any(finding.severity == "error" for finding in diagnosis.findings))
 
 
-def _show(here: Surroundings, diagnosis: Diagnosis) -> None:
+def _show(here: Surroundings, diagnosis: Checkup) -> None:
     env = here.variables
     if diagnosis.on_node:
         granted = "its GPUs" if diagnosis.gpus else "no GPU"

@@ -11,6 +11,7 @@ from gputui.flow.load import ClusterReading
 from gputui.host import logs, submitted
 from gputui.jobs.diagnosis import Diagnosis, Ending, diagnose
 from gputui.jobs.log_events import starts_in_routine
+from gputui.jobs.logs import log_files
 from gputui.jobs.rows import Death
 from gputui.model import releases
 from gputui.model.errors import InputError
@@ -135,7 +136,7 @@ def death_of(
     thorough: bool = False,
 ) -> Death:
     if job.failed and not job.nodes:
-        return Death(Diagnosis(remedy="never-ran"))
+        return Death(Diagnosis(trouble=log_files.NEVER_RAN))
     found = [file for path in paths if (file := _file_at(path)) and os.access(path, os.R_OK)]
     shared = _may_hold_earlier_runs(reading, job, found)
     own = [file for file in found if not _is_of_a_later_job(file, job, 2 if shared else logs.CLOCKS_DIFFER)]
@@ -145,7 +146,7 @@ def death_of(
         files = files[::-1]  # it worked on after its last error
     death = _look(files, ending, _WHOLE_LOOK).death if thorough else _quickly(files, ending, allowance or Allowance())
     if shared and own and death.diagnosis.remedy == "no-error-shown":
-        return death._replace(diagnosis=death.diagnosis._replace(remedy="log-appended"))
+        return death._replace(diagnosis=death.diagnosis._replace(trouble=log_files.LOG_APPENDED))
     if death.diagnosis.cause in ("hardware", "driver-too-old") and job.nodes:
         return death._replace(diagnosis=_on_a_node_of(job, death.diagnosis))
     if death.diagnosis.remedy != "no-error-shown" or own:
@@ -153,10 +154,10 @@ def death_of(
     if not job.is_batch:
         return Death()
     if found:
-        return Death(Diagnosis(remedy="log-overwritten"), found[0].path)
+        return Death(Diagnosis(trouble=log_files.LOG_OVERWRITTEN), found[0].path)
     if paths and _had_no_folder(job, paths[0]):
-        return Death(Diagnosis(remedy="no-log-folder"), paths[0])
-    return Death(Diagnosis(remedy="no-log"))
+        return Death(Diagnosis(trouble=log_files.NO_LOG_FOLDER), paths[0])
+    return Death(Diagnosis(trouble=log_files.NO_LOG))
 
 
 def _had_no_folder(job: JobRecord, path: str) -> bool:
@@ -174,7 +175,7 @@ def _on_a_node_of(job: JobRecord, diagnosis: Diagnosis) -> Diagnosis:
     """A log names a host, which counts only if it is one of the job's nodes."""
     named = diagnosis.values.node if diagnosis.values.node in job.nodes else None
     node = job.nodes[0] if len(job.nodes) == 1 else named
-    return diagnosis._replace(values=diagnosis.values._replace(node=node))
+    return diagnosis._replace(details=diagnosis.values._replace(node=node))
 
 
 def _ending(job: JobRecord, shares_log: bool) -> Ending | None:

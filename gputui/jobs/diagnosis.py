@@ -11,7 +11,10 @@ from gputui.jobs.log_events import Event, Events, is_remark
 from gputui.jobs.log_lines import Line
 from gputui.jobs.log_roots import GPU_CANNOT_START, SCRIPT_SETUP, bug_before, by_topic, is_crash, root_of
 from gputui.jobs.log_topics import topic_of
-from gputui.jobs.log_values import Values, values_in
+from gputui.jobs.logs import diagnosis, log_files
+from gputui.jobs.logs.details import Details, details_in
+from gputui.jobs.logs.diagnosis import Diagnosis as Diagnosis  # FORWARD
+from gputui.jobs.logs.troubles import distributed, hardware, internet, memory, signatures, slurm, software, storage
 
 
 class Ending(NamedTuple):
@@ -24,21 +27,27 @@ class Ending(NamedTuple):
     shares_log: bool = False  # earlier runs may stand before it
 
 
-class Diagnosis(NamedTuple):
+class _Found(NamedTuple):
     cause: Cause | None = None
     evidence: Line | None = None
     remedy: str | None = None  # a key of report.remedies; None if nothing went wrong
-    values: Values = Values()
+    values: Details = Details()
     last_line: Line | None = None  # of a log that shows no error
 
 
+TROUBLES = {
+    trouble.key: trouble
+    for subject in (distributed, hardware, internet, memory, signatures, slurm, software, storage, log_files)
+    for trouble in vars(subject).values()
+    if isinstance(trouble, diagnosis.Trouble)
+}
 _BY_STATE = {
-    "OUT_OF_MEMORY": Diagnosis("out-of-memory", remedy="more-ram"),
-    "TIMEOUT": Diagnosis("time-limit", remedy="more-time"),
-    "NODE_FAIL": Diagnosis("hardware", remedy="node-failed"),
-    "BOOT_FAIL": Diagnosis("hardware", remedy="node-failed"),
-    "PREEMPTED": Diagnosis(remedy="preempted"),
-    "CANCELLED": Diagnosis(remedy="cancelled"),
+    "OUT_OF_MEMORY": _Found("out-of-memory", remedy="more-ram"),
+    "TIMEOUT": _Found("time-limit", remedy="more-time"),
+    "NODE_FAIL": _Found("hardware", remedy="node-failed"),
+    "BOOT_FAIL": _Found("hardware", remedy="node-failed"),
+    "PREEMPTED": _Found(remedy="preempted"),
+    "CANCELLED": _Found(remedy="cancelled"),
 }
 _WENT_WELL = ("COMPLETED", "RUNNING")
 _BY_EXIT_CODE = {  # with what the shell says then
@@ -69,10 +78,11 @@ def diagnose(lines: Iterable[tuple[int, str]], ending: Ending | None = None) -> 
         _keep_last_run(log, state)
     found = _diagnosis(log, ending, state)
     wasted = _wasted_time(log) if found.cause == "time-limit" else None
-    return _blame(wasted, log) if wasted else found
+    found = _blame(wasted, log) if wasted else found
+    return Diagnosis(TROUBLES.get(found.remedy or ""), found.evidence, found.values, found.last_line)
 
 
-def _diagnosis(log: Events, ending: Ending | None, state: str) -> Diagnosis:
+def _diagnosis(log: Events, ending: Ending | None, state: str) -> _Found:
     standing = _standing(log, state)
     culprit = _culprit(standing, state)
     if state in _BY_STATE and not _outranks_state(culprit, state):
@@ -81,12 +91,12 @@ def _diagnosis(log: Events, ending: Ending | None, state: str) -> Diagnosis:
         return _blame(proofs[0], log) if proofs else by_state
     died = state == "FAILED" or any(event.role == "aftermath" for event in standing)
     culprit = _telling_warning(log, standing, culprit, died) or by_topic(culprit, log)
-    found = _blame(root_of(culprit, log), log) if culprit else Diagnosis()
+    found = _blame(root_of(culprit, log), log) if culprit else _Found()
     if ending and (remedy := _by_exit_code(ending, culprit)):
         return found._replace(cause="environment", remedy=remedy)
     if culprit and (died or not culprit.handled or (culprit.uncaught and log.retried_at < culprit.line.number)):
         return found
-    return _last_words(log, died) if died or not ending else Diagnosis()
+    return _last_words(log, died) if died or not ending else _Found()
 
 
 def _wasted_time(log: Events) -> Event | None:
@@ -125,12 +135,12 @@ def _by_exit_code(ending: Ending, culprit: Event | None) -> str | None:
     return None if ending.exit_code_may_be_cut or (culprit and culprit.signature.cause) else remedy
 
 
-def _last_words(log: Events, died: bool) -> Diagnosis:
+def _last_words(log: Events, died: bool) -> _Found:
     """Some programs say what is wrong without calling it an error, and leave."""
     last = log.last_line and _cleaned(log.last_line)
     if last and not is_remark(last.text) and (topic := access_trouble(last.text.lower()) or topic_of(last.text)):
-        return Diagnosis(topic.cause, last, topic.remedy, values_in(last.text, ""))
-    return Diagnosis(remedy="no-error-shown", last_line=last) if died else Diagnosis()
+        return _Found(topic.cause, last, topic.remedy, details_in(last.text, ""))
+    return _Found(remedy="no-error-shown", last_line=last) if died else _Found()
 
 
 def _cleaned(line: Line) -> Line:
@@ -325,10 +335,10 @@ def _telling_warning(log: Events, standing: list[Event], culprit: Event | None, 
     return max(warnings, key=lambda event: event.line.number, default=None)
 
 
-def _blame(event: Event, log: Events) -> Diagnosis:
+def _blame(event: Event, log: Events) -> _Found:
     cause = event.signature.cause
     alike = [other for other in log.warnings.values() if cause == other.signature.cause == "gpu-too-old-or-new"]
     message = " ".join(other.message for other in (event, *alike))
     later = "\n".join(other.message for other in log.recent if other.line.number > event.line.number)
     remedy = event.signature.remedy or "own-error"
-    return Diagnosis(cause, _cleaned(event.line), remedy, values_in(message, later) if cause else Values())
+    return _Found(cause, _cleaned(event.line), remedy, details_in(message, later) if cause else Details())

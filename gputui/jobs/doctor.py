@@ -28,7 +28,7 @@ class Gpu(NamedTuple):
     label: str  # as PyTorch has it
 
 
-class Diagnosis(NamedTuple):
+class Checkup(NamedTuple):
     job_id: str | None
     on_node: bool
     granted: int | None
@@ -47,7 +47,7 @@ def is_ssh_session(env: dict[str, str]) -> bool:
     return env.get("SLURM_JOB_ID", "").isdecimal() and env.keys().isdisjoint(others)
 
 
-def diagnose(here: Surroundings, modules: tuple[str, ...], lacking: dict[str, str] | None = None) -> Diagnosis:
+def diagnose(here: Surroundings, modules: tuple[str, ...], lacking: dict[str, str] | None = None) -> Checkup:
     """`lacking` are the variables that an ssh session does not get, as far as Slurm tells them."""
     env = here.variables | (lacking or {})
     is_unknown = is_ssh_session(env)
@@ -87,7 +87,7 @@ def diagnose(here: Surroundings, modules: tuple[str, ...], lacking: dict[str, st
         findings += _of_a_framework(framework, here, gpus, modules)
     if gpus and not here.frameworks:
         findings.append(Finding(Code.FRAMEWORK_UNCHECKED, Said("no-framework", python=here.python)))
-    return Diagnosis(job_id, on_node, granted, gpus, findings)
+    return Checkup(job_id, on_node, granted, gpus, findings)
 
 
 def _stated_gpus(env: dict[str, str]) -> int | None:
@@ -157,3 +157,6 @@ def _of_a_framework(
         lacking = _lacking(here, gpus)
         fact = Said("framework-sees-fewer", framework=framework, visible=len(gpus), lacking=lacking, modules=modules)
         yield Finding(Code.FRAMEWORK_BLIND, fact)
+
+
+Diagnosis = Checkup  # FORWARD

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from operator import attrgetter
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+from gputui.jobs.logs.diagnosis import LogLine
 from gputui.model.format import printable
 
 T = TypeVar("T")
@@ -28,9 +29,7 @@ _LETTERS = string.ascii_letters.encode()
 _ONLY_LOWER_CASE_LETTERS = bytes(byte if byte in _LETTERS else ord(" ") for byte in range(256)).lower()
 
 
-class Line(NamedTuple):
-    number: int
-    text: str
+Line = LogLine
 
 
 class Phrase(Generic[T]):

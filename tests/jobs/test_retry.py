@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.jobs import submit_line
-from gputui.jobs.diagnosis import Diagnosis
+from gputui.jobs.diagnosis import TROUBLES, Diagnosis
 from gputui.jobs.next_request import Failure, after_failure
 from gputui.jobs.retry import logs_of_its_own, retry_of
 from gputui.jobs.rows import row_named, rows_of, tasks_of
@@ -99,13 +99,13 @@ def test_a_log_whose_name_is_the_same_in_every_run_gets_the_id(options, changes)
     ],
 )
 def test_the_next_request_has_more_of_what_was_lacking(gpu, node, cause, remedy, changed):
-    found = next_request(f"--gres={gpu}", node, Diagnosis(cause, remedy=remedy))
+    found = next_request(f"--gres={gpu}", node, Diagnosis(TROUBLES.get(remedy)))
     assert found.verdict.outcome == "starts"
     assert {name: found.request.get(name) for name in changed} == changed
 
 
 def test_where_no_card_is_larger_it_says_so():
-    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis("gpu-out-of-memory", remedy="more-vram"))
+    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis(TROUBLES["more-vram"]))
     assert found.unmet == (Said("no-larger-card"),)
 
 

@@ -1,0 +1,147 @@
+"""What can be said of a job's death: its cause, the particular trouble, and the rows that recognise one in a log."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple, Self
+
+from gputui.jobs.logs.details import Details
+
+
+class DeathCause(StrEnum):
+    """The broad reason why a job died. The values are the `cause` of the JSON output."""
+
+    GPU_OUT_OF_MEMORY = "gpu-out-of-memory", "out of GPU memory"
+    OUT_OF_MEMORY = "out-of-memory", "out of system RAM"
+    TIME_LIMIT = "time-limit", "out of time"
+    NO_GPU_VISIBLE = "no-gpu-visible", "no GPU was visible"
+    GPU_TOO_OLD_OR_NEW = "gpu-too-old-or-new", "the card is too old or too new"
+    DRIVER_TOO_OLD = "driver-too-old", "the driver is too old"
+    ENVIRONMENT = "environment", "missing or mismatched software"
+    DISTRIBUTED_SETUP = "distributed-setup", "its processes are set up wrongly"
+    DISK_FULL = "disk-full", "out of disk space"
+    SHARED_MEMORY = "shared-memory", "out of shared memory"
+    HARDWARE = "hardware", "a hardware fault"
+    NO_NETWORK = "no-network", "it could not reach the internet"
+    CREDENTIALS = "credentials", "a login or licence is missing"
+    FILE_ACCESS = "file-access", "a file is locked or off limits"
+
+    headline: str
+
+    def __new__(cls, value: str, headline: str) -> Self:
+        cause = str.__new__(cls, value)
+        cause._value_, cause.headline = value, headline
+        return cause
+
+
+# A larger --mem cures these.
+LACK_OF_RAM = (DeathCause.OUT_OF_MEMORY, DeathCause.SHARED_MEMORY)
+# Something was used up.
+RAN_OUT = (*LACK_OF_RAM, DeathCause.GPU_OUT_OF_MEMORY, DeathCause.DISK_FULL)
+# The GPU is there, but the program cannot start on it.
+GPU_CANNOT_START = (DeathCause.DRIVER_TOO_OLD, DeathCause.GPU_TOO_OLD_OR_NEW, DeathCause.HARDWARE)
+# Programs and scripts often meet these, say so, and go on.
+OFTEN_SURVIVED = (DeathCause.NO_NETWORK, DeathCause.CREDENTIALS, DeathCause.FILE_ACCESS)
+
+
+@dataclass(frozen=True, eq=False)
+class Trouble:
+    """One particular way for a job to go wrong, and what to do about it. Each is a constant, compared with `is`."""
+
+    key: str  # INTERIM: compare the constants
+    cause: DeathCause | None
+    advice: str | Callable[[Details], str]  # for someone new to the cluster
+    _: KW_ONLY
+    headline: str = ""  # in place of the cause's
+    node_at_fault: bool = False  # the same job may run well on another node
+
+
+class Role(Enum):
+    """What a line of a log says about the job's fate."""
+
+    FAULT = auto()  # a known error that kills a program
+    FAILED_COMMAND = auto()  # a line of the script failed; the program may run well all the same
+    SYMPTOM = auto()  # counts only where no error came before it
+    WARNING = auto()  # kills nothing, but may explain a later error
+    SLURM_STOP = auto()  # Slurm ended the job, and what follows is the program going down
+    PROGRAM_ERROR = auto()  # an error in the program's own words, of no known cause
+    AFTERMATH = auto()  # shows that something died, but not why
+    NOTE = auto()  # no error, but it tells how the job ran
+    HARMLESS = auto()  # looks like an error, and is none
+
+
+class Signature(NamedTuple):
+    """The phrases by which a line of a log is recognised.
+
+    They are in lower case, and " | " or a new line parts them. `*` stands for any text, `^` for a line's start and `$`
+    for its end.
+    """
+
+    trouble: Trouble | None
+    role: Role
+    phrases: str = ""
+
+    @property
+    def cause(self) -> DeathCause | None:
+        return self.trouble.cause if self.trouble else None
+
+
+class Topic(NamedTuple):
+    """Recognises an error in words that no signature has. It must match both patterns, in either order.
+
+    These are too loose for every line of a log, so they see only the error that the job died of.
+    """
+
+    trouble: Trouble
+    subject: str
+    complaint: str
+
+
+class LogLine(NamedTuple):
+    number: int
+    text: str
+
+
+class Diagnosis(NamedTuple):
+    """Why a job died. `Diagnosis()` says that nothing went wrong."""
+
+    trouble: Trouble | None = None
+    evidence: LogLine | None = None  # the line that shows it
+    details: Details = Details()
+    last_line: LogLine | None = None  # of a log that shows no error
+
+    @property
+    def cause(self) -> DeathCause | None:
+        return self.trouble.cause if self.trouble else None
+
+    @property
+    def headline(self) -> str:
+        """A few words for a list of jobs. Empty if nothing went wrong."""
+        if not self.trouble:
+            return ""
+        return self.trouble.headline or (self.cause.headline if self.cause else "cause unknown")
+
+    @property
+    def advice(self) -> str:
+        """What to do about it, in a sentence or two. Empty if nothing went wrong."""
+        advice = self.trouble.advice if self.trouble else ""
+        return advice if isinstance(advice, str) else advice(self.details)
+
+    @property
+    def node_at_fault(self) -> bool:
+        return self.trouble is not None and self.trouble.node_at_fault
+
+    @property
+    def remedy(self) -> str | None:  # INTERIM: use trouble, or advice
+        return self.trouble.key if self.trouble else None
+
+    @property
+    def values(self) -> Details:  # INTERIM: use details
+        return self.details
+
+
+class Death(NamedTuple):
+    """A diagnosis, and the log file that it rests on."""
+
+    diagnosis: Diagnosis = Diagnosis()
+    log: str | None = None

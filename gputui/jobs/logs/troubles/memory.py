@@ -1,0 +1,160 @@
+"""Running out of memory: the GPU's, the node's, or shared memory."""
+
+from gputui.jobs.logs.details import Details
+from gputui.jobs.logs.diagnosis import DeathCause, Role, Signature, Topic, Trouble
+
+NOT_ENOUGH = (
+    r"not (?:have )?enough|insufficient|ran out|out of(?! bounds| range)|exhausted|exceeds? (?:the )?available"
+    r"|(?:not|cannot|unable to|failed to) allocate"
+)
+
+
+def _advise_more_vram(details: Details) -> str:
+    card = f"more than {details.card_mib / 1024:.0f} GiB of VRAM" if details.card_mib else "more VRAM"
+    return f"The GPU's own memory ran out, so --mem does not help. Lower the batch size, or take a card with {card}."
+
+
+def _advise_smaller_kv_cache(details: Details) -> str:
+    length = f" to {details.tokens_that_fit} or less" if details.tokens_that_fit else ""
+    return (
+        "The model leaves too little VRAM for its KV cache. "
+        f"Lower --max-model-len{length}, or take a larger card or more cards."
+    )
+
+
+VRAM_FULL = Trouble(
+    "more-vram",
+    DeathCause.GPU_OUT_OF_MEMORY,
+    _advise_more_vram,
+)
+KV_CACHE_TOO_LARGE = Trouble(
+    "kv-cache",
+    DeathCause.GPU_OUT_OF_MEMORY,
+    _advise_smaller_kv_cache,
+)
+VRAM_IN_USE = Trouble(
+    "vram-in-use",
+    DeathCause.GPU_OUT_OF_MEMORY,
+    "Part of the GPU's memory was in use already. Lower --gpu-memory-utilization, or run one model on each GPU.",
+)
+RAM_FULL = Trouble(
+    "more-ram",
+    DeathCause.OUT_OF_MEMORY,
+    "System RAM ran out, so a larger GPU does not help. Raise --mem, or load less at a time.",
+)
+KILLED = Trouble(
+    "killed",
+    DeathCause.OUT_OF_MEMORY,
+    "The program was killed, most likely because system RAM ran out. Raise --mem.",
+)
+SOME_MEMORY_FULL = Trouble(
+    "some-memory",
+    DeathCause.OUT_OF_MEMORY,
+    "The log does not say which memory ran out. Raise --mem; if that does not help, it was the GPU's own.",
+)
+CANNOT_LOCK_MEMORY = Trouble(
+    "locked-memory",
+    DeathCause.DISTRIBUTED_SETUP,
+    "InfiniBand could not lock memory. Put ulimit -l unlimited in the script, or ask support.",
+)
+
+# The card's memory comes first, unless the message names the host.
+# fmt: off
+SIGNATURES = (
+    Signature(KV_CACHE_TOO_LARGE, Role.FAULT, """
+        that can be stored in kv cache | no available memory for the cache blocks | larger than the available kv cache
+        not enough memory*mem-fraction-static
+    """),
+    Signature(VRAM_IN_USE, Role.FAULT, "less than desired gpu memory utilization"),
+    Signature(RAM_FULL, Role.FAULT, """
+        defaultcpuallocator: | by allocator cpu | allocator mklcpu | out of memory allocating*host memory
+        node running low on memory | killed due to memory pressure | cudahostalloc*out of memory
+        cudamallochost*out of memory | could not allocate pinned host | hostspace*failed to allocate
+        java.lang.outofmemoryerror | outofmemoryerror()$ | cumemhostalloc*out of memory | cumemhostalloc*out_of_memory
+        failed to cuda host alloc | nccl warn failed to malloc
+    """),
+    Signature(VRAM_FULL, Role.WARNING, """
+        allocator (gpu*ran out of memory | failed to allocate*cuda_error_out_of_memory
+        failed to allocate*from device: hip_error_outofmemory
+    """),
+    Signature(VRAM_FULL, Role.FAULT, """
+        cuda*out of memory | hip out of memory | hip error: out of memory | hipmalloc*out of memory
+        rocm error: out of memory | xpu out of memory | gpu*out of memory | out of memory*gpu | out of memory on device
+        outofmemoryerror | cuda_error_out_of_memory | cudaerrormemoryallocation | hiperroroutofmemory
+        hiperrormemoryallocation | hip_error_outofmemory | cuda oom | oom when allocating | out of gpu memory
+        resource_exhausted*out of memory | resource exhausted*out of memory | resource_exhausted*failed to allocate
+        resource exhausted*failed to allocate
+        resourceexhaustederror | out of memory while trying to allocate | dst tensor is not initialized
+        insufficient memory on accelerator | cuda driver error 2 in | gpubuffer::allocate failed | cudamalloc failed
+        cuda memory space failed to allocate | kokkos*cuda*failed to allocate | kokkos*hip*failed to allocate
+        kokkos*failed to allocate*cuda | cl_mem_object_allocation_failure | out of device memory
+        hsa_status_error_out_of_resources*available free mem | not enough gpu memory | insufficient gpu memory
+        no executable batch size found | enough gpu ram to fit | bfcarena*failed to allocate memory
+        cusolver_status_alloc_failed | cufft_alloc_failed | cusparse_status_alloc_failed | failed to cuda calloc
+        out_of_memory: cuda error | allocation on device$ | failed to cuda malloc | out of memory launching kernel
+        out_of_memory: rmm failure | cumemalloc*out of memory | out of memory allocating*device memory
+        out of memory in *cuda | out of memory in *.cu | out of memory in */hip/ | cufftallocfailed
+        cublasallocfailed | thrust::system::detail::bad_alloc | outofdevicememory | out_of_device_memory
+        allocate memory on*gpu | allocate memory on*device | cuda*outofmemory | unable to allocate cuda
+        memoryerror*gpu | memoryerror*cuda | memoryerror: cu*failed | out of memory*.cu$ | out of memory*(device
+        cudamalloc: cannot allocate | cuda error 2 *memory allocation
+    """),
+    Signature(VRAM_FULL, Role.SYMPTOM, """
+        cublas_status_alloc_failed | cudnn_status_alloc_failed | rocblas_status_memory_error
+        cublas_status_not_initialized when calling `cublascreate | nvml_success == r*cudacachingallocator
+        could not create cudnn handle: cudnn_status_internal_error | memory not available to allocate buffer
+        miopenstatusallocfailed | hipblas_status_alloc_failed
+    """),
+    Signature(CANNOT_LOCK_MEMORY, Role.SYMPTOM, """
+        ibv_reg_mr*failed | ibv_create_qp failed | ibv_create_cq failed
+    """),
+    Signature(RAM_FULL, Role.FAULT, """
+        memoryerror: | memoryerror$ | std::bad_alloc | cannot allocate memory | can't allocate memory
+        cannot allocate vector of size | unable to allocate * for an array | not enough memory. failed to
+        failed to allocate * bytes for array | failed to reallocate * bytes for array | insufficient virtual memory
+        allocation would exceed memory limit | memory allocation of * bytes failed | could not malloc()
+        fatal error: memory allocation failed | arrowmemoryerror | allocate: no space left$
+    """),
+    Signature(KILLED, Role.SYMPTOM, """
+        : line *: * killed | ^killed$ | ] killed$ | : killed$ | killed by signal: killed | exitcode: -9)
+        signal 9 (sigkill) | signal 9 (killed) | killed by signal: 9 | sigkill: 9 | with signal sigkill
+        return code = -9 | exit code: -9 | exit code -9 | exit code 137 | sigkill(-9)
+    """),
+    Signature(SOME_MEMORY_FULL, Role.SYMPTOM, "error: out of memory"),
+)
+# fmt: on
+
+TOPICS = (
+    Topic(VRAM_FULL, r"(?:gpu|cuda\d?|device|video) (?:memory|ram|buffer)|vram", NOT_ENOUGH),
+    Topic(VRAM_FULL, r"on (?:the )?(?:gpu|device)", rf"(?:{NOT_ENOUGH})(?=.*(?:memory|bytes|[gm]i?b))"),
+    Topic(VRAM_FULL, r"(?:on|in|into) (?:the |this )?(?:gpu|vram)", r"(?:not|n.t) fit"),
+    Topic(RAM_FULL, r"(?:host|system|cpu|main) memory|ram", NOT_ENOUGH),
+    Topic(RAM_FULL, r"^(?!.*(?:cuda|gpu|hip|device|shared)).*(?:memory allocation|malloc)", r"failed|failure"),
+)
+
+SHARED_MEMORY_FULL = Trouble(
+    "shared-memory",
+    DeathCause.SHARED_MEMORY,
+    "Shared memory (/dev/shm) seems to have run out. "
+    "Use fewer data loader workers, or give the job or its container more memory.",
+)
+
+# fmt: off
+SHARED_MEMORY_SIGNATURES = (
+    Signature(SHARED_MEMORY_FULL, Role.FAULT, """
+        insufficient shared memory | dataloader*out of shared memory | killed by signal: bus error
+        unable to write to file </torch_ | unable to open shared memory object | unable to allocate shared memory
+        unable to mmap *</torch_ | unable to resize file </torch_ | error while creating shared memory segment
+        failed to extend /dev/shm | /dev/shm*no space left | no space left*/dev/shm | shm*posix_fallocate failed
+        nccl warn*posix_fallocate failed | shm_open failed | not enough space*/dev/shm | exceeds /dev/shm size
+        insufficient space in /dev/shm | shared memory*no space left | no space left*/psm_ | semlock*no space left
+        sharedmemory(*no space left | error while attaching to shared memory segment
+    """),
+    Signature(SHARED_MEMORY_FULL, Role.SYMPTOM, """
+        bus error$ | bus error*(core dumped) | line *: * bus error | (bus error | signal: bus error | exitcode: -7)
+        sigbus
+    """),
+)
+# fmt: on
+
+SHARED_MEMORY_TOPICS = (Topic(SHARED_MEMORY_FULL, r"shm", rf"{NOT_ENOUGH}|too small|full"),)
