@@ -54,9 +54,7 @@ def _label(key: str, name: Part) -> Text:
 def _job_counts(state: ScreenState) -> Text:
     jobs = state.jobs
     if jobs.rows is None:
-        running = len(
-            {job.id.partition("_")[0] for job in state.draft.reading.cluster.my_jobs if job.state == "RUNNING"}
-        )
+        running = len({job.id.without_task for job in state.draft.reading.cluster.my_jobs if job.state == "RUNNING"})
     else:
         running = sum(row.phase == "running" for row in jobs.rows)
     counts = ((running, "●", "green"), (len(jobs.unseen_failures), "✗", "red"))

@@ -69,9 +69,9 @@ class Editing:
         elif key == "environment":
             named = (found for found in self._store.state.offers.environments if found.name == value)
             options = with_environment(ScriptOptions(), next(named, None))
-            draft = draft.with_script_options(replace(before, venv=options.venv, conda=options.conda))
+            draft = draft.with_script_options(before._replace(venv=options.venv, conda=options.conda))
         else:
-            draft = draft.with_script_options(replace(before, **{key: value}))  # type: ignore[arg-type]
+            draft = draft.with_script_options(before._replace(**{key: value}))  # type: ignore[arg-type, unused-ignore]
         self._store.edit(draft)
 
     def fix(self) -> None:

@@ -34,7 +34,7 @@ def running(draft: Draft, run: Run, offers: Offers) -> Draft:
         earlier, swept = set_aside.get("program"), set_aside.get("sweep")
         program = earlier.request.program if earlier else ()
         sweeps = _options_of(swept).sweeps if run == "sweep" else ()
-        options = replace((earlier and earlier.script_options) or program_options(offers), sweeps=sweeps)
+        options = ((earlier and earlier.script_options) or program_options(offers))._replace(sweeps=sweeps)
     request = replace(draft.choices.request, program=program, tool="salloc" if run == "shell" else "sbatch")
     return _as(
         replace(draft, set_aside=set_aside), run, replace(draft.choices, request=request, script_options=options)

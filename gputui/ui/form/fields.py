@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 from gputui.flow.build import program_of, program_text
 from gputui.gpus.model_size import read_need
 from gputui.model.choices import ScriptOptions, UserChoices
-from gputui.model.errors import InputError
-from gputui.model.findings import old
 from gputui.model.request import Request
 from gputui.scripts.sweep import sweeps_of, sweeps_text
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.syntax import quantities
 from gputui.syntax.gres import Item
 from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS
-from gputui.syntax.values import value_fault
+from gputui.syntax.values import check_value, value_fault
 
 _NONE = "none"  # typed into a field, it leaves the option out
 
@@ -38,8 +36,8 @@ def _option(
         value = read(text) if text and text.lower() != _NONE else None
         if text.lower() == _NONE:
             value = (None if choices.as_written else "") if name in MAY_BE_LEFT_OUT else read(text)
-        if value and (fault := value_fault(name, value)):
-            raise InputError(old(fault).values["problem"])
+        if value:
+            check_value(name, value)
         return replace(choices, request=choices.request.edited({name: value}))
 
     def shown(_: UserChoices, request: Request) -> str:
@@ -57,7 +55,7 @@ def _script_option(
 ) -> Field:
     def edit(choices: UserChoices, text: str) -> UserChoices:
         value = read(text) if text else getattr(ScriptOptions(), name)
-        return replace(choices, script_options=replace(choices.script_options or ScriptOptions(), **{name: value}))
+        return replace(choices, script_options=(choices.script_options or ScriptOptions())._replace(**{name: value}))
 
     return Field(label, about, edit, lambda choices, _: show(getattr(choices.script_options or ScriptOptions(), name)))
 

@@ -1,6 +1,5 @@
 """What to run, and all that a script would do around it."""
 
-from dataclasses import fields
 from typing import ClassVar, get_args
 
 from rich.style import Style
@@ -13,7 +12,7 @@ from textual.widgets import Input
 from gputui.flow.build import program_text
 from gputui.flow.offers import Offers
 from gputui.model import format
-from gputui.model.choices import ScriptOptions
+from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.scripts.sweep import task_count
 from gputui.ui.form.draft import Draft, Run
 from gputui.ui.form.draft_runs import runs_for
@@ -159,7 +158,7 @@ def _environment_name(options: ScriptOptions | None, offers: Offers) -> str:
 def _additions(options: ScriptOptions | None) -> list[str]:
     """By their flags' names, so that nothing that came with a preset or the last request is unseen."""
     found, plain = [], ScriptOptions()
-    for name in (field.name for field in fields(ScriptOptions) if options and field.name not in _SHOWN_ELSEWHERE):
+    for name in (name for name in SCRIPT_OPTIONS if options and name not in _SHOWN_ELSEWHERE):
         value = getattr(options, name)
         is_in_the_choice = name == "venv" or (name == "conda" and not (options and options.venv))
         if value != getattr(plain, name) and not is_in_the_choice:
