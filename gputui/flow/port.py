@@ -11,9 +11,10 @@ from gputui.flow.load import ClusterReading
 from gputui.flow.machine import Machine
 from gputui.host.presence import is_out_of_reach
 from gputui.lint.directives import ignored_directives
+from gputui.lint.linter import missing_names
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding, Said, old
+from gputui.model.findings import Finding, Said
 from gputui.model.request import FLAG
 from gputui.report.assessment import Assessment
 from gputui.suggest.porting.cleaning import Surroundings
@@ -76,7 +77,7 @@ def _left_behind(assessment: Assessment, machine: Machine, is_live: bool) -> Ite
     if (modules := modules_of(body)) and not (is_live and machine.presence.knows_modules):
         fact = Said("port-modules", modules=tuple(modules), is_live=is_live)
         yield Finding(Code.MISSING_MODULE, fact, downgrade_to_advice=True)
-    told = [old(finding.message).values["name"] for finding in assessment.findings if finding.code == Code.MISSING_FILE]
+    told = missing_names(body, machine.environment_for(assessment.source))
     paths = [
         path for path in paths_of(body)[:_MOST_PATHS] if path not in told and (not is_live or is_out_of_reach(path))
     ]

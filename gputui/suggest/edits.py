@@ -10,7 +10,6 @@ from gputui.gpus.kinds import GpuKind
 from gputui.gpus.names import read_name, says_something
 from gputui.lint.guidance import is_same_card
 from gputui.model.codes import Code
-from gputui.model.findings import Said
 from gputui.model.format import nearest
 from gputui.model.request import Request
 from gputui.suggest.gpu_choice import on_any_of, restrict_to_gpu, with_gpu
@@ -29,7 +28,7 @@ from gputui.syntax.constraint import features_in
 from gputui.syntax.options import GPU_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.access import account_and_qos_in, usable_account_qos_pairs
-from gputui.verdict.eligible import eligible_nodes
+from gputui.verdict.eligible import eligible_nodes, gpus_are_undeclared
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Cause, Verdict
 
@@ -69,7 +68,7 @@ def edits_for(cluster: Cluster, request: Request, verdict: Verdict, original: Re
         ):
             yield Edit(0.5, {"gres": gres})
             return
-        if cause.message == Said("gpus-undeclared"):
+        if gpus_are_undeclared.made(cause.message):
             yield from _whole_nodes(cluster, request, resources, needs)
             return
         yield from _spellings(cluster, request, resources, cause)

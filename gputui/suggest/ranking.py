@@ -5,10 +5,10 @@ from typing import NamedTuple
 from gputui.cluster.nodeset import positions, union
 from gputui.cluster.state import Cluster
 from gputui.lint.site_rules import broken_amounts, broken_options
-from gputui.model.findings import old
 from gputui.model.request import Request
 from gputui.suggest.filling import MINUTES
 from gputui.syntax.resources import Resources, parse_resources
+from gputui.verdict.doubts import gpu_counter_is_closed
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.purposes import is_for_whole_nodes, is_only_for_shells, suits_the_tool
 from gputui.verdict.quotas import jobs_allowed
@@ -70,7 +70,7 @@ def rank_of(cluster: Cluster, request: Request, verdict: Verdict) -> Rank:
         broken_site_rules=broken_site_rules(cluster, request, verdict),
         several_mig_slices=sliced and gpus > 1,
         leaves_default_partition=not never and cluster.site.default_partition not in ("", verdict.partition),
-        may_be_closed=any(old(doubt).kind == "counter-is-closed" for doubt in verdict.doubts),
+        may_be_closed=any(map(gpu_counter_is_closed.made, verdict.doubts)),
         is_only_for_shells=not never and is_only_for_shells(request.tool, verdict.partition, verdict.qos),
         prospect=verdict.prospect,
         may_get_mig_slice=sliced,

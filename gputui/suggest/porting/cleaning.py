@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.lint.directives import log_folders, variables
+from gputui.lint.directives import log_folders, with_log_patterns
 from gputui.model import releases
-from gputui.model.codes import Code
-from gputui.model.findings import Message, Said, old
+from gputui.model.findings import Message, Said
 from gputui.model.request import Request
 from gputui.suggest.needs import as_gpus
 from gputui.suggest.porting.card import gres_meant
@@ -81,16 +80,11 @@ def _older_spellings(request: Request) -> Iterator[Edit]:
 
 
 def _unknown_options(cluster: Cluster, script: Script, request: Request, around: Surroundings) -> Iterator[Edit]:
-    guesses = {
-        old(finding.message).values["option"]: old(finding.message).values["guess"]
-        for finding in script.findings
-        if finding.code == Code.UNCHECKED_OPTION
-    }
     for name, value in request.options.items():
         if name in options_of("sbatch", cluster.config.version) or name in around.plugin_options:
             continue
-        guess = str(guesses.get(name))
-        if guess in _MAY_BE_GUESSED and guess not in request and value and not value_fault(guess, value):
+        guess = script.guesses.get(name)
+        if guess and guess in _MAY_BE_GUESSED and guess not in request and value and not value_fault(guess, value):
             yield from (Edit(name, None), Edit(guess, value))
         else:
             yield Edit(name, None, Said("port-unknown-option", option=name), is_loss=True)
@@ -142,10 +136,10 @@ def _working_folder(request: Request, around: Surroundings) -> Iterator[Edit]:
 
 def _logs(cluster: Cluster, script: Script, request: Request, around: Surroundings) -> Iterator[Edit]:
     """A job whose log cannot be opened dies as it starts, and leaves no word of why."""
-    patterned = {finding.options[0]: old(finding.message).values["plain"] for finding in variables(script)}
+    patterned = with_log_patterns(script)
     is_made = cluster.config.release in releases.LOG_FOLDER_IS_MADE
     for name in filter(request.get, ("output", "error")):
-        path = str(patterned.get(name) or request.options[name])
+        path = patterned.get(name) or request.options[name]
         folder = log_folders(request.edited({name: path}), cluster.user.name if cluster.user else "").get(name)
         is_usable = not os.path.dirname(path) or path.startswith("/dev/")
         if folder and not is_usable:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from gputui.cluster.state import Cluster
 from gputui.model.codes import Code
-from gputui.model.findings import old
 from gputui.model.request import Request
 from gputui.model.site import NodeRule
 from gputui.suggest.defaults import Built
@@ -14,7 +13,7 @@ from gputui.suggest.resize import Changes, resized
 from gputui.suggest.shape import shape_of
 from gputui.syntax.options import GPU_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.verdict.judge import judge
+from gputui.verdict.judge import array_index_too_high, judge
 from gputui.verdict.result import Cause, Shortfall
 
 _DISPENSABLE = ("gres-flags", "mincpus", "tmp", "sockets-per-node", "exclusive", "hint", "threads-per-core")
@@ -80,7 +79,7 @@ def _shorter_array(request: Request, cause: Cause, shortfall: Shortfall) -> Iter
     """The first tasks keep their numbers, which the commands may count on."""
     if found := _ARRAY_RANGE.fullmatch(request.get("array") or ""):
         first, step = int(found["first"]), int((found["step"] or ":1")[1:])
-        is_index = old(cause.message).kind == "array-index-too-high"
+        is_index = array_index_too_high.made(cause.message)
         last = shortfall.allowed - 1 if is_index else first + (shortfall.allowed - 1) * step
         if last >= first:
             yield {"array": f"{first}-{last}{found['step'] or ''}{found['throttle'] or ''}"}

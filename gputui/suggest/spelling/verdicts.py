@@ -5,19 +5,21 @@ import re
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.model.codes import Code
-from gputui.model.findings import Message, Said, old
+from gputui.model.findings import Message, Said
 from gputui.model.request import FLAG, Request
 from gputui.model.site_answer import SiteAnswer
 from gputui.suggest.partitions import allowed_nodes, candidate_partitions, with_free_gpus
 from gputui.suggest.resize import Changes
 from gputui.suggest.shape import with_type
 from gputui.syntax.resources import parse_resources
-from gputui.verdict.access import associations_in, likeliest_first, usable_account_qos_pairs
+from gputui.verdict.access import associations_in, likeliest_first, partition_bars_qos, usable_account_qos_pairs
+from gputui.verdict.doubts import plugin_may_interfere
 from gputui.verdict.effective import ceiling
 from gputui.verdict.judge import judge
 from gputui.verdict.layout import kinds_on, layout_of
 from gputui.verdict.purposes import gpu_account, is_only_for_shells, project_of
 from gputui.verdict.result import Cause, NodeGroup, Verdict, refusal, uncertainty
+from gputui.verdict.shortfall import memory_takes_too_many_cpus
 
 # --test-only also says this of some jobs that sbatch takes, as where their nodes are out of service.
 _FINDS_NO_NODES = re.compile("node configuration is not available|Required node not available")
@@ -33,7 +35,7 @@ def judge_at_site(cluster: Cluster, request: Request, answer: SiteAnswer | None,
     if answer is None:
         return _unasked(cluster, request, partition)
     verdict = _accepted(cluster, request, answer) if answer.accepts else _refused(cluster, request, answer, partition)
-    doubts = tuple(doubt for doubt in verdict.doubts if old(doubt).kind != "submit-plugin")
+    doubts = tuple(doubt for doubt in verdict.doubts if not plugin_may_interfere.made(doubt))
     return verdict._replace(doubts=doubts, answer=verdict.answer or answer)
 
 
@@ -152,7 +154,7 @@ def _accepted(cluster: Cluster, request: Request, answer: SiteAnswer) -> Verdict
     # --test-only overlooks some limits that Slurm refuses a job for, but none of the other reasons.
     overlooked = (Code.JOB_LIMIT, Code.PARTITION_LIMIT, *(() if "time" in request else (Code.TIME_LIMIT,)))
     refusals = [cause for cause in verdict.causes if cause.refused and cause.code not in overlooked]
-    if refusals and not old(refusals[0].message).values.get("raised"):  # nor does it raise CPUs for MaxMemPerCPU
+    if refusals and not memory_takes_too_many_cpus.made(refusals[0].message):  # nor does it raise CPUs for MaxMemPerCPU
         return _unknown(verdict, Said("plugin-mends-unseen", otherwise=refusals[0].message))
     is_for_cpus = verdict.account.endswith("cpu") and verdict.resources and verdict.resources.gpu
     if verdict.outcome == "never" and (is_for_cpus or ("partition" in changes and _blames(verdict, "account"))):
@@ -230,7 +232,7 @@ def _other_cpus(cluster: Cluster, request: Request, verdict: Verdict, answer: Si
 
 def _allowing_for_hidden_qos(cluster: Cluster, request: Request, verdict: Verdict, is_routed: bool) -> Verdict:
     """--test-only does not show the QOS, and a plugin that chooses the partition often chooses that too."""
-    is_barred = any(old(cause.message).kind == "partition-for-qos" for cause in verdict.causes)
+    is_barred = any(partition_bars_qos.made(cause.message) for cause in verdict.causes)
     is_open = "qos" not in request
     if not ((is_routed and is_barred) or (is_open and (is_routed or is_barred))):
         return verdict
