@@ -28,7 +28,7 @@ def parts() -> dict[str, dict[str, str]]:
     keys = [(key.shown, (key.tab or "").title(), key.about) for key in KEYS if key.about]
     return {
         "reference.md": {"commands": table("Command|Does", commands), "flags": table("Flag|For|Does", flags)},
-        "guide.md": {"keys": table("Key|On|Does", keys)},
+        "screen.md": {"keys": table("Key|On|Does", keys)},
     }
 
 
