@@ -49,7 +49,7 @@ class Occupancy:
     def free_of(self, kind: GpuKind) -> int | None:
         """On the nodes that take jobs; None where Slurm does not tell. Of undeclared GPUs, the idle nodes."""
         nodes = (node for at in positions(kind.nodes) if (node := self.nodes[at]).accepts_jobs)
-        if not kind.is_declared:
+        if self._topology.has_undeclared_gpus:
             return sum(node.free_cpus == node.hardware.cpus for node in nodes)
         amounts = [
             free

@@ -56,6 +56,11 @@ class Cluster:
         return [job for job in self.jobs if job.mine]
 
     @property
+    def shows_priorities(self) -> bool:
+        """Whether a job is pending, and its priority is known. A snapshot of format 1 has none."""
+        return bool(self.rivals) and self.rivals[0].priority is not None
+
+    @property
     def queue_is_hidden(self) -> bool:
         return "jobs" in self.missing or "jobs" in self.config.private
 

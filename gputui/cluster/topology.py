@@ -6,7 +6,7 @@ from functools import cache, cached_property, lru_cache
 from gputui.cluster.nodeset import NodeSet, grouped, positions, union
 from gputui.gpus.kinds import GpuKind, kinds_of
 from gputui.model.findings import NodeNames
-from gputui.model.node import Hardware, Node
+from gputui.model.node import GPU_GRES, Hardware, Node
 from gputui.model.site import NodeRule
 from gputui.syntax import hostlist
 
@@ -67,7 +67,7 @@ class Topology:
 
     @property
     def has_undeclared_gpus(self) -> bool:
-        return bool(self.kinds) and not self.kinds[0].is_declared
+        return bool(self.kinds) and not any(map(self.having, GPU_GRES))
 
     @cached_property
     def kinds(self) -> list[GpuKind]:

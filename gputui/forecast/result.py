@@ -3,18 +3,33 @@
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
+from gputui.model.format import count
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
 
 
 class Basis(NamedTuple):
+    """What a forecast rests on."""
+
     jobs_ahead: int = 0  # that want some of the same nodes; each task of an array counts
     used_share: float = 0  # of their limit, by the jobs here
     past_jobs: int = 0  # that this was learned from; with 0 it is assumed
     whole_queue: bool = True  # a snapshot of format 1 has only the jobs that Slurm had planned
-    is_sampled: bool = False  # of a very large cluster only a part is played
+    is_sampled: bool = False  # of a very large cluster only a part is simulated
+
+    def __str__(self) -> str:
+        ahead = f"{count(self.jobs_ahead, 'job')} ahead" if self.jobs_ahead else "no earlier job wants its nodes"
+        if self.is_sampled:
+            ahead += ", going by a sample of this large cluster"
+        if not self.whole_queue:
+            ahead += " in Slurm's plan, which is all that this snapshot has of the queue"
+        if self.past_jobs:
+            return f"{ahead}; jobs here use {self.used_share:.0%} of their limit"
+        return f"{ahead}; with no history to go by, jobs are taken to use {self.used_share:.0%} of their limit"
 
 
 class Wait(NamedTuple):
-    """In seconds from now. `likely` is the median, and four waits in five fall between `low` and `high`."""
+    """A forecast, in seconds from now. `likely` is the median, and four waits in five fall between `low` and `high`."""
 
     likely: int
     low: int
@@ -23,12 +38,44 @@ class Wait(NamedTuple):
     nodes: NodeSet = 0  # where it most often lands
     samples: tuple[float, ...] = ()  # the wait in each run; inf where it did not start
 
+    @property
+    def brief(self) -> str:
+        """Such as "~3 h"."""
+        return f"~{rough(self.likely)}" if self.high else "now"
+
+    @property
+    def about(self) -> str:
+        """Such as "about 3 h (1 to 9 h)"."""
+        if not self.high:
+            return "now"
+        if rough(self.low) == rough(self.high):
+            return f"about {rough(self.likely)}"
+        (number, low_unit), (_, high_unit) = _rounded(self.low), _rounded(self.high)
+        low = number if low_unit == high_unit else rough(self.low)
+        return f"about {rough(self.likely)} ({low} to {rough(self.high)})"
+
+    @property
+    def explanation(self) -> str:
+        return str(self.basis) if self.high else "there is room for it now"
+
 
 NO_WAIT = Wait(0, 0, 0)
 
 
-def share_sooner(first: Wait, second: Wait) -> float:
-    """Of the runs in which `first` starts before `second`. Both must come from the same ones."""
-    if not first.samples or not second.samples:
-        return float(first.likely < second.likely)
-    return sum(own < other for own, other in zip(first.samples, second.samples)) / len(first.samples)
+def rough(seconds: float) -> str:
+    """Words a duration no finer than a forecast can be."""
+    number, unit = _rounded(seconds)
+    return f"{number} {unit}"
+
+
+def _rounded(seconds: float) -> tuple[int, str]:
+    if seconds < 55:
+        return 10 * max(1, round(seconds / 10)), "s"
+    if seconds < 15 * _MINUTE:
+        return round(seconds / _MINUTE), "min"
+    if seconds < 95 * _MINUTE:
+        minutes = 5 * round(seconds / _MINUTE / 5)
+        return (1, "h") if 55 < minutes < 70 else (minutes, "min")
+    if seconds < 40 * _HOUR:
+        return round(seconds / _HOUR), "h"
+    return round(seconds / _DAY), "days"

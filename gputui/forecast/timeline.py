@@ -7,7 +7,7 @@ from gputui.cluster.nodeset import NodeSet, lowest, union
 from gputui.cluster.state import Cluster, remembered
 from gputui.cluster.timeline import Block
 from gputui.forecast.result import Wait
-from gputui.model.reasons import reason_in
+from gputui.model.reasons import READY, reason_in
 from gputui.model.scheduling import QueueRow
 from gputui.model.units import UNLIMITED
 from gputui.verdict.reservations import reserved_block
@@ -55,7 +55,7 @@ def _reserved(cluster: Cluster) -> list[Block]:
 def _rows_by_node(cluster: Cluster) -> dict[str, list[QueueRow]]:
     found: dict[str, list[QueueRow]] = {}
     for row in cluster.queue():
-        if not row.pending or (row.start and reason_in(row.reason, row.needs.partition).readiness == "ready"):
+        if not row.pending or (row.start and reason_in(row.reason, row.needs.partition).readiness is READY):
             for name in row.nodes:
                 found.setdefault(name, []).append(row)
     return found

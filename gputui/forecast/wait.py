@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.forecast import inputs
-from gputui.forecast.result import NO_WAIT, Basis, Wait, share_sooner
+from gputui.forecast.result import NO_WAIT, Basis, Wait, rough
 from gputui.model.cluster import Job
 from gputui.syntax.tasks import read_tasks
 from gputui.verdict.result import Verdict
 
-__all__ = ["NO_WAIT", "Basis", "Wait", "share_sooner", "wait_for", "wait_of_job", "waits_for"]
+__all__ = ["NO_WAIT", "Basis", "Wait", "rough", "wait_for", "wait_of_job", "waits_for"]
 
 
 def wait_for(cluster: Cluster, verdict: Verdict, effort: float = 1) -> Wait | None:

@@ -126,6 +126,10 @@ class Job(NamedTuple):
     def pending(self) -> bool:
         return self.state == "PENDING"
 
+    @property
+    def is_planned(self) -> bool:
+        return self.pending and bool(self.nodes)
+
     def amount(self, resource: str) -> int:
         return next((count for name, count in self.tres if name == resource), 0)
 

@@ -7,7 +7,7 @@ and the per-user limits of a QOS that this user has not used yet. `sshare` adds 
 import re
 
 from gputui.model.cluster import User
-from gputui.model.findings import Problem, Said
+from gputui.model.findings import Problem
 from gputui.model.limits import Accounting, Amounts, Association, Qos
 from gputui.slurm import queries
 from gputui.slurm.records import fields_of, read_each, whole, words
@@ -95,7 +95,8 @@ def _holders(text: str) -> list[tuple[str, str]]:
 def _rows(query: str, texts: dict[str, str], columns: tuple[str, ...], problems: list[Problem]) -> list[dict[str, str]]:
     rows = [line.strip().split("|") for line in texts[query].splitlines() if line.strip()]
     complete = [row for row in rows if len(row) >= len(columns) - 1]
-    problems += [Problem(query, Said("line-skipped", line="|".join(row)[:60])) for row in rows if row not in complete]
+    skipped = ("|".join(row)[:60] for row in rows if row not in complete)
+    problems += [Problem(query, f"sacctmgr's line {line!r} was skipped") for line in skipped]
     return [dict(zip(columns, [*row, ""])) for row in complete]
 
 

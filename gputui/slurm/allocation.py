@@ -17,10 +17,14 @@ _FIELDS = ("JobArrayID", "JobID", "State", "Cluster", "Name")
 
 class OwnJob(NamedTuple):
     id: JobId
-    number: str  # its SLURM_JOB_ID
+    raw_id: str  # its SLURM_JOB_ID
     state: str
     cluster_name: str
     name: str
+
+    @property
+    def number(self) -> str:  # INTERIM: use raw_id
+        return self.raw_id
 
 
 class Allocation(NamedTuple):

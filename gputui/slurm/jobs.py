@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputui.model import releases
 from gputui.model.cluster import Job, User
-from gputui.model.findings import Problem, Said
+from gputui.model.findings import Problem
 from gputui.model.job import JobId
 from gputui.model.releases import Release
 from gputui.model.request import Request
@@ -83,7 +83,7 @@ def read_jobs(text: str, user: User | None, zone: tzinfo | None, release: Releas
             if state in WAITING:
                 rivals.append(Rival(JobId(job_id), owner, partition, reason, priority_of(priority), is_planned))
         except ValueError as error:
-            problems.append(Problem("jobs", Said("job-skipped", job=row[0][:40], cause=str(error))))
+            problems.append(Problem("jobs", f"job {row[0][:40]} was skipped: {error}"))
     return Queued(tuple(jobs), tuple(rivals))
 
 

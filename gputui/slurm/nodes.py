@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache, partial
 
-from gputui.model.findings import Problem, Said
+from gputui.model.findings import Problem
 from gputui.model.node import SHARED_GRES, Availability, Gres, Hardware, Node
 from gputui.slurm.records import Fields, fields_of, read_each, whole, words
 from gputui.slurm.trimmed import completed, tidied
@@ -48,7 +48,8 @@ def _node(problems: list[Problem], record: str) -> Node:
     allocated = fields.get("AllocTRES", "").partition("gres/")[2]
     free, largest_share = _free_gres(hardware.gres, fields.get("GresUsed"), tracked, allocated, not used_cpus)
     if lacking := [key for key in ("State", "CPUAlloc") if key not in fields]:
-        problems.append(Problem("nodes", Said("node-incomplete", node=fields["NodeName"][:70], field=lacking[0])))
+        told = f"NodeName={fields['NodeName'][:70]} has no {lacking[0]}, so what is free there is unknown"
+        problems.append(Problem("nodes", told))
     if "State" not in fields:
         free, largest_share = (None,) * len(free), 0
     reason = _REASON.search(record)

@@ -6,7 +6,7 @@ from math import inf
 from typing import Literal
 
 from gputui.model.cluster import Access, Config, JobRules, Memory, Partition, Reservation
-from gputui.model.findings import Problem, Said
+from gputui.model.findings import Problem
 from gputui.model.releases import BACKFILL_TESTS_100_JOBS, NEWEST, Release
 from gputui.model.scheduling import Backfill, PriorityRules
 from gputui.model.units import UNLIMITED
@@ -206,7 +206,7 @@ def read_reservations(text: str, zone: tzinfo | None, problems: list[Problem]) -
             partition=fields.get("PartitionName", ""),
         )
         if reservation.start is None and not reservation.active:
-            problems.append(Problem("reservations", Said("start-unread", reservation=reservation.name)))
+            problems.append(Problem("reservations", f"the start of reservation {reservation.name} cannot be read"))
         return reservation
 
     return tuple(read_each(text, "ReservationName", read, problems))

@@ -10,7 +10,7 @@ from gputui.cluster.state import Cluster
 from gputui.model import releases
 from gputui.model.cluster import Config, JobRules, Partition, Reservation, User
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.findings import Problem, Said
+from gputui.model.findings import Problem
 from gputui.model.limits import Accounting
 from gputui.model.node import Node
 from gputui.model.scheduling import History
@@ -81,7 +81,7 @@ def read_cluster(
     needless = queries.OPTIONAL if config.has_accounting else (*queries.OPTIONAL, *_ACCOUNTING)
     missing = [name for name in queries.ALL if name not in texts and name not in needless]
     failed = [name for name in missing if name in failures]
-    problems += [Problem(name, Said("query-failed", query=name, cause=failures[name])) for name in failed]
+    problems += [Problem(name, f"{name} could not be read: {failures[name]}") for name in failed]
     listing, zone, history = texts.get("jobs", ""), answers.zone, answers.history  # all that stays of the answers
     cluster: Cluster = Cluster(
         nodes=nodes,

@@ -1,7 +1,4 @@
-"""scontrol's `Key=value` records, in the multi-line and the one-line form.
-
-A regular expression splits them: pyparsing, which reads the values, takes twenty times as long over whole records.
-"""
+"""scontrol's `Key=value` records, in the multi-line and the one-line form."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from gputui.model.cluster import Access
-from gputui.model.findings import Problem, Said
+from gputui.model.findings import Problem
 
 T = TypeVar("T")
 Fields = dict[str, str]
@@ -47,7 +44,7 @@ def read_each(text: str, key: str, read: Callable[[str], T], problems: list[Prob
             yield read(record)
         except (KeyError, ValueError) as error:
             cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
-            problems.append(Problem(_QUERIES[key], Said("skipped", record=record.split()[0][:80], cause=cause)))
+            problems.append(Problem(_QUERIES[key], f"{record.split()[0][:80]} was skipped: {cause}"))
 
 
 def whole(fields: Fields, key: str, default: int | None = None) -> int:

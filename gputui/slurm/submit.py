@@ -18,24 +18,27 @@ _MAY_HAVE_ARRIVED = re.compile(
 )
 
 
-class Submission(NamedTuple):
+class SbatchAnswer(NamedTuple):
     job_id: str = ""
     words: str = ""  # Slurm's own
     uncertain: bool = False  # the job may exist
 
 
+Submission = SbatchAnswer  # FORWARD
+
+
 def submit(
     argv: list[str], name: str, cluster: str | None, known: Container[str], folder: str, env: Mapping[str, str]
-) -> Submission:
+) -> SbatchAnswer:
     """`known` are the user's earlier jobs. Nothing is ever sent twice."""
     began = time.time()
     result = process.run(argv, SUBMIT_SECONDS, env, folder)
     if found := re.search(r"(?m)^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?$", result.out):
-        return Submission(found[1], result.err.strip())
+        return SbatchAnswer(found[1], result.err.strip())
     if not result.ok and result.status != process.TIMED_OUT and not _MAY_HAVE_ARRIVED.search(result.err):
-        return Submission(words=result.complaint)
+        return SbatchAnswer(words=result.complaint)
     job_id = find_job(name, began, cluster, known)
-    return Submission(job_id, result.complaint, uncertain=not job_id)
+    return SbatchAnswer(job_id, result.complaint, uncertain=not job_id)
 
 
 def find_job(name: str, since: float, cluster: str | None, known: Container[str]) -> str:
@@ -52,9 +55,10 @@ def has_ended(job_id: str, cluster: str | None) -> bool:
     return answered and not {"RUNNING", "SUSPENDED"}.intersection(result.out.split())
 
 
-def cancel(job_id: str, cluster: str | None) -> str:
-    """Slurm's complaint, if it has one."""
-    result = queries.ask(["scancel", *ids_for_scancel(job_id)], cluster).result()
+def cancel(job_id: str, cluster: str | None, *, only_pending: bool = False) -> str:
+    """Cancels a job or an array's tasks, and returns Slurm's complaint if it has one."""
+    which = ["--state=PENDING"] if only_pending else []
+    result = queries.ask(["scancel", *which, *ids_for_scancel(job_id)], cluster).result()
     return result.complaint if result.err.strip() or not result.ok else ""
 
 

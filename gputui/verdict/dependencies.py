@@ -1,10 +1,12 @@
 """Which jobs wait for which, and so which are stuck behind one that does not start."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.model.codes import Code
-from gputui.model.findings import Said
+from gputui.model.findings import fact
+from gputui.model.format import listed
 from gputui.model.job_record import number_of
 from gputui.model.reasons import reason_of
 from gputui.model.scheduling import QueueRow
@@ -144,7 +146,7 @@ def dependency_causes(cluster: Cluster, text: str, job_name: str | None) -> Iter
     if Condition("singleton") in dependency.conditions and (namesakes := {number_of(job.id) for job in mine}):
         dependency = _spelt_out(dependency, sorted(namesakes, key=int))
     if blocker := stranded(cluster).blocker_of(dependency):
-        yield Cause("never", Code.DEAD_DEPENDENCY, Said("depends-on-stranded-job", job=blocker))
+        yield Cause("never", Code.DEAD_DEPENDENCY, _after_stranded_job(blocker))
         return
     unmet = [condition for condition in dependency.conditions if _is_unmet(cluster, condition)]
     ended = [
@@ -155,12 +157,27 @@ def dependency_causes(cluster: Cluster, text: str, job_name: str | None) -> Iter
     if dependency.any_one and len(unmet) + len(ended) < len(dependency.conditions):
         return
     if ended and (dependency.any_one or not unmet):
-        yield uncertainty(Said("depends-on-ended-jobs", jobs=tuple(dict.fromkeys(ended))), "dependency")
+        yield uncertainty(_after_ended_jobs(tuple(dict.fromkeys(ended))), "dependency")
     elif unmet:
-        fact = Said("depends-on-jobs", jobs=tuple(dict.fromkeys(condition.job for condition in unmet)))
+        told = _after_jobs(tuple(dict.fromkeys(condition.job for condition in unmet)))
         yield Cause(
-            "waits", Code.HELD, fact, ("dependency",), after=(str(dependency._replace(conditions=tuple(unmet))),)
+            "waits", Code.HELD, told, ("dependency",), after=(str(dependency._replace(conditions=tuple(unmet))),)
         )
+
+
+@fact
+def _after_stranded_job(job: str) -> str:
+    return f"it comes after job {job}, whose own dependency can no longer be met; see `gputui why {job}`"
+
+
+@fact
+def _after_ended_jobs(jobs: tuple[str, ...]) -> str:
+    return f"job {listed(jobs)}, which it depends on, is not in the queue, and how it ended decides"
+
+
+@fact
+def _after_jobs(jobs: tuple[str, ...]) -> str:
+    return f"it depends on job{'s' if len(jobs) > 1 else ''} {listed(jobs)}"
 
 
 def _is_unmet(cluster: Cluster, condition: Condition) -> bool:
@@ -168,3 +185,12 @@ def _is_unmet(cluster: Cluster, condition: Condition) -> bool:
         not condition.awaits_start or row.pending or (row.start or 0) + 60 * condition.minutes > cluster.now
         for row in awaited_rows(cluster, condition)
     )
+
+
+def with_failed_arrays(cluster: Cluster, numbers: Iterable[str]) -> Cluster:
+    """The cluster as if Slurm had given up on `afterok` of these arrays, which it does only once they are over."""
+    rows = cluster.queue()
+    for number in numbers:
+        unmet, lost = f"afterok:{number}_*(unfulfilled)", f"afterok:{number}_*(failed)"
+        rows = tuple(row._replace(dependency=row.dependency.replace(unmet, lost)) for row in rows)
+    return replace(cluster, queue=lambda: rows)

@@ -1,6 +1,5 @@
 """Where a job stands in the queue, which decides whose promised nodes it must respect."""
 
-import re
 from bisect import bisect_right
 from collections import Counter
 from math import inf
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from gputui.cluster.nodeset import NodeSet, union
 from gputui.cluster.state import Cluster, remembered
 from gputui.model.cluster import Job, Partition
-from gputui.model.reasons import Readiness, reason_in
+from gputui.model.reasons import LIMITED, READY, SKIPPED, Readiness, limit_named, reason_in
 from gputui.model.scheduling import Rival
 from gputui.syntax.tasks import task_count
 from gputui.verdict.priority import merit
@@ -17,9 +16,6 @@ from gputui.verdict.quotas import is_within_its_limits
 from gputui.verdict.totals import totals_on
 
 _ROUNDING = 2  # Slurm cuts a priority to a whole number, and a tie goes to the older job
-_ON_WHAT_RUNS = re.compile(
-    r"(QOS|Assoc)Grp(GRES|Cpu|Mem|Node)(Limit)?|(QOS)?Max(GRES|Cpu|Memory|Node)Per(User|Account)(Limit)?"
-)
 
 
 class Rank(NamedTuple):
@@ -93,18 +89,18 @@ def _line(cluster: Cluster) -> _Line:
         reason = reason_in(rival.reason, rival.partition)
         job = planned.get(rival.id)
         state = _readiness_of_planned(cluster, job, reason.readiness) if job else reason.readiness
-        if state == "ready" or (cluster.config.limits_stop_queue and reason.is_a_limit):
+        if state == READY or (cluster.config.limits_stop_queue and reason.is_a_limit):
             if rival.partition not in first_of:
                 first_of[rival.partition] = Rank(*rank)
             if rival.is_planned or rival.reason == "Resources":
                 claimants.append(rival)
                 ranks.append(Rank(*rank))
-        elif job and state == "limited":
+        elif job and state == LIMITED:
             # Backfill planned for it, having counted less than the main scheduler did, or later. It keeps to its plan.
             claimants.append(rival)
             ranks.append(Rank(*rank))
             only_backfill[rival.id] = cluster.topology.named(job.nodes)
-        if state == "idle" or _ANY in backfill_ends:
+        if state == SKIPPED or _ANY in backfill_ends:
             continue
         for name in rival.partition.split(","):
             depths = {
@@ -114,7 +110,7 @@ def _line(cluster: Cluster) -> _Line:
                 (rival.owner, name): rules.max_job_user_part,
             }
             # Each task of an array counts, whatever its throttle, until one of them gets no plan.
-            tasks = min(task_count(rival.id), rules.max_array_tasks) if state == "ready" and rival.is_planned else 1
+            tasks = min(task_count(rival.id), rules.max_array_tasks) if state == READY and rival.is_planned else 1
             tests = int(min(tasks, *(depth - tested[key] for key, depth in depths.items())))
             for (owner, scope), depth in depths.items() if tests else ():
                 tested[owner, scope] += tests
@@ -132,16 +128,16 @@ def _readiness_of_planned(cluster: Cluster, job: Job, stated: Readiness) -> Read
             cluster, job._replace(reason=reason, tres=tuple((dict(job.tres) | amounts).items()))
         )
 
-    if job.reason != "None" and not _ON_WHAT_RUNS.fullmatch(job.reason):
+    if job.reason != "None" and not limit_named(job.reason).is_on_resources_in_use:
         return stated
     whole = totals_on(cluster, cluster.topology.named(job.nodes))
     if job.reason == "None":  # backfill clears a limit's reason, until the main scheduler sets it again
         # A new job has no reason either, so only one that is sure to get whole nodes is taken to be held.
         partition = cluster.partitions.get(job.partition)
         is_over = any(is_within(kind, {}) and not is_within(kind, whole) for kind in ("Assoc", "QOS"))
-        return "limited" if is_over and partition and partition.exclusive == "node" else "ready"
+        return LIMITED if is_over and partition and partition.exclusive == "node" else READY
     # Only the main scheduler renews a reason, and it stops at the first job that waits. So a reason outlasts its limit.
-    return "ready" if is_within(job.reason, whole) else "limited"
+    return READY if is_within(job.reason, whole) else LIMITED
 
 
 @remembered

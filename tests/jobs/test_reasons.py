@@ -2,41 +2,41 @@
 
 import pytest
 
-from gputui.model.reasons import reason_of
+from gputui.model.reasons import SKIPPED, Reason, reason_of
 
 RESOURCES = ("Cpu", "CPU", "Mem", "Memory", "Node", "GRES", "Energy", "License", "BB", "Billing", "Unknown")
 MEANINGS = {
-    "shared-limit": """QOSGrp{} QOSGrp{}Limit AssocGrp{} AssocGrp{}Limit QOSMax{}PerUser QOSMax{}PerUserLimit
+    Reason.SHARED_LIMIT: """QOSGrp{} QOSGrp{}Limit AssocGrp{} AssocGrp{}Limit QOSMax{}PerUser QOSMax{}PerUserLimit
         Max{}PerAccount AccountingPolicy QOSResourceLimit QOSTimeLimit AssociationResourceLimit AssociationTimeLimit""",
-    "per-job-limit": """QOSMax{}PerJob QOSMax{}PerJobLimit AssocMax{}PerJob QOSMax{}PerNode AssocMax{}PerNode
+    Reason.PER_JOB_LIMIT: """QOSMax{}PerJob QOSMax{}PerJobLimit AssocMax{}PerJob QOSMax{}PerNode AssocMax{}PerNode
         QOSMax{}MinutesPerJob AssocMax{}MinutesPerJobLimit QOSMin{} QOSMinCpuNotSatisfied
         QOSMaxWallDurationPerJobLimit AssocMaxWallDurationPerJobLimit""",
-    "running-time-limit": """QOSGrp{}RunMinutes AssocGrp{}RunMinutes AssocGrp{}RunMinutesLimit Max{}RunMinsPerUser
+    Reason.RUNNING_TIME_LIMIT: """QOSGrp{}RunMinutes AssocGrp{}RunMinutes AssocGrp{}RunMinutesLimit Max{}RunMinsPerUser
         Max{}RunMinsPerAccount""",
-    "budget-spent": "QOSGrp{}Minutes AssocGrp{}Minutes AssocGrp{}MinutesLimit QOSGrpWallLimit AssocGrpWallLimit",
-    "running-jobs-limit": """QOSGrpJobsLimit AssocGrpJobsLimit AssocMaxJobsLimit QOSMaxJobsPerUserLimit QOSJobLimit
+    Reason.BUDGET_SPENT: "QOSGrp{}Minutes AssocGrp{}Minutes AssocGrp{}MinutesLimit QOSGrpWallLimit AssocGrpWallLimit",
+    Reason.RUNNING_JOBS_LIMIT: """QOSGrpJobsLimit AssocGrpJobsLimit AssocMaxJobsLimit QOSMaxJobsPerUserLimit QOSJobLimit
         MaxJobsPerAccount AssociationJobLimit QOSGrpSubmitJobsLimit AssocGrpSubmitJobsLimit AssocMaxSubmitJobLimit
         QOSMaxSubmitJobPerUserLimit MaxSubmitJobsPerAccount""",
-    "usage-threshold": "QOSUsageThreshold",
-    "held": "JobHeldAdmin JobHoldMaxRequeue BurstBufferOperation",
-    "burst-buffer": "BurstBufferResources BurstBufferStageIn",
-    "not-allowed": "AccountNotAllowed QOSNotAllowed",
-    "partition-size": "PartitionConfig MaxMemPerLimit",
-    "nodes-unavailable": "ReqNodeNotAvail NodeDown Constraints",
-    "machine-down": "FrontEndDown BlockFreeAction BlockMaxError",
-    "power": "PowerNotAvail PowerReserved MaxPoweredUpNodes",
-    "channels": "MpiPortsBusy NvidiaImexChannels",
-    "last-run-ended": """NonZeroExitCode RaisedSignal:9(Killed) TimeLimit OutOfMemory InactiveLimit JobLaunchFailure
-        SystemFailure DeadLine""",
-    "not-yet-seen": "None Prolog Cleaning SchedDefer FedJobLock",
-    "unknown": "InvalidReason 251",
+    Reason.USAGE_THRESHOLD: "QOSUsageThreshold",
+    Reason.HELD: "JobHeldAdmin JobHoldMaxRequeue BurstBufferOperation",
+    Reason.BURST_BUFFER: "BurstBufferResources BurstBufferStageIn",
+    Reason.NOT_ALLOWED: "AccountNotAllowed QOSNotAllowed",
+    Reason.PARTITION_SIZE: "PartitionConfig MaxMemPerLimit",
+    Reason.NODES_UNAVAILABLE: "ReqNodeNotAvail NodeDown Constraints",
+    Reason.MACHINE_DOWN: "FrontEndDown BlockFreeAction BlockMaxError",
+    Reason.POWER: "PowerNotAvail PowerReserved MaxPoweredUpNodes",
+    Reason.CHANNELS: "MpiPortsBusy NvidiaImexChannels",
+    Reason.LAST_RUN_ENDED: """NonZeroExitCode RaisedSignal:9(Killed) TimeLimit OutOfMemory InactiveLimit
+        JobLaunchFailure SystemFailure DeadLine""",
+    Reason.NOT_YET_SEEN: "None Prolog Cleaning SchedDefer FedJobLock",
+    Reason.UNKNOWN: "InvalidReason 251",
 }
 
 
 @pytest.mark.parametrize("meaning", MEANINGS)
 def test_each_reason_has_its_meaning(meaning):
     texts = {pattern.format(resource) for pattern in MEANINGS[meaning].split() for resource in RESOURCES}
-    assert {text: reason_of(text).meaning for text in texts} == dict.fromkeys(texts, meaning)
+    assert {text: reason_of(text) for text in texts} == dict.fromkeys(texts, meaning)
 
 
 @pytest.mark.parametrize(
@@ -52,4 +52,4 @@ def test_each_reason_has_its_meaning(meaning):
     ],
 )
 def test_a_job_that_waits_for_a_person_is_in_nobodys_way(text):
-    assert (reason_of(text).readiness, reason_of(text).is_foreseeable) == ("idle", False)
+    assert (reason_of(text).readiness, reason_of(text).is_foreseeable) == (SKIPPED, False)
