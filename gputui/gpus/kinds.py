@@ -1,6 +1,6 @@
 """The kinds of GPU that a cluster has: one for each GRES, type, model and VRAM."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -49,6 +49,11 @@ class GpuKind(NamedTuple):
         if card and (not self.type or (len(name) > 16 and not self.identity.slice)):
             name = card.short_name
         return name if self.gres == "gpu" else f"{name} {self.gres}"
+
+
+def declares_gpus(hardware: Iterable[Hardware]) -> bool:
+    """Whether Slurm is told of a GPU on any of these nodes."""
+    return any(gres.name in GPU_GRES and gres.count for each in hardware for gres in each.gres)
 
 
 def kinds_of(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuKind]:

@@ -69,7 +69,7 @@ def _head(name: str, told: summary.Summary, request: Request, argv: Sequence[str
 
 def _details(cluster: Cluster | None, verdict: Verdict, findings: Iterable[Finding], fixes: Iterable[Fix]) -> Json:
     fits = _fits(cluster, verdict) if cluster else []
-    return {"fits": fits, "findings": _findings(findings), "fixes": [_fix(cluster, fix) for fix in fixes]}
+    return {"fits": fits, "findings": of_findings(findings), "fixes": [_fix(cluster, fix) for fix in fixes]}
 
 
 def _fits(cluster: Cluster, verdict: Verdict) -> list[Json]:
@@ -90,7 +90,7 @@ def _fits(cluster: Cluster, verdict: Verdict) -> list[Json]:
     ]
 
 
-def _findings(findings: Iterable[Finding]) -> list[Json]:
+def of_findings(findings: Iterable[Finding]) -> list[Json]:
     return [
         {"code": finding.code, "severity": finding.severity, "message": str(finding.message), "line": finding.line}
         for finding in findings
@@ -111,7 +111,7 @@ def of_review(usage: "Usage", findings: Iterable[Finding], next_time: Assessment
         "memory_efficiency": usage.memory_efficiency,
         "gpu_load": usage.gpu_load,
         "gpu_memory_mib": usage.gpu_memory,
-        "findings": _findings(findings),
+        "findings": of_findings(findings),
         "options": options(next_time.source.request),
         "verdict": next_time.verdict.outcome,
         "summary": summary.sentence(next_time.cluster, next_time.verdict),
@@ -128,7 +128,7 @@ def of_diagnosis(diagnosis: "Diagnosis", frameworks: Iterable["Framework"]) -> J
             {key: getattr(framework, key) for key in ("name", "version", "gpu_build", "sees")}
             for framework in frameworks
         ],
-        "findings": _findings(diagnosis.findings),
+        "findings": of_findings(diagnosis.findings),
     }
 
 

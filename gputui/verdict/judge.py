@@ -1,6 +1,5 @@
 """A request and a cluster → the verdict."""
 
-from gputui.cluster.giving_way import give_way
 from gputui.cluster.state import Cluster
 from gputui.model import format, releases
 from gputui.model.cluster import Partition
@@ -19,7 +18,6 @@ from gputui.verdict.result import Cause, OfKind, Verdict, concluded, refusal, un
 
 def judge(cluster: Cluster, request: Request, queued_as: str = "") -> Verdict:
     """`queued_as` is the id of a job that is in the queue already, and so must not stand in its own way."""
-    give_way()
     resources = parse_resources(request, cluster.config.release)
     names = qos_choices(cluster, request.get("qos"))
     if len(names) < 2:

@@ -106,7 +106,7 @@ class PartitionCheck:
             qos=account_qos.qos,
             minutes=counted.minutes,
             totals=counted.totals,
-            merit=self._merit(counted.minutes),
+            job_priority=self._merit(counted.minutes),
             notes=now.notes,
             doubts=tuple(doubts),
             preemptable=is_preemptable(cluster, partition, account_qos.qos),

@@ -35,6 +35,7 @@ class Cause(NamedTuple):
     after: tuple[str, ...] = ()  # what is still to be met of its --dependency
     is_open_ended: bool = False  # a person decides when it ends, or a budget does: there is no forecast
     has_room: bool = False  # all is free for it, and only a hidden queue could stand in its way
+    is_own_limit: bool = False  # a limit that counts this user's jobs alone
 
 
 def refusal(code: Code, fact: Message, *options: str, shortfalls: tuple[Shortfall, ...] = ()) -> Cause:
@@ -115,7 +116,7 @@ class Verdict(NamedTuple):
     answer: SiteAnswer | None = None  # of the submit plugins, where they were asked
     rewritten: tuple[tuple[str, str | None], ...] = ()  # the options that they are taken to set or remove
     # For the forecast:
-    merit: float = 0  # the request's own part of its priority
+    job_priority: float = 0  # the request's own part of its priority
     chances: tuple["Verdict", ...] = ()  # the verdict in each partition that could take it
     reservation: str = ""
     queued_as: str = ""
@@ -135,6 +136,10 @@ class Verdict(NamedTuple):
     @property
     def may_start(self) -> bool:
         return bool(self.causes) and all(cause.has_room for cause in self.causes)
+
+    @property
+    def merit(self) -> float:  # INTERIM: use job_priority
+        return self.job_priority
 
     @property
     def prospect(self) -> float:  # INTERIM: use outcome_rank
