@@ -1,4 +1,4 @@
-"""One pass's plan. Backfill promises whole nodes to the jobs that wait, in their order, and trusts every time limit.
+"""One backfill pass. Backfill promises whole nodes to the jobs that wait, in their order, and trusts every time limit.
 
 A promise matters only if a later job finds room on its nodes, so none is worked out until then.
 """
@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from math import inf
 
 from gputui.cluster.nodeset import NodeSet
-from gputui.forecast.bids import Bid
-from gputui.forecast.room import Room
+from gputui.forecast.packing import FreeResources, PackedRequest
 from gputui.model.scheduling import Backfill
 
 _COMPARED = 12  # nodes, beyond those that a job needs
 
 
-class Rations:
+class BackfillLimits:
     """How far one pass has come against the bf_* settings that limit whom it tests, and to whom it promises."""
 
     def __init__(self, rules: Backfill) -> None:
@@ -25,60 +24,62 @@ class Rations:
         self._of_owner: dict[int, int] = {}
         self._in_partition = Counter[tuple[str, int | str]]()  # by an owner, "tests" or "promises"
 
-    def allow_test(self, bid: Bid) -> bool:
+    def allow_test(self, packed: PackedRequest) -> bool:
         rules, counts = self._rules, self._in_partition
-        if self.tested >= rules.max_job_test or self._of_owner.get(bid.owner, 0) >= rules.max_job_user:
+        if self.tested >= rules.max_job_test or self._of_owner.get(packed.owner, 0) >= rules.max_job_user:
             return False
         if not self._counts_partitions:
             return True
-        of_all, of_owner = counts[bid.partition, "tests"], counts[bid.partition, bid.owner]
+        of_all, of_owner = counts[packed.partition, "tests"], counts[packed.partition, packed.owner]
         return of_all < rules.max_job_part and of_owner < rules.max_job_user_part
 
-    def test(self, bid: Bid, deserves_promise: bool) -> bool:
-        """Of a job that cannot start now. True if it gets a promise."""
+    def test(self, packed: PackedRequest, deserves_promise: bool) -> bool:
+        """Counts the test of a job that cannot start now. True if it gets a promise."""
         self.tested += 1
-        self._of_owner[bid.owner] = self._of_owner.get(bid.owner, 0) + 1
+        self._of_owner[packed.owner] = self._of_owner.get(packed.owner, 0) + 1
         if not self._counts_partitions:
             return deserves_promise
         counts = self._in_partition
-        is_promised = deserves_promise and counts[bid.partition, "promises"] < self._rules.job_part_count_reserve
-        counts[bid.partition, "tests"] += 1
-        counts[bid.partition, bid.owner] += 1
-        counts[bid.partition, "promises"] += is_promised
+        is_promised = deserves_promise and counts[packed.partition, "promises"] < self._rules.job_part_count_reserve
+        counts[packed.partition, "tests"] += 1
+        counts[packed.partition, packed.owner] += 1
+        counts[packed.partition, "promises"] += is_promised
         return is_promised
 
 
-class Plan:
-    def __init__(self, room: Room, rules: Backfill, now: float) -> None:
+class BackfillPlan:
+    """The nodes that one pass has promised, and from when."""
+
+    def __init__(self, room: FreeResources, rules: Backfill, now: float) -> None:
         self._room, self._rules, self._now = room, rules, now
         self.work = 0
-        self._unplanned: list[Bid] = []
+        self._unplanned: list[PackedRequest] = []
         self._wanted: NodeSet = 0  # by those
         self._promises: dict[int, list[tuple[float, float]]] = {}  # by node, from and until
         self._promised_from: dict[int, float] = {}
         self._too_full: dict[int, NodeSet] = {}  # by need
         self._soonest: dict[tuple[NodeSet, int], list[int]] = {}
 
-    def add(self, bid: Bid) -> None:
-        self._unplanned.append(bid)
-        self._wanted |= bid.nodes
+    def add(self, packed: PackedRequest) -> None:
+        self._unplanned.append(packed)
+        self._wanted |= packed.nodes
 
-    def backfill(self, bid: Bid, among: NodeSet) -> NodeSet:
+    def backfill(self, packed: PackedRequest, among: NodeSet) -> NodeSet:
         """Nodes on which the job can start now and delay none that was added."""
-        while (nodes := self.fitting(bid, among)) & self._wanted:
+        while (nodes := self.fitting(packed, among)) & self._wanted:
             self._settle(nodes)
         return nodes
 
-    def fitting(self, bid: Bid, among: NodeSet) -> NodeSet:
+    def fitting(self, packed: PackedRequest, among: NodeSet) -> NodeSet:
         """The fullest nodes that have room and are not promised so far; none if there are too few."""
-        need, end = bid.need, self._now + bid.time_limit
+        need, end = packed.need, self._now + packed.time_limit
         too_full = self._too_full.get(need, 0)
         among &= ~too_full
-        for reservation in bid.obstacles:
+        for reservation in packed.obstacles:
             if reservation.start < end and reservation.end > self._now:
                 among &= ~reservation.nodes
         free, guards, found = self._room.free, self._room.guards, list[int]()
-        while among and len(found) < bid.node_count + _COMPARED:
+        while among and len(found) < packed.node_count + _COMPARED:
             self.work += 1
             bit = among & -among
             among ^= bit
@@ -88,54 +89,54 @@ class Plan:
             elif self._promised_from.get(node, inf) > end:
                 found.append(node)
         self._too_full[need] = too_full
-        if len(found) < bid.node_count:
+        if len(found) < packed.node_count:
             return 0
         found.sort(key=free.__getitem__)
-        return sum(1 << node for node in found[: bid.node_count])
+        return sum(1 << node for node in found[: packed.node_count])
 
     def _settle(self, nodes: NodeSet) -> None:
-        """Plan the jobs that could claim these nodes, and those that could push them there."""
+        """Plans the jobs that could claim these nodes, and those that could push them there."""
         bearing, others, self._wanted = [], [], 0
-        for bid in reversed(self._unplanned):
-            if bid.nodes & nodes:
-                nodes |= bid.nodes
-                bearing.append(bid)
+        for packed in reversed(self._unplanned):
+            if packed.nodes & nodes:
+                nodes |= packed.nodes
+                bearing.append(packed)
             else:
-                others.append(bid)
-                self._wanted |= bid.nodes
+                others.append(packed)
+                self._wanted |= packed.nodes
         self.work += len(self._unplanned)
         self._unplanned = others[::-1]
-        for bid in reversed(bearing):
-            self._promise(bid)
+        for packed in reversed(bearing):
+            self._promise(packed)
 
-    def _promise(self, bid: Bid) -> None:
-        nodes = self._candidates(bid)
-        if len(nodes) < bid.node_count:
+    def _promise(self, packed: PackedRequest) -> None:
+        nodes = self._candidates(packed)
+        if len(nodes) < packed.node_count:
             return
         start = self._now
         while True:
             self.work += 4 + 2 * len(nodes)
-            openings = self._openings(bid, nodes, start)
-            start = sorted(openings)[bid.node_count - 1]
+            openings = self._openings(packed, nodes, start)
+            start = sorted(openings)[packed.node_count - 1]
             if start > self._now + self._rules.window:
                 return
-            if bid.node_count == 1 or openings.count(start) >= bid.node_count:
+            if packed.node_count == 1 or openings.count(start) >= packed.node_count:
                 break
         begin = start - self._rules.resolution / 2  # Slurm rounds it down
-        for node in [node for node, opening in zip(nodes, openings) if opening == start][: bid.node_count]:
-            insort(self._promises.setdefault(node, []), (begin, begin + bid.time_limit))
+        for node in [node for node, opening in zip(nodes, openings) if opening == start][: packed.node_count]:
+            insort(self._promises.setdefault(node, []), (begin, begin + packed.time_limit))
             self._promised_from[node] = min(begin, self._promised_from.get(node, inf))
 
-    def _openings(self, bid: Bid, nodes: Sequence[int], earliest: float) -> list[float]:
+    def _openings(self, packed: PackedRequest, nodes: Sequence[int], earliest: float) -> list[float]:
         """When each node could first take the job."""
-        openings, room_at, need, length = [], self._room.room_at, bid.need, bid.time_limit
+        openings, room_at, need, length = [], self._room.room_at, packed.need, packed.time_limit
         for node in nodes:
             start = room_at(node, need)
             if start < earliest:
                 start = earliest
             taken = self._promises.get(node, ())
-            if bid.obstacles:
-                reserved = [(other.start, other.end) for other in bid.obstacles if other.nodes >> node & 1]
+            if packed.obstacles:
+                reserved = [(other.start, other.end) for other in packed.obstacles if other.nodes >> node & 1]
                 taken = sorted([*taken, *reserved])
             for begin, end in taken:
                 if end > start and begin < start + length:
@@ -143,17 +144,17 @@ class Plan:
             openings.append(start)
         return openings
 
-    def _candidates(self, bid: Bid) -> Sequence[int]:
-        """Of many nodes, a few without a promise whose GPUs come free first."""
-        if len(bid.members) <= bid.node_count + _COMPARED:
-            return bid.members
-        key = bid.nodes, bid.gpu_need or bid.need
+    def _candidates(self, packed: PackedRequest) -> Sequence[int]:
+        """The nodes worth comparing for a promise: of many, a few without one whose GPUs come free first."""
+        if len(packed.members) <= packed.node_count + _COMPARED:
+            return packed.members
+        key = packed.nodes, packed.gpu_need or packed.need
         if key not in self._soonest:
-            self.work += 2 * len(bid.members)
-            room_at, need = self._room.room_at, bid.gpu_need or bid.need
-            self._soonest[key] = sorted(bid.members, key=lambda node: room_at(node, need))[::-1]
+            self.work += 2 * len(packed.members)
+            room_at, need = self._room.room_at, packed.gpu_need or packed.need
+            self._soonest[key] = sorted(packed.members, key=lambda node: room_at(node, need))[::-1]
         remaining, found = self._soonest[key], list[int]()
-        while remaining and len(found) < bid.node_count + _COMPARED // 4:
+        while remaining and len(found) < packed.node_count + _COMPARED // 4:
             node = remaining.pop()
             if node not in self._promises:
                 found.append(node)

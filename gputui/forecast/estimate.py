@@ -1,22 +1,29 @@
-"""Many runs → the likely wait, and a range that holds four waits in five."""
+"""When a request or a pending job will start: the median of many simulations, and a range that holds four in five."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from math import exp, hypot, inf, log, sqrt
 from statistics import mode
 
 from gputui.cluster.nodeset import union
-from gputui.forecast.habits import Habits
-from gputui.forecast.inputs import Job, Queue
-from gputui.forecast.result import Basis, Wait
-from gputui.forecast.scheduler import Ahead, Run, Start
-from gputui.forecast.setting import Setting
+from gputui.cluster.state import Cluster
+from gputui.forecast.from_cluster import QueueAtStart, job_for_verdict
+from gputui.forecast.inputs import SimJob, SimQueue
+from gputui.forecast.result import NO_WAIT, Basis, Pause, Wait, no_pause
+from gputui.forecast.run_times import RunTimes
+from gputui.forecast.scheduler import JobsAhead, SimStart, Simulation
+from gputui.forecast.simulation_input import SimulationInput
+from gputui.model.cluster import Job
 from gputui.model.scheduling import History
+from gputui.syntax.tasks import read_tasks
+from gputui.verdict.result import Verdict
 
 _MOST_RUNS = 200
 _MANY_RUNS = 20
 _TAIL = 0.1
 _LEAST_WORK, _WORK_PER_JOB, _MOST_WORK = 400_000, 800, 1_500_000
-# How far the logarithm of a wait strays for reasons that the runs leave out.
+# How far the logarithm of a wait strays for reasons that the simulations leave out.
 _DOUBT = 0.25
 _DOUBT_WITHOUT_HISTORY = 0.45
 _DOUBT_OF_A_PART = 0.6  # of the queue
@@ -24,55 +31,122 @@ _DOUBT_OF_ONE_RUN = 0.8
 _DOUBT_OF_A_GUESS = 0.8
 
 
-def forecast(
-    queue: Queue, history: History | None, requests: Sequence[Job], *, are_queued: bool = False, effort: float = 1
+class Forecaster:
+    """Forecasts on one reading of a cluster, and remembers its answers."""
+
+    def __init__(self, cluster: Cluster, history: History | None, pause: Pause = no_pause) -> None:
+        self._cluster, self._history, self._pause = cluster, history, pause
+        self._of_new_jobs = lru_cache(self._simulate_new_jobs)
+        self._of_my_jobs = lru_cache(self._simulate_my_jobs)
+
+    def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
+        """Each request's wait if it alone were submitted. None where a person decides, or too much is hidden."""
+        waits = [NO_WAIT if verdict.outcome == "starts" else None for verdict in verdicts]
+        if self._cluster.queue_is_hidden:
+            return waits
+        waiting = (at for at, verdict in enumerate(verdicts) if verdict.outcome == "waits")
+        jobs = {at: job for at in waiting if (job := job_for_verdict(self._cluster, self._present, verdicts[at]))}
+        if jobs:
+            distinct = tuple(dict.fromkeys(jobs.values()))
+            replaced = frozenset(verdicts[at].queued_as for at in jobs)
+            found = dict(zip(distinct, self._of_new_jobs(distinct, replaced, effort)))
+            for at, job in jobs.items():
+                waits[at] = found[job]
+        return waits
+
+    def wait_of_job(self, job: Job, task: int | None = None) -> Wait | None:
+        """The wait of one of this user's jobs. For an array it is that of `task`, or else of its next one."""
+        if not job.pending:
+            return NO_WAIT
+        if self._cluster.queue_is_hidden:
+            return None
+        tasks = read_tasks(job.id)
+        before = sum(bisect_left(span, task) for span in tasks.ranges) if tasks and task is not None else 0
+        return self._of_my_jobs((job.id, before) if before else None).get(job.id)
+
+    @cached_property
+    def _present(self) -> QueueAtStart:
+        return QueueAtStart(self._cluster, self._pause)
+
+    def _simulate_new_jobs(
+        self, jobs: tuple[SimJob, ...], replaced: frozenset[str], effort: float
+    ) -> list[Wait | None]:
+        """Simulates the queue without the pending jobs that these would replace."""
+        present = self._present
+        gone = [present.waiting[job_id] for job_id in replaced if job_id in present.waiting]
+        queue = present.queue._replace(jobs=tuple(job for job in present.queue.jobs if job not in gone))
+        return simulate(queue, self._history, jobs, effort=effort, pause=self._pause)
+
+    def _simulate_my_jobs(self, later_task: tuple[str, int] | None) -> dict[str, Wait | None]:
+        """Simulates all of them together, at the cost of one. `later_task` is an array, and its `tasks_before`."""
+        present, ids = self._present, (job.id for job in self._cluster.my_jobs)
+        mine: dict[str, SimJob] = {job_id: present.waiting[job_id] for job_id in ids if job_id in present.waiting}
+        if not mine:
+            return {}
+        own = set(map(id, mine.values()))
+        queue = present.queue._replace(jobs=tuple(job for job in present.queue.jobs if id(job) not in own))
+        if later_task and (array := mine.get(later_task[0])):
+            mine[later_task[0]] = array._replace(tasks_before=min(later_task[1], array.tasks - 1))
+        return dict(zip(mine, simulate(queue, self._history, list(mine.values()), are_queued=True, pause=self._pause)))
+
+
+def simulate(
+    queue: SimQueue,
+    history: History | None,
+    asked_jobs: Sequence[SimJob],
+    *,
+    are_queued: bool = False,
+    effort: float = 1,
+    pause: Pause = no_pause,
 ) -> list[Wait | None]:
-    """For each request as if it alone were submitted, unless they `are_queued`. None where it does not start."""
-    habits = Habits(history)
-    memory = min(queue.priority.half_life or inf, _known_span(queue, history))
-    setting = Setting(queue, requests, are_queued, habits, memory)
-    present = Run(setting)
-    budget = effort * _budget(queue, len(requests))
-    forks = 1 if are_queued else len(requests)
+    """Each job's wait if it alone were submitted, unless they `are_queued`. None where it does not start."""
+    run_times = RunTimes(history)
+    usage_span = min(queue.priority.half_life or inf, _known_span(queue, history))
+    given = SimulationInput(queue, asked_jobs, are_queued, run_times, usage_span, pause)
+    present = Simulation(given)
+    budget = effort * _budget(queue, len(asked_jobs))
+    forks = 1 if are_queued else len(asked_jobs)
     each = min(budget, max(budget * forks / 8, 250 * len(queue.jobs)))
-    runs, work = list[dict[int, Start]](), 0.0
+    runs, work = list[dict[int, SimStart]](), 0.0
     while len(runs) < _MOST_RUNS and work + work / max(1, len(runs)) <= budget:
         run = present.future(len(runs))
         run.play(run.work + each)
         runs.append(run.starts)
         work += run.work
-    basis = Basis(0, habits.site.mean, habits.past_jobs, queue.is_whole, bool(queue.sampled))
+    basis = Basis(0, run_times.site.mean, run_times.past_jobs, queue.is_whole, bool(queue.sampled))
     return [
         _wait(
-            [starts.get(request) for starts in runs],
-            setting.earliest.get(request, 0),
+            [starts.get(asked) for starts in runs],
+            given.earliest.get(asked, 0),
             queue.backfill.interval,
-            basis._replace(jobs_ahead=_in_all(queue, job, present.ahead_at_first.get(request, Ahead()).jobs)),
+            basis._replace(jobs_ahead=_in_all(queue, job, present.ahead_at_first.get(asked, JobsAhead()).jobs)),
             is_bounded=job.is_at_own_limit,
         )
-        for request, job in enumerate(requests)
+        for asked, job in enumerate(asked_jobs)
     ]
 
 
-def _budget(queue: Queue, requests: int) -> float:
+def _budget(queue: SimQueue, asked_jobs: int) -> float:
+    """The work that one forecast may take. It is counted, not timed, so that one reading gives one answer."""
     most = _MOST_WORK / 2 if queue.sampled else _MOST_WORK  # reading so long a queue takes its share
-    return min(_LEAST_WORK + _WORK_PER_JOB * (len(queue.jobs) + requests), most)
+    return min(_LEAST_WORK + _WORK_PER_JOB * (len(queue.jobs) + asked_jobs), most)
 
 
-def _in_all(queue: Queue, request: Job, jobs_ahead: int) -> int:
-    nodes = union(demand.nodes for demand in request.demands)
+def _in_all(queue: SimQueue, asked: SimJob, jobs_ahead: int) -> int:
+    """Scales the jobs ahead in a sample up to the whole cluster."""
+    nodes = union(request.nodes for request in asked.requests)
     played = nodes & queue.sampled
     return jobs_ahead * nodes.bit_count() // played.bit_count() if played else jobs_ahead
 
 
-def _known_span(queue: Queue, history: History | None) -> float:
+def _known_span(queue: SimQueue, history: History | None) -> float:
     return max(1, history.span if history else 0, *(-job.submitted for job in queue.jobs))
 
 
 def _wait(
-    outcomes: list[Start | None], earliest: float, interval: float, basis: Basis, *, is_bounded: bool
+    outcomes: list[SimStart | None], earliest: float, interval: float, basis: Basis, *, is_bounded: bool
 ) -> Wait | None:
-    """Only what comes after `earliest` is a matter of doubt."""
+    """Sums up one job's starts as a `Wait`. Only what comes after `earliest` is a matter of doubt."""
     starts = [start for start in outcomes if start]
     if 2 * len(starts) <= len(outcomes):
         return None

@@ -1,4 +1,7 @@
-"""The cluster as a run plays it. Durations are in seconds, and moments in seconds from now: the past is negative."""
+"""The cluster as the simulator sees it.
+
+Durations are in seconds, and moments in seconds from now, so the past is negative.
+"""
 
 from math import inf
 from typing import Literal, NamedTuple
@@ -11,7 +14,7 @@ from gputui.verdict.quotas import Amounts, Quota
 CPUS, MEMORY, GPUS, NODES = "cpu", "mem", "gres/gpu", "node"
 
 
-class Demand(NamedTuple):
+class SimRequest(NamedTuple):
     """What a job asks of one partition."""
 
     nodes: NodeSet  # those that could run it when empty
@@ -20,14 +23,16 @@ class Demand(NamedTuple):
     time_limit: float  # inf if it has none; its --time-min if it has one
     partition_nodes: NodeSet
     tier: int = 1
-    merit: float = 0  # see verdict.priority
+    job_priority: float = 0  # the points for its partition, QOS and size, less --nice
     exclusive: bool = False
     reservation: str = ""
     quotas: tuple[Quota, ...] = ()
     partition: str = ""
 
 
-class Holding(NamedTuple):
+class NodeUse(NamedTuple):
+    """What a running job holds of one node."""
+
     node: int  # its position
     amounts: Amounts
 
@@ -36,24 +41,26 @@ Event = tuple[str, Literal["starts", "ends"]]  # of a job, a task, or the last t
 
 
 class Awaited(NamedTuple):
+    """One condition of a job's --dependency."""
+
     event: Event
     delay: float = 0  # after it; from now, if it lies in the past
 
 
-class Job(NamedTuple):
-    """A job that runs, waits or is only thought of."""
+class SimJob(NamedTuple):
+    """A job that runs, is pending, or would be submitted."""
 
     id: str  # an array's tasks share the array's
     owner: str
-    demands: tuple[Demand, ...]  # one for each partition; a running job has one
-    standing: float = 0  # see verdict.priority
+    requests: tuple[SimRequest, ...]  # one for each partition; a running job has one
+    user_priority: float = 0  # the points for its owner's fair share and association
     submitted: float = 0
     eligible: float = 0  # from when it may start, and ages
     tasks: int = 1
     after: tuple[Awaited, ...] = ()
     started: float = 0
-    holds: tuple[Holding, ...] = ()  # while it runs
-    is_blocked: bool = False  # known not to start now, whatever the run makes of the present
+    holds: tuple[NodeUse, ...] = ()  # while it runs
+    is_blocked: bool = False  # known not to start now, whatever a simulation makes of the present
     after_any_one: bool = False
     task_id: str = ""  # where it is one task of an array
     tasks_before: int = 0  # of its own, which go before the one whose wait is asked for
@@ -64,22 +71,27 @@ class Job(NamedTuple):
         return (self.id, kind), (self.task_id, kind)
 
 
-class Queue(NamedTuple):
+class SimQueue(NamedTuple):
+    """The nodes, the jobs and the scheduler's settings."""
+
     capacities: tuple[Amounts, ...]  # of each node
     in_service: NodeSet
-    jobs: tuple[Job, ...]  # without those that wait for a person
+    jobs: tuple[SimJob, ...]  # without those that wait for a person
     reservations: tuple[Block, ...]
     backfill: Backfill
     priority: PriorityRules
     is_whole: bool = True
-    sampled: NodeSet = 0  # where only these nodes are played, and their share of the jobs
+    sampled: NodeSet = 0  # where only these nodes are simulated, and their share of the jobs
 
-    def latest_standings(self) -> dict[str, float]:
-        """By owner. Slurm stops working out a job's priority when it starts, or while it may not."""
+    def user_priorities(self) -> dict[str, float]:
+        """Each owner's points, from their job whose priority Slurm worked out last.
 
-        def as_of(job: Job) -> float:
+        Slurm stops updating a priority when the job starts, and while it waits for another job.
+        """
+
+        def as_of(job: SimJob) -> float:
             if job.holds:
                 return job.started
             return -inf if job.after else 0
 
-        return {job.owner: job.standing for job in sorted(self.jobs, key=as_of)}
+        return {job.owner: job.user_priority for job in sorted(self.jobs, key=as_of)}

@@ -1,9 +1,11 @@
-"""What a forecast is made of."""
+"""A forecast's result, and how to ask for one."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.model.format import count
+from gputui.verdict.result import Verdict
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 
@@ -60,6 +62,19 @@ class Wait(NamedTuple):
 
 
 NO_WAIT = Wait(0, 0, 0)
+
+
+class Forecast(Protocol):
+    """Gives the wait of each request, if it alone were submitted. `effort` scales the work that it may take."""
+
+    def __call__(self, verdicts: Sequence[Verdict], effort: float = 1, /) -> list[Wait | None]: ...
+
+
+Pause = Callable[[], None]  # long loops call it often, so that the screen can hold them up for a key press
+
+
+def no_pause() -> None:
+    pass
 
 
 def rough(seconds: float) -> str:

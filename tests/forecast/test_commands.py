@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from gputui.forecast import estimate, sample
+from gputui.forecast import estimate, sampling
 from gputui.slurm.jobs import COLUMN, job_rows
 from gputui.slurm.queries import SEPARATOR
 from tests.support import DEMO, TESTS, altered
@@ -76,8 +76,8 @@ def test_format_1_gives_what_forecast_it_can(gputui):
 
 def test_a_sample_of_a_large_cluster_gives_a_like_wait_and_a_wider_range(gputui, monkeypatch):
     whole = wait_of(gputui, "check", *FULL)
-    for name, value in {"LARGE": 20, "_SAMPLED": 14, "_FEW_NODES": 2}.items():
-        monkeypatch.setattr(sample, name, value)
+    for name, value in {"LARGE_QUEUE": 20, "SAMPLED_JOBS": 14, "FEW_NODES": 2}.items():
+        monkeypatch.setattr(sampling, name, value)
     part = wait_of(gputui, "check", *FULL)
     assert "sample" in part["basis"] and "sample" not in whole["basis"]
     assert part["low"] < whole["likely"] < part["high"]
@@ -93,8 +93,8 @@ def test_a_job_that_was_just_submitted_and_fits_is_about_to_start(gputui, tmp_pa
 
 def test_many_requests_share_one_forecast(gputui, monkeypatch):
     alone = wait_of(gputui, "check", *FULL)
-    forecasts, forecast = [], estimate.forecast
-    monkeypatch.setattr(estimate, "forecast", lambda *given, **more: forecasts.append(1) or forecast(*given, **more))
+    forecasts, forecast = [], estimate.simulate
+    monkeypatch.setattr(estimate, "simulate", lambda *given, **more: forecasts.append(1) or forecast(*given, **more))
     lines = [" ".join(("sbatch", *FULL, f"--time={hours}:00:00")) for hours in (12, 11, 10, 9, 8, 72)]
     *waiting, too_long, unread = gputui("check", "--json", "--demo", *lines, "missing.sh").all
     assert len(forecasts) == 1

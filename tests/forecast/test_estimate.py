@@ -5,10 +5,10 @@ import pytest
 
 from gputui.cluster.timeline import Block
 from gputui.forecast import arrivals
-from gputui.forecast.bids import Bids
-from gputui.forecast.estimate import forecast
-from gputui.forecast.habits import PRIOR, Habits, PastJob, summarize
-from gputui.forecast.inputs import Awaited, Demand, Holding, Job, Queue
+from gputui.forecast.estimate import simulate
+from gputui.forecast.inputs import Awaited, NodeUse, SimJob, SimQueue, SimRequest
+from gputui.forecast.packing import RequestPacker
+from gputui.forecast.run_times import PRIOR, PastJob, RunTimes, summarize
 from gputui.model.scheduling import Backfill, PriorityRules
 from gputui.verdict.quotas import Quota
 
@@ -18,24 +18,24 @@ FULL_LENGTH = summarize([PastJob("other", 1, True), PastJob("third", 1, True)] *
 
 @pytest.fixture(autouse=True)
 def no_arrivals(monkeypatch):
-    monkeypatch.setattr(arrivals, "_LOAD", 0)
+    monkeypatch.setattr(arrivals, "LOAD", 0)
 
 
 def job(gpus, hours, id="", nodes=1, count=1, tier=1, quotas=(), exclusive=False, owner="other", runs=False, **rest):
     per_node = (("cpu", 1), ("gres/gpu", gpus))
-    demand = Demand(nodes, count, per_node, hours * HOUR, 0b11, tier, quotas=quotas, exclusive=exclusive)
-    return Job(id, owner, (demand,), holds=(Holding(0, per_node),) if runs else (), **rest)
+    request = SimRequest(nodes, count, per_node, hours * HOUR, 0b11, tier, quotas=quotas, exclusive=exclusive)
+    return SimJob(id, owner, (request,), holds=(NodeUse(0, per_node),) if runs else (), **rest)
 
 
 def cluster(*jobs, in_service=0b11, reservations=(), priority=None, **backfill):
     rules = Backfill(interval=1, resolution=1, **backfill)
-    return Queue(
+    return SimQueue(
         ((("cpu", 8), ("gres/gpu", 4)),) * 2, in_service, jobs, reservations, rules, priority or PriorityRules()
     )
 
 
 def hours(queue, *requests):
-    waits = forecast(queue, FULL_LENGTH, requests, effort=0.05)
+    waits = simulate(queue, FULL_LENGTH, requests, effort=0.05)
     found = [wait and round(wait.likely / HOUR) for wait in waits]
     return found if len(found) > 1 else found[0]
 
@@ -56,8 +56,8 @@ ONE_AT_A_TIME = (Quota(("array",), (("jobs", 1),)),)
         pytest.param(cluster(HALF_FULL), job(4, 1, nodes=0b11, count=2), 5, id="two nodes"),
         pytest.param(cluster(HALF_FULL, WHOLE_NODE), job(1, 4), 0, id="fits the gap"),
         pytest.param(cluster(HALF_FULL, WHOLE_NODE), job(1, 6), 8, id="too long for the gap"),
-        pytest.param(cluster(HALF_FULL, WHOLE_NODE), job(1, 6, standing=1), 0, id="higher priority"),
-        pytest.param(cluster(HALF_FULL, WHOLE_NODE), job(1, 6, tier=2, standing=-9), 0, id="higher tier"),
+        pytest.param(cluster(HALF_FULL, WHOLE_NODE), job(1, 6, user_priority=1), 0, id="higher priority"),
+        pytest.param(cluster(HALF_FULL, WHOLE_NODE), job(1, 6, tier=2, user_priority=-9), 0, id="higher tier"),
         pytest.param(cluster(HALF_FULL, WHOLE_NODE, max_job_test=0), job(1, 4), 8, id="no backfill"),
         pytest.param(cluster(HALF_FULL, WHOLE_NODE, max_job_user=1), job(1, 4), 8, id="bf_max_job_user"),
         pytest.param(cluster(HALF_FULL, WHOLE_NODE, window=HOUR), job(1, 6), 0, id="beyond bf_window"),
@@ -85,7 +85,7 @@ ONE_AT_A_TIME = (Quota(("array",), (("jobs", 1),)),)
         pytest.param(cluster(HALF_FULL, WHOLE_NODE, min_age_reserve=HOUR), job(1, 6), 0, id="bf_min_age_reserve"),
         pytest.param(
             cluster(HALF_FULL, WHOLE_NODE, priority=MULTIFACTOR, min_prio_reserve=50),
-            job(1, 6, standing=-1),
+            job(1, 6, user_priority=-1),
             0,
             id="bf_min_prio_reserve",
         ),
@@ -118,14 +118,14 @@ def test_the_scheduler_is_played_forward(queue, asked, expected):
     assert hours(queue, asked) == expected
 
 
-def test_age_lifts_a_job_over_a_higher_standing():
+def test_age_lifts_a_job_over_a_higher_user_priority():
     old = job(4, 3, "2", eligible=-10 * HOUR)
     queue = cluster(HALF_FULL, old, priority=PriorityRules(age=100, max_age=20 * HOUR))
-    assert hours(queue, job(4, 1, standing=40), job(4, 1, standing=60)) == [8, 5]
+    assert hours(queue, job(4, 1, user_priority=40), job(4, 1, user_priority=60)) == [8, 5]
 
 
 def test_requests_that_share_the_runs_get_the_waits_that_they_would_alone():
-    queue = cluster(HALF_FULL, job(1, 9, "2", tasks=5, standing=-1))
+    queue = cluster(HALF_FULL, job(1, 9, "2", tasks=5, user_priority=-1))
     requests = job(4, 1), job(3, 1), job(1, 1), job(4, 1, nodes=0b10)
     assert hours(queue, *requests) == [hours(queue, request) for request in requests] == [5, 5, 0, 0]
 
@@ -133,38 +133,38 @@ def test_requests_that_share_the_runs_get_the_waits_that_they_would_alone():
 def test_one_reading_gives_one_answer(monkeypatch):
     monkeypatch.undo()
     queue, asked = cluster(HALF_FULL, WHOLE_NODE), [job(4, 1)]
-    assert forecast(queue, None, asked, effort=0.05) == forecast(queue, None, asked, effort=0.05)
+    assert simulate(queue, None, asked, effort=0.05) == simulate(queue, None, asked, effort=0.05)
 
 
 def test_a_late_begin_is_no_sign_of_a_slow_queue_where_the_work_runs_out(monkeypatch):
     monkeypatch.undo()
     for begin in (HOUR * 1.2**step for step in range(40)):  # the work runs out shortly before one of them
         asked = job(1, 1, nodes=0b10, eligible=begin)
-        (wait,) = forecast(cluster(job(1, 1, "1", runs=True)), FULL_LENGTH, [asked], effort=0.05)
+        (wait,) = simulate(cluster(job(1, 1, "1", runs=True)), FULL_LENGTH, [asked], effort=0.05)
         assert wait.likely == pytest.approx(begin, abs=60)
 
 
 @pytest.mark.parametrize("backlog", [0, 30])
 def test_work_arrives_for_each_node_as_it_is_busy_however_long_its_queue(monkeypatch, backlog):
-    monkeypatch.setattr(arrivals, "_LOAD", 1)
-    on_second = job(1, 2, "2", nodes=0b10)._replace(holds=(Holding(1, ()),))
+    monkeypatch.setattr(arrivals, "LOAD", 1)
+    on_second = job(1, 2, "2", nodes=0b10)._replace(holds=(NodeUse(1, ()),))
     queue = cluster(job(3, 2, "1", runs=True), on_second, *[job(1, 2, "3", nodes=0b10)] * backlog)
-    coming, rng = arrivals.Arrivals(queue, Bids(queue, Habits(FULL_LENGTH)), {"other": 0}, set()), Random(0)
-    on_first = sum(coming.draw(rng).bids[0].nodes == 1 for _ in range(2000))
+    coming, rng = arrivals.Arrivals(queue, RequestPacker(queue, RunTimes(FULL_LENGTH)), {"other": 0}, set()), Random(0)
+    on_first = sum(coming.draw(rng).requests[0].nodes == 1 for _ in range(2000))
     assert (coming.rate(0) * 2 * HOUR, on_first / 2000) == pytest.approx(
         (2, 0.5), rel=0.06
     )  # one job at a time on each
 
 
-def test_habits_are_learned_by_user():
+def test_run_times_are_learned_by_user():
     past = [PastJob("brief", 0.15, True), PastJob("long", 0.85, True)] * 100
-    habits = Habits(summarize(past, HOUR))
-    assert [habits.of(owner).share(0.5) for owner in ("brief", "long")] == pytest.approx([0.15, 0.85], abs=0.03)
+    run_times = RunTimes(summarize(past, HOUR))
+    assert [run_times.of(owner).share(0.5) for owner in ("brief", "long")] == pytest.approx([0.15, 0.85], abs=0.03)
 
 
-def test_jobs_that_still_run_lengthen_the_habit():
+def test_jobs_that_still_run_lengthen_the_run_times():
     ended = [PastJob("other", 0.1, True)] * 20
-    assert Habits(summarize(ended + [PastJob("", 0.8, False)] * 60, HOUR)).site.mean > 0.6
+    assert RunTimes(summarize(ended + [PastJob("", 0.8, False)] * 60, HOUR)).site.mean > 0.6
 
 
 def test_a_job_never_ends_before_the_time_that_it_has_run():
@@ -173,5 +173,5 @@ def test_a_job_never_ends_before_the_time_that_it_has_run():
 
 def test_among_equal_priorities_the_job_that_was_submitted_first_goes_first():
     queue, mine = cluster(job(4, 5, "1", runs=True), job(4, 2, "3")), [job(4, 1, "10"), job(4, 1, "2")]
-    waits = forecast(queue, FULL_LENGTH, mine, are_queued=True, effort=0.05)
+    waits = simulate(queue, FULL_LENGTH, mine, are_queued=True, effort=0.05)
     assert [round(wait.likely / HOUR) for wait in waits] == [8, 5]

@@ -1,4 +1,4 @@
-"""A cluster that is too large to play in time → a part of its nodes, with a like part of its queue.
+"""Of a cluster that is too large to simulate in time, a part of its nodes and a like part of its queue.
 
 Fewer jobs wait for fewer nodes about as long. This user's own jobs all stay, as their limits and dependencies count.
 """
@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, positions, union
 from gputui.cluster.state import Cluster
-from gputui.forecast.demands import nodes_in_reach
+from gputui.forecast.queued_requests import nodes_in_reach
 from gputui.model.scheduling import Needs, QueueRow
 from gputui.syntax.tasks import task_count
 
-LARGE = 8_000  # jobs, running and queued
-_SAMPLED = 3_000
-_FEW_NODES = 16  # so many of each sort all stay
+LARGE_QUEUE = 8_000  # jobs, running and queued
+SAMPLED_JOBS = 3_000
+FEW_NODES = 16  # so many of each sort all stay
 
 
 class Sample(NamedTuple):
@@ -28,9 +28,9 @@ class Sample(NamedTuple):
 
 def sample_of(cluster: Cluster, rows: Sequence[QueueRow]) -> Sample:
     topology, me = cluster.topology, cluster.user.name if cluster.user else None
-    if len(rows) <= LARGE:
+    if len(rows) <= LARGE_QUEUE:
         return Sample(topology.everything, rows, {})
-    nodes = _some_nodes(cluster, _SAMPLED / len(rows))
+    nodes = _some_nodes(cluster, SAMPLED_JOBS / len(rows))
     names = set(topology.names(nodes))
 
     @cache
@@ -58,6 +58,6 @@ def _some_nodes(cluster: Cluster, share: float) -> NodeSet:
             sorts.setdefault((number, cluster.nodes[at].partitions), []).append(at)
     chosen = []
     for members in sorts.values():
-        count = min(len(members), max(_FEW_NODES, ceil(share * len(members))))
+        count = min(len(members), max(FEW_NODES, ceil(share * len(members))))
         chosen += [members[step * len(members) // count] for step in range(count)]
     return union(1 << at for at in chosen)
