@@ -87,3 +87,6 @@ class Finding(NamedTuple):
     def severity(self) -> Severity:
         severity = "advice" if self.downgrade_to_advice else self.code.severity
         return "warning" if self.downgrade_to_warning and severity == "error" else severity
+
+    def as_json(self) -> dict[str, object]:
+        return {"code": self.code, "severity": self.severity, "message": str(self.message), "line": self.line}
