@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from gputui.cli.program import CLUSTERS, boundary_of, flags_anywhere
 from gputui.cli.usage import COMMANDS, FLAGS
-from gputui.flow.cluster_source import ClusterSource, has_slurm
 from gputui.model.errors import InputError
+from gputui.slurm.cluster_source import ClusterSource, has_slurm
 from gputui.slurm.queries import QueryBatch
 
 

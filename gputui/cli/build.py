@@ -9,10 +9,10 @@ from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.choices import choices_of, need_of
 from gputui.flow.build import Build
+from gputui.flow.inputs import login_node_for
 from gputui.flow.kept import kept_notice
 from gputui.flow.launch import make_log_folders
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
 from gputui.host import presets
 from gputui.report import as_json, kept
 from gputui.report.vram import arithmetic
@@ -26,7 +26,7 @@ def run(args: CliArgs) -> int:
     if notice := kept_notice(reading):
         output.tell(notice)
     ask = reading.site_check.asker()
-    build = Build(reading, Machine(reading), choices, only_printed=True, completing=soonest, ask=ask)
+    build = Build(reading, login_node_for(reading), choices, only_printed=True, completing=soonest, ask=ask)
     script = os.fsdecode(build.script) if choices.script_options else None
     hopeless = build.assessment.verdict.outcome == "never"
     if build.request.tool == "sbatch" and args.origin.is_live and not hopeless:
@@ -34,7 +34,7 @@ def run(args: CliArgs) -> int:
         for folder in made:
             output.tell(f"gputui: made the log folder {folder}")
         if made:  # they are no longer missing
-            build = Build(reading, Machine(reading), choices, only_printed=True, completing=soonest, ask=ask)
+            build = Build(reading, login_node_for(reading), choices, only_printed=True, completing=soonest, ask=ask)
     assessment, of_the_script = build.assessment, list(build.script_option_findings())
     fails = assessment.fails or any(finding.severity == "error" for finding in of_the_script)
     if preset and fails:

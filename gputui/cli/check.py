@@ -2,16 +2,16 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.running import failure_of
-from gputui.flow.assess import assess, assess_as_written
-from gputui.flow.inputs import Input, inputs_of
+from gputui.cli.verdicts import show_assessment
+from gputui.flow.assess import SharedForecast, assess, assess_as_written, repaired, why_left_alone
+from gputui.flow.inputs import Input, inputs_of, login_node_for
 from gputui.flow.load import ClusterReading, load
-from gputui.flow.machine import Machine
-from gputui.flow.together import SharedRuns, worked_out
 from gputui.host import files
 from gputui.host.site_file import load_site
 from gputui.model.codes import Code
@@ -24,7 +24,6 @@ from gputui.syntax.options import Dialect
 
 _MOST_FORECAST_ALONE = 5  # more share one forecast
 _MOST_WITH_ALL_FIXES = 100  # among more, another cluster's scripts only point to port
-_MOST_ON_ONE_CORE = 100
 _MOST_QUESTIONS_FOR_SEVERAL = 8
 
 
@@ -34,7 +33,11 @@ class _Checker:
     def __init__(self, args: CliArgs, inputs: int) -> None:
         self._args, self._seeks_all_fixes = args, inputs <= _MOST_WITH_ALL_FIXES
         self.shares_runs = inputs > _MOST_FORECAST_ALONE
-        self._cluster, self._machine_for, self._runs_for = cache(self._load), cache(Machine), cache(self._shared_runs)
+        self._cluster, self._machine_for, self._runs_for = (
+            cache(self._load),
+            cache(login_node_for),
+            cache(self._shared_runs),
+        )
         most = MOST_QUESTIONS if inputs == 1 else _MOST_QUESTIONS_FOR_SEVERAL
         self._asker_for = cache(lambda reading: reading.site_check.asker(most))
         self.reading = self._cluster(args.origin.cluster)
@@ -46,8 +49,8 @@ class _Checker:
         except NoSlurmError:
             return None
 
-    def _shared_runs(self, reading: ClusterReading | None) -> SharedRuns | None:
-        return SharedRuns(reading.cluster) if reading and self.shares_runs else None
+    def _shared_runs(self, reading: ClusterReading | None) -> SharedForecast | None:
+        return SharedForecast(reading) if reading and self.shares_runs else None
 
     def assessed(self, open_input: Callable[[], Input]) -> Assessment | Exception:
         try:
@@ -62,12 +65,14 @@ class _Checker:
             source = given.read_for(reading := self._cluster(named))
         if "--diff" in args.flags or "--fix" in args.flags:
             source = _repair(args, given, reading).read_for(reading)
-        cluster, environment = reading.cluster if reading else None, self._machine_for(reading).environment_for(source)
-        seeks_fixes = self._seeks_all_fixes or not any(pointer_to_port(cluster, source))
+        login_node = self._machine_for(reading)
         if not reading:
-            return assess(source, None, environment)
-        ask, shared = self._asker_for(reading), self._runs_for(reading)
-        return assess_as_written(source, reading, environment, ask, seeks_fixes=seeks_fixes, shared=shared)
+            return assess(source, None, login_node)
+        assessment = assess_as_written(source, reading, login_node, self._asker_for(reading))
+        if not self._seeks_all_fixes and any(pointer_to_port(reading.cluster, source)):
+            assessment = replace(assessment, fix_search="none")
+        shared = self._runs_for(reading)
+        return shared.joined_by(assessment) if shared else assessment
 
 
 def run(args: CliArgs) -> int:
@@ -79,9 +84,7 @@ def run(args: CliArgs) -> int:
             output.tell(f"gputui: {problem}")
     status = 0
     results: Iterable[Assessment | Exception] = (checker.assessed(open_input) for _, open_input in inputs)
-    if len(inputs) > _MOST_ON_ONE_CORE:
-        results = worked_out(list(results))
-    elif len(inputs) > 1:  # a shared forecast needs every request first, and verdicts are asked for before fixes
+    if len(inputs) > 1:  # a shared forecast needs every request first, and verdicts are asked for before fixes
         results = list(results)
     for (name, _), assessment in zip(inputs, results):
         try:
@@ -105,7 +108,6 @@ def _repair(args: CliArgs, given: Input, reading: ClusterReading | None) -> Inpu
     """The input as it stands afterwards."""
     from difflib import unified_diff
 
-    from gputui.flow.repair import repaired, why_left_alone
     from gputui.syntax.text import decode
 
     if reason := why_left_alone(given):
@@ -147,4 +149,4 @@ def _report(args: CliArgs, assessment: Assessment, alone: bool) -> None:
     if script:
         lines = script.raw if len(script.raw) == len(script.lines) else script.lines
     output.findings(shown, stream, name, lines)
-    output.assessed(assessment, stream, name)
+    show_assessment(assessment, stream, name)

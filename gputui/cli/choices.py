@@ -10,17 +10,17 @@ from gputui.cli.usage import COMMANDS, SCRIPT_FLAGS
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import Input, line_input, script_input
 from gputui.flow.load import ClusterReading
-from gputui.flow.machine import has_directives
-from gputui.flow.offers import (
-    is_python_file,
-    notebook_options,
-    offers_here,
-    program_options,
-    python_command,
-    with_python,
-)
 from gputui.gpus.model_size import Need, read_need
 from gputui.host import presets
+from gputui.host.files import has_directives
+from gputui.host.python_envs import (
+    is_python_file,
+    notebook_options,
+    program_options,
+    python_command,
+    read_workspace,
+    with_python,
+)
 from gputui.model import format
 from gputui.model.choices import ScriptOptions, UserChoices
 from gputui.model.codes import Code
@@ -116,7 +116,7 @@ def _python_file_at(words: list[str]) -> int | None:
 def _in_likely_environment(options: ScriptOptions) -> ScriptOptions:
     if options.venv or options.conda or options.apptainer or options.modules:
         return options
-    likely = notebook_options(offers_here()) if options.jupyter else program_options(offers_here())
+    likely = notebook_options(read_workspace()) if options.jupyter else program_options(read_workspace())
     return options._replace(venv=likely.venv, conda=likely.conda)
 
 
@@ -168,7 +168,7 @@ def _input(words: list[str], batch: bool, scripts: bool) -> Input:
         if not os.path.lexists(rest[0].text):
             command = format.nearest(rest[0].text, COMMANDS)
             hint = f"did you mean `gputui {command}`?" if command else "a program goes after --; see `gputui --help`"
-            if file := format.nearest(rest[0].text, (program.path for program in offers_here().programs)):
+            if file := format.nearest(rest[0].text, (program.path for program in read_workspace().programs)):
                 hint = f"did you mean {file}?"
             raise InputError(f"{rest[0].text} is neither a file nor a command; {hint}")
         return script_input(rest[0].text, Line("sbatch", words))

@@ -5,11 +5,11 @@ import os
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.usage import COMMANDS
-from gputui.flow.cluster_source import ClusterSource
 from gputui.host import presets
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.script_options import SCRIPT_LAUNCHERS
 from gputui.slurm.allocation import own_jobs
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.history import lately_ended
 from gputui.slurm.queries import QueryBatch
 from gputui.syntax.options import options_of
@@ -82,7 +82,7 @@ def _job_ids(command: str) -> list[str]:
 
 def _values(option: str, origin: ClusterSource) -> list[str]:
     if option == "--conda":
-        from gputui.flow.offers import environments_here
+        from gputui.host.python_envs import environments_here
 
         return [found.value for found in environments_here() if found.kind == "conda"]
     fixed = {

@@ -4,15 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TextIO
+from importlib import import_module
+from typing import Any, TextIO
 
+from gputui.model.findings import Finding
 from gputui.model.format import printable
-
-if TYPE_CHECKING:
-    from gputui.model.findings import Finding
-    from gputui.report.assessment import Assessment
-    from gputui.report.summary import Summary
-    from gputui.suggest.fixes import Fix
 
 _COLOURS = {
     "error": "1;31",
@@ -25,8 +21,8 @@ _COLOURS = {
 }
 
 
-def show(text: str = "") -> None:
-    print(printable(text))
+def show(text: str = "", stream: TextIO | None = None) -> None:
+    print(printable(text), file=stream)
 
 
 def tell(text: str) -> None:
@@ -59,47 +55,26 @@ def _columns() -> int:
     return get_terminal_size().columns
 
 
-def _line(stream: TextIO, place: str, word: str, kind: str, after: str) -> None:
+def marked_line(stream: TextIO, place: str, word: str, kind: str, after: str) -> None:
     coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     marked = f"\x1b[{_COLOURS[kind]}m{word}\x1b[0m" if coloured else word
     print(printable(f"{place}: " if place else "") + marked + printable(f": {after}"), file=stream)
 
 
-def findings(found: Iterable["Finding"], stream: TextIO, name: str = "", lines: Sequence[str] = ()) -> None:
+def findings(found: Iterable[Finding], stream: TextIO, name: str = "", lines: Sequence[str] = ()) -> None:
     """As a compiler does, with the line shown."""
     from gputui.report.routine import worth_saying
 
     for finding in worth_saying(found):
         place = ":".join(map(str, filter(None, (name, finding.line))))
-        _line(stream, place, finding.severity, finding.severity, f"{finding.message!s} [{finding.code}]")
+        marked_line(stream, place, finding.severity, finding.severity, f"{finding.message!s} [{finding.code}]")
         if finding.line and lines and finding.severity != "advice":
             print(printable(f"{finding.line:5} | {lines[finding.line - 1][:200].rstrip()}"), file=stream)
 
 
-def verdict(summary: "Summary", fixes: Iterable["Fix"], stream: TextIO, name: str = "") -> None:
-    _line(stream, name, summary.heading, summary.outcome, summary.detail)
-    _wait(summary, stream)
-    _fixes(fixes, stream)
+def verdict(*arguments: Any) -> None:  # INTERIM: use cli.verdicts.show_verdict
+    import_module("gputui.cli.verdicts").show_verdict(*arguments)
 
 
-def assessed(assessment: "Assessment", stream: TextIO, name: str = "") -> None:
-    """Each line as soon as it is known: the verdict, the wait, and then the fixes."""
-    from gputui.report.summary import of_assessment, of_request
-
-    told = of_request(assessment.cluster, assessment.verdict)
-    _line(stream, name, told.heading, told.outcome, told.detail)
-    stream.flush()
-    _wait(of_assessment(assessment), stream)
-    _fixes(assessment.fixes, stream)
-
-
-def _wait(summary: "Summary", stream: TextIO) -> None:
-    if summary.forecast:
-        print(printable(f"  wait: {summary.forecast}"), file=stream, flush=True)
-
-
-def _fixes(fixes: Iterable["Fix"], stream: TextIO) -> None:
-    from gputui.report.summary import of_fix
-
-    for fix in fixes:
-        print(printable(f"  fix: {of_fix(fix)}" + (f"\n       {fix.command}" if fix.command else "")), file=stream)
+def assessed(*arguments: Any) -> None:  # INTERIM: use cli.verdicts.show_assessment
+    import_module("gputui.cli.verdicts").show_assessment(*arguments)

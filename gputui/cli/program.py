@@ -45,7 +45,7 @@ def boundary_of(command: str, words: list[str]) -> Boundary:
             break
         if not os.path.isfile(word):  # the screen takes only files, and a word with blanks is a pasted line
             return passed_on if command == "build" and len(word.split()) == 1 else Boundary(end)
-        from gputui.flow.machine import has_directives, is_script
+        from gputui.host.files import has_directives, is_script
 
         if not is_script(word):
             return passed_on

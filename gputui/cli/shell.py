@@ -4,9 +4,9 @@ import re
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.flow.cluster_source import has_slurm
 from gputui.flow.shells import enter, entry_to
 from gputui.model.errors import InputError, NoSlurmError, SlurmError
+from gputui.slurm.cluster_source import has_slurm
 
 
 def run(args: CliArgs) -> int:

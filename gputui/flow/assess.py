@@ -1,163 +1,122 @@
-"""A request, a cluster and an environment → the verdict, the fixes and the findings. Nothing else is read."""
+"""Assesses a request: gathers what this machine and the site know of it, and repairs a script."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 from gputui.cluster.state import Cluster
-from gputui.flow.environment import Environment
-from gputui.flow.findings import RequestFindings
+from gputui.flow.inputs import Input, login_node_for
 from gputui.flow.load import ClusterReading
-from gputui.flow.together import SharedRuns
-from gputui.forecast.wait import Wait, wait_for
+from gputui.forecast.wait import Wait, waits_for
 from gputui.gpus.kinds import GpuKind
-from gputui.lint import inside_job
+from gputui.host.login_node import LoginNode
+from gputui.lint.environment import Environment
 from gputui.model.choices import UserChoices
-from gputui.model.codes import Code
-from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
 from gputui.report.assessment import Assessment
 from gputui.suggest.defaults import Built
-from gputui.suggest.fixes import Fix, fixes_for
-from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
+from gputui.suggest.gpu_choice import Suits
+from gputui.suggest.sooner import on_each_card
+from gputui.suggest.spelling.changes import AtSite
 from gputui.suggest.spelling.trials import Ask
-from gputui.suggest.spelling.verdicts import as_run, judge_at_site
+from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.suggest.spelling.wish import Wish
-from gputui.syntax.arguments import spell
-from gputui.syntax.command import argv_of
-from gputui.syntax.keywords import left_to_the_site
+from gputui.syntax.language import is_batch_script
+from gputui.syntax.options import Dialect
 from gputui.syntax.resources import parse_resources
+from gputui.syntax.rewrite import edited
 from gputui.syntax.source import Source
-from gputui.verdict.judge import judge
-from gputui.verdict.result import Cause, Verdict, concluded
+from gputui.verdict.result import Verdict
+
+_SHARED_EFFORT = 1.5  # of a forecast, for all the requests together
+_MOST_REPAIRS = 200
 
 
 def assess(
     source: Source,
-    cluster: Cluster | None,
-    environment: Environment,
-    *,
+    reading: ClusterReading | Cluster | None,
+    login_node: LoginNode | Environment,
     judged: Verdict | None = None,
-    argv: Sequence[str] = (),
-    suits: Callable[[GpuKind], bool] | None = None,
-    seeks_fixes: bool = True,
-    shared: SharedRuns | None = None,
-    site: AtSite | None = None,
-    of_the_build: Sequence[Finding] = (),
 ) -> Assessment:
-    """`judged` spares judging the request again; `suits` tells which GPUs a fix may move to.
-
-    With `shared` runs, a request that waits gets only the fixes that start it now.
-    """
-    request, node_files = source.request, environment.node_files
-    resources = parse_resources(node_files.listed, cluster.config.version if cluster else None)
-    after_repairs = _verdict_after_repairs(source, cluster, environment, judged)
-    found = RequestFindings(source, cluster, environment, resources, after_repairs, of_the_build)
-    verdict = _as_written(found) if cluster else after_repairs
-
-    is_a_new_job = not source.step_of and not node_files.causes
-    can_be_fixed = seeks_fixes and is_a_new_job and verdict.outcome in ("never", "waits")
-
-    @cache
-    def mends() -> list[Fix]:
-        """With no forecast, so that the findings need none."""
-        if not cluster or not can_be_fixed:
-            return []
-        respelt = (
-            spelling_as_fix(cluster, node_files.listed, site.own_spelling())
-            if site and verdict.outcome == "never"
-            else []
-        )
-        if respelt or all(cause.code == Code.SITE_REFUSES for cause in after_repairs.causes):
-            return respelt
-        return as_taken(fixes_for(cluster, as_run(node_files.listed, after_repairs), after_repairs, suits))
-
-    def as_taken(edits: list[Fix]) -> list[Fix]:
-        if not cluster or not (site or after_repairs.rewritten):
-            return edits
-        return taken_by_site(cluster, node_files.listed, after_repairs, edits, site, suits)
-
-    def as_offered(edits: list[Fix]) -> tuple[Fix, ...]:
-        edits = [fix._replace(request=node_files.with_paths(fix.request)) for fix in edits]
-        if not can_be_fixed or verdict is after_repairs or after_repairs.outcome not in ("starts", "waits"):
-            return tuple(edits)
-        prospect = Said("once-mended", starts=after_repairs.outcome == "starts")
-        return (Fix(request, after_repairs, Said("mend-refusals", tool=request.tool), prospect), *edits)
-
-    @cache
-    def fixes() -> tuple[Fix, ...]:
-        if not cluster or not can_be_fixed:
-            return ()
-        from gputui.suggest.sooner_fixes import sooner_fixes, with_wait, with_waits
-
-        if shared:
-            return as_offered([with_wait(fix, shared.wait_for(fix.verdict)) for fix in mends()])
-        if after_repairs.outcome == "waits":
-            sooner = sooner_fixes(cluster, as_run(node_files.listed, after_repairs), after_repairs, suits)
-            return as_offered(as_taken(sooner))
-        return as_offered(with_waits(cluster, mends()))
-
-    def wait() -> Wait | None:
-        if shared:
-            return shared.wait_for(verdict)
-        return wait_for(cluster, verdict) if cluster else None
-
-    if shared:
-        shared.add(verdict, mends)
-    with_fixes = partial(found.with_fixes, fixes=lambda: as_offered(mends()))
-    command = tuple(argv or argv_of(request))
-    return Assessment(source, cluster, resources, verdict, command, wait, fixes, cache(found.in_order), with_fixes)
+    """Assesses a request without asking the site. `judged` is its verdict, where that is known already."""
+    environment = login_node.environment_for(source) if isinstance(login_node, LoginNode) else login_node
+    if isinstance(reading, Cluster):  # INTERIM: pass the reading and the LoginNode
+        return Assessment(source, reading, environment, partial(waits_for, reading), judged)
+    if reading is None:
+        return Assessment(source, None, environment, lambda verdicts: [None] * len(verdicts))
+    return Assessment(source, reading.cluster, environment, reading.waits_for, judged)
 
 
 def assess_as_written(
-    source: Source, reading: ClusterReading, environment: Environment, ask: Ask, **how: Any
+    source: Source, reading: ClusterReading, login_node: LoginNode | Environment, ask: Ask, suits: Suits | None = None
 ) -> Assessment:
-    """With the site's own answer, where it has a submit plugin. Only if a fix is wanted is it asked for more."""
-    cluster, check, request = reading.cluster, reading.site_check, environment.node_files.listed
-    is_whole = not (source.undecided or source.step_of or environment.node_files.causes)
+    """Assesses a request with the answer of the site's submit plugin, if it has one. Only a fix asks the site again."""
+    assessment = replace(assess(source, reading, login_node), suits=suits)
+    cluster, check, node_files = reading.cluster, reading.site_check, assessment.environment.node_files
+    request = node_files.listed
+    is_whole = not (source.undecided or source.step_of or node_files.causes)
     if not (check.can_ask(cluster) and is_whole) or parse_resources(request, cluster.config.release).faults:
-        return assess(source, cluster, environment, **how)
+        return assessment
     verdict = judge_at_site(cluster, request, ask(request))
     wish = Wish(cluster, UserChoices(request, as_written=True), Built(request, verdict))
     site = AtSite(cache(partial(check.spelling, wish, ask, as_written=True)), partial(check.spelling, ask=ask), request)
-    return assess(source, cluster, environment, judged=verdict, site=site, **how)
+    return replace(assessment, judged=verdict, site=site)
+
+
+class SharedForecast:
+    """One forecast for many requests and their fixes. It is made when the first wait is asked for."""
+
+    def __init__(self, reading: ClusterReading) -> None:
+        self._reading = reading
+        self._assessments: list[Assessment] = []
+
+    def joined_by(self, assessment: Assessment) -> Assessment:
+        """The same assessment, with its waits taken from this forecast."""
+        search = "quick" if assessment.fix_search == "full" else assessment.fix_search
+        joined = replace(assessment, forecast=self._waits_for, fix_search=search)
+        self._assessments.append(joined)
+        return joined
+
+    def _waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
+        return [self._waits[id(verdict)] for verdict in verdicts]
+
+    @cached_property
+    def _waits(self) -> dict[int, Wait | None]:
+        verdicts = []
+        for assessment in self._assessments:
+            with suppress(Exception):  # it comes again when that request is reported, and costs no other its answer
+                verdicts.append(assessment.verdict)
+                verdicts += [fix.verdict for fix in assessment.quick_fixes]
+        return dict(zip(map(id, verdicts), self._reading.waits_for(verdicts, _SHARED_EFFORT)))
 
 
 def waits_of_kinds(cluster: Cluster, kinds: Sequence[GpuKind]) -> list[Wait | None]:
-    """For the default request of one such GPU."""
-    from gputui.suggest.sooner import on_each_card
-
+    """The wait of the default request for one GPU of each kind."""
     return [found.wait for found in on_each_card(cluster, UserChoices(Request({})), kinds)]
 
 
-def _verdict_after_repairs(
-    source: Source, cluster: Cluster | None, environment: Environment, judged: Verdict | None
-) -> Verdict:
-    """As if what sbatch refuses in the way that it is written were mended."""
-    if cluster is None:
-        return Verdict("unknown", (Cause("unknown", Code.HIDDEN, Said("no-slurm-here")),))
-    node_files, request = environment.node_files, environment.node_files.listed
-    if source.step_of:
-        verdict = inside_job.judge_step(cluster, request, source.step_of, environment.variables, environment.is_live)
-    elif node_files.causes:
-        verdict = concluded([*node_files.causes, *judge(cluster, request).causes])
-    else:
-        is_judged = judged and (judged.answer or judged.rewritten or request is node_files.written)
-        verdict = judged if judged and is_judged else judge_at_site(cluster, request, None)
-    if verdict.outcome in ("starts", "waits") and not verdict.answer and (names := left_to_the_site(request.options)):
-        doubt = Said("site-may-refuse", options=tuple(spell(name, request.options[name]) for name in names))
-        return verdict._replace(doubts=(*verdict.doubts, doubt))
-    return verdict
+def why_left_alone(given: Input) -> str | None:
+    """Why gputui must not change this file, or None if it may."""
+    script = given.read(Dialect()).script
+    if script is None or is_batch_script(given.name, script.lines):
+        return None
+    return f"{given.name} is no batch script, so it stays as it is"
 
 
-def _as_written(found: RequestFindings) -> Verdict:
-    source, verdict = found.source, found.verdict
-    if refusals := [finding for finding in source.findings if finding.refused]:
-        causes = [Cause("never", refusal.code, refusal.message, refusal.options, refused=True) for refusal in refusals]
-        if verdict.outcome == "never":
-            causes += verdict.causes
-        return verdict._replace(outcome="never", causes=tuple(causes))
-    if source.undecided or any(finding.code == Code.FOREIGN_DIRECTIVE for finding in found.of_the_script):
-        cause = Cause("unknown", Code.HIDDEN, source.undecided or Said("has-foreign-directives"))
-        return verdict._replace(outcome="unknown", causes=(cause,))
-    return verdict
+def repaired(given: Input, reading: ClusterReading | None) -> Input:
+    """The script with all of its certain repairs. It is read again after each, since two may edit one line."""
+    if why_left_alone(given):
+        return given
+    login_node = login_node_for(reading)
+    for _ in range(_MOST_REPAIRS):
+        source = given.read_for(reading)
+        if source.script is None:
+            break
+        findings = [finding for finding in assess(source, reading, login_node).findings if finding.repair]
+        if not findings:
+            break
+        # Those of the file's form first, since the others are worded in the lines as they were meant.
+        form = [finding for finding in source.script.findings if finding in findings]
+        given = given._replace(data=edited(source.script.raw, (form or findings)[0].repair))
+    return given

@@ -8,22 +8,23 @@ from functools import cached_property, partial
 from itertools import count
 
 from gputui.cluster.state import Cluster
-from gputui.flow.assess import assess
-from gputui.flow.bodies import code_of
 from gputui.flow.inputs import Input
-from gputui.flow.interactive import interactive_argv
 from gputui.flow.load import ClusterReading
-from gputui.flow.machine import Machine
-from gputui.flow.offers import environments_here, lacks_jupyter, with_python
 from gputui.host import files
+from gputui.host.login_node import LoginNode
+from gputui.host.python_envs import environments_here, lacks_jupyter, with_python
 from gputui.lint import environment, guidance, needs, site_rules
-from gputui.model.choices import KEPT_NAME, ScriptOptions, UserChoices
+from gputui.lint.linter import code_of
+from gputui.model.choices import KEPT_NAME, UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
+from gputui.report.assessment import Assessment
 from gputui.scripts.additions import UNBUFFERED
 from gputui.scripts.batch import batch_script, options_for
+from gputui.scripts.interactive import interactive_argv
 from gputui.scripts.sweep import sweep_findings, task_count
 from gputui.scripts.vendors import vendor_of
 from gputui.suggest.defaults import Built, complete, in_users_terms, suits
@@ -78,7 +79,7 @@ class Build:
     def __init__(
         self,
         reading: ClusterReading,
-        machine: Machine,
+        machine: LoginNode,
         choices: UserChoices,
         opened: Input | None = None,
         *,
@@ -142,8 +143,8 @@ class Build:
             argv = interactive_argv(request, self._resources, cluster.config, shell)
         narrowed = suits(replace(choices, kind=None)) if choices.vram else None
         here = machine.environment_for(source)
-        self.assessment = assess(
-            source, cluster, here, judged=self.verdict, argv=argv, suits=narrowed, site=site, of_the_build=remarks
+        self.assessment = Assessment(
+            source, cluster, here, reading.waits_for, self.verdict, argv, narrowed, site, remarks
         )
 
     def _for_the_site(
@@ -269,9 +270,30 @@ class Build:
             source = self._machine.read_script("", self.script)
         except InputError:  # there is no script yet
             return
-        yield from self._machine.faults_in(source, self.verdict)
+        from gputui.lint.body.needs import needs_of
+        from gputui.lint.body.rules import body_findings
+
+        if not (body := self._machine.body(source, self.verdict)):
+            return
+        yield from (finding._replace(line=None) for finding in body_findings(body) if finding.severity != "advice")
         if absent := self._machine.environment_for(source).absent:
-            needed = [need for need in self._machine.needs(source) if need.name != "jupyter"]  # it has its own finding
+            needed = [need for need in needs_of(body) if need.name != "jupyter"]  # it has its own finding
             if options.stage:
                 needed.append(needs.Need("folder", options.stage, 0, os.path.abspath(options.stage)))
             yield from (finding._replace(line=None) for finding in needs.missing(absent(needed)))
+
+
+def build_request(
+    reading: ClusterReading,
+    login_node: LoginNode,
+    choices: UserChoices,
+    opened: Input | None = None,
+    *,
+    unsaved: bool = False,
+    only_printed: bool = False,
+    completing: Callable[[Cluster, UserChoices], Built] = complete,
+    ask: Ask | None = None,
+) -> Build:
+    return Build(
+        reading, login_node, choices, opened, unsaved=unsaved, only_printed=only_printed, completing=completing, ask=ask
+    )

@@ -1,16 +1,20 @@
 """From the words on gputui's command line to requests."""
 
 import os
+import shlex
 from collections.abc import Callable
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from gputui.flow.load import ClusterReading
 from gputui.host import files
+from gputui.host.login_node import LoginNode
+from gputui.host.site_file import load_site
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding, Said
+from gputui.model.findings import Finding
 from gputui.model.request import Tool
+from gputui.slurm.queries import user_name
 from gputui.syntax import script as scripts
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import Dialect
@@ -35,6 +39,19 @@ class Input(NamedTuple):
         if reading and any(finding.code == Code.UNCHECKED_OPTION for finding in source.findings):
             return self.read(reading.dialect, environment)
         return source
+
+
+def login_node_for(reading: ClusterReading | None) -> LoginNode:
+    """This machine as it is now. `reading` is None where it has no Slurm."""
+
+    def read_script(name: str, data: bytes | None) -> Source:
+        return Input(name, Line("sbatch", []), data).read_for(reading)
+
+    if reading is None:
+        return LoginNode(user_name(), load_site()[0], (), read_script, is_live=True, is_in_cluster=False)
+    cluster, is_live = reading.cluster, reading.origin.is_live
+    user = cluster.user.name if cluster.user else user_name()
+    return LoginNode(user, cluster.site, reading.site_problems, read_script, is_live=is_live, is_in_cluster=is_live)
 
 
 def script_input(path: str, line: Line) -> Input:
@@ -86,8 +103,11 @@ def _run_without_sbatch(words: list[str]) -> Line | None:
     if len(typed) < 2 or os.path.isfile(words[0]) or os.path.basename(typed[0]) not in _SHELLS:
         return None
     script = [word.strip("'\"") for word in dropwhile(lambda word: word.startswith("-"), typed[1:])]
-    fact = Said("runs-on-login-node", shell=typed[0], script=script[0] if script else "SCRIPT")
-    return Line("sbatch", script, findings=(Finding(Code.NOT_SUBMITTED, fact),))
+    message = (
+        f"with {typed[0]} the script runs here, on the login node, and its #SBATCH lines are only comments. "
+        f"Submit it: sbatch {shlex.quote(script[0] if script else 'SCRIPT')}"
+    )
+    return Line("sbatch", script, findings=(Finding(Code.NOT_SUBMITTED, message),))
 
 
 def _split_options(words: list[str]) -> tuple[list[str], list[str]]:

@@ -1,27 +1,62 @@
-"""Submitting a batch job that the user has confirmed, and remembering it."""
+"""Starts a job that the user has confirmed, with sbatch, salloc or srun, and remembers it."""
 
 import os
+import re
+import shlex
 import time
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
+from gputui.flow import shells
 from gputui.flow.build import Build
 from gputui.flow.inputs import Input, script_input
 from gputui.flow.job_code import code_run_by, variables_to_record
 from gputui.flow.load import ClusterReading
+from gputui.flow.shells import ShellExit, ShellStep, Tell
 from gputui.flow.submissions import directives_of, hash_of
 from gputui.host import files, process, submitted
 from gputui.jobs.retry import Retry
 from gputui.lint.directives import log_folders
-from gputui.model.errors import InputError
+from gputui.model.errors import InputError, SlurmError
 from gputui.model.request import Request
 from gputui.model.submitted import SubmittedJob
+from gputui.report import kept
 from gputui.slurm import submit
+from gputui.slurm.allocation import allocation_of
 from gputui.slurm.queries import user_name
 from gputui.syntax.options import Dialect
 from gputui.syntax.source import Line
 
 _COPY_SECONDS = 120
+
+
+def launch_interactive(build: Build, tell: Tell) -> ShellExit:
+    """Runs a build's salloc or srun on this terminal. With `--keep`, it then opens a shell in the new job."""
+    argv, began = build.assessment.argv, time.time()
+    tell(shlex.join(argv))
+    result = process.hand_over(list(argv), shells.outside_any_job(), overhear=True)
+    granted = re.search(r"Granted job allocation (\d+)", result.err)
+    if not build.keeps or not (granted or result.ok):
+        return shells.exit_of(result)
+    cluster, named = build.reading.cluster, build.reading.origin.cluster
+    name, earlier = build.request.get("job-name") or "", {job.id for job in cluster.my_jobs}
+    job_id = granted[1] if granted else submit.find_job(name, began, named, earlier)  # under --quiet
+    if not job_id:
+        tell("salloc did not name a job; `gputui jobs` shows whether there is one")
+        return ShellExit(SlurmError.status)
+    submitted.remember(SubmittedJob(cluster.config.name, job_id, began, argv, os.getcwd(), name, kept=True))
+    if result.was_signalled or not result.ok:
+        tell(kept.stays(job_id, named))
+        return ShellExit(result.status)
+    return _enter_kept_job(job_id, named, tell)
+
+
+def _enter_kept_job(job_id: str, cluster: str | None, tell: Tell) -> ShellExit:
+    try:
+        step = ShellStep(job_id, cluster, allocation_of(job_id, cluster), (), kept=True, has_terminal=os.isatty(0))
+    except SlurmError as error:
+        raise SlurmError(f"{error}. {kept.stays(job_id, cluster)}") from None
+    return ShellExit(shells.enter(step, tell).status)  # no refusal, which would invite a second request
 
 
 def make_log_folders(request: Request, within: str = "") -> list[str]:

@@ -1,19 +1,19 @@
 """Reading a cluster, live or saved, together with the site's rules."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from gputui.cluster.state import Cluster
-from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.site_check import SiteCheck
+from gputui.forecast.wait import Wait, waits_for
 from gputui.host.site_file import load_site, misnamed_partitions
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.scheduling import History
-from gputui.model.site import Site
 from gputui.slurm import live, queries, snapshot
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.reading import Answers, read_cluster
 from gputui.syntax.options import Dialect
-
-_JOBS_READ_EARLY = 200
+from gputui.verdict.result import Verdict
 
 
 class ClusterReading:
@@ -41,6 +41,9 @@ class ClusterReading:
 
         return live_history(cluster, self.origin.cluster)
 
+    def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
+        return waits_for(self.cluster, verdicts, effort)
+
     @cached_property
     def dialect(self) -> Dialect:
         """With the site's own options, which costs a call of `sbatch --help`."""
@@ -56,11 +59,6 @@ def load(origin: ClusterSource, batch: queries.QueryBatch | None = None) -> Clus
             return ClusterReading(origin, answers, site_options)
         except SlurmError as error:
             raise InputError(f"{origin.path}: {error}") from None
-    batch.wait(["nodes"])
-    if not batch.wait(within=0):  # sacctmgr takes a third of a second, which is time to fill the readers' caches
-        early = live.answers_of(batch)
-        some_jobs = "\n".join(early.texts.get("jobs", "").split("\n", _JOBS_READ_EARLY)[:-1])
-        read_cluster(early._replace(texts=early.texts | {"jobs": some_jobs}), Site()).prepare()
     batch.wait()
     return so_far(origin, batch)
 

@@ -1,38 +1,49 @@
-"""Giving the terminal to a job: a new one, or one that runs already."""
+"""Gives the terminal to a job, and looks after the jobs that `--keep` holds for a shell."""
 
 import os
 import re
 import shlex
+import sys
+import termios
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gputui.flow import leaving
-from gputui.flow.cluster_source import ClusterSource
-from gputui.flow.kept import is_kept
 from gputui.host import process, submitted
-from gputui.model.errors import InputError, SlurmError
-from gputui.model.submitted import SubmittedJob
+from gputui.model.choices import KEPT_NAME
+from gputui.model.errors import InputError
+from gputui.model.job import JobId
 from gputui.report import kept
-from gputui.slurm import submit
+from gputui.scripts import kept_shell
+from gputui.scripts.kept_shell import WorkInJob
+from gputui.slurm import queries, submit
 from gputui.slurm.allocation import Allocation, OwnJob, allocation_of, overlap_shares_gpus, own_jobs, srun_in, steps_in
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.syntax import hostlist
-from gputui.syntax.tasks import read_tasks
 
-if TYPE_CHECKING:
-    from gputui.flow.build import Build
+if TYPE_CHECKING:  # `gputui shell` reads no cluster, and would start slower
+    from gputui.flow.load import ClusterReading
 
 Tell = Callable[[str], None]
 
 _NOT_OF_A_JOB = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_TIME_FORMAT")
+_PAUSES_FOR_THE_SHELL_TO_END = (0.2, 0.5, 1)
 
 
-class Outcome(NamedTuple):
-    status: int  # the command's own
+class ShellExit(NamedTuple):
+    """How salloc or srun ended."""
+
+    status: int
     refusal: str = ""  # Slurm's words, if it refused the request
 
 
-class Entry(NamedTuple):
+Outcome = ShellExit  # FORWARD
+
+
+class ShellStep(NamedTuple):
+    """A job step that runs a shell or a program beside what the job is doing."""
+
     job_id: str
     cluster: str | None
     held: Allocation
@@ -49,70 +60,89 @@ class Entry(NamedTuple):
         return [*step, *terminal, *(self.program or [os.environ.get("SHELL") or "/bin/bash"])]
 
 
-def launch(build: "Build", tell: Tell) -> Outcome:
-    """Runs a build's salloc or srun."""
-    argv, origin, began = list(build.assessment.argv), build.reading.origin, time.time()
-    tell(shlex.join(argv))
-    result = process.hand_over(argv, _outside_any_job(), overhear=True)
-    if not build.keeps:
-        return _outcome(result)
-    name, earlier = build.request.get("job-name") or "", {job.id for job in build.reading.cluster.my_jobs}
-    granted = re.search(r"Granted job allocation (\d+)", result.err)
-    if not granted and not result.ok:
-        return _outcome(result)
-    job_id = granted[1] if granted else submit.find_job(name, began, origin.cluster, earlier)  # under --quiet
-    if not job_id:
-        tell("salloc did not name a job; `gputui jobs` shows whether there is one")
-        return Outcome(SlurmError.status)
-    cluster_name = build.reading.cluster.config.name
-    submitted.remember(SubmittedJob(cluster_name, job_id, began, tuple(argv), os.getcwd(), name, kept=True))
-    if result.was_signalled or not result.ok:
-        tell(kept.stays(job_id, origin.cluster))
-        return Outcome(result.status)
-    try:
-        entry = Entry(job_id, origin.cluster, allocation_of(job_id, origin.cluster), (), True, os.isatty(0))
-    except SlurmError as error:
-        raise SlurmError(f"{error}. {kept.stays(job_id, origin.cluster)}") from None
-    return Outcome(enter(entry, tell).status)  # no refusal, which would invite a second request
+def is_kept(cluster_name: str, job_id: str, job_name: str) -> bool:
+    """Whether `--keep` started this job. One that the user named is known from gputui's record of it.
+
+    The names must agree, since job numbers come round again.
+    """
+    return job_id.isdecimal() and job_name in (KEPT_NAME, submitted.kept_name(cluster_name, job_id))
 
 
-def entry_to(origin: ClusterSource, job_id: str = "", program: Sequence[str] = (), node: str = "") -> Entry:
-    """Without an id, to a kept job or else the latest. An array's own number means its first running task."""
-    job = _chosen(own_jobs(origin.cluster), job_id)
+def kept_notice(reading: "ClusterReading") -> str:
+    """A reminder of the kept jobs that still hold a GPU, but for the one that gputui runs in. It may be empty."""
+    cluster = reading.cluster
+    if not reading.origin.is_live:
+        return ""
+    running = (job for job in cluster.my_jobs if job.state == "RUNNING" and job.id != os.environ.get("SLURM_JOB_ID"))
+    jobs = [
+        job
+        for job in running
+        if is_kept(cluster.config.name, job.id, (job.request and job.request.get("job-name")) or "")
+    ]
+    return kept.still_held(jobs, cluster.now, reading.origin.cluster) if jobs else ""
+
+
+def entry_to(origin: ClusterSource, job_id: str = "", program: Sequence[str] = (), node: str = "") -> ShellStep:
+    """The step that enters a running job: without an id, a kept job or else the latest."""
+    job = _running_job(own_jobs(origin.cluster), job_id)
     held = allocation_of(job.id, origin.cluster, node)
     keeps = not held.is_batch and is_kept(job.cluster_name, job.id, job.name)
     # A terminal would mix a program's errors into its output, and end its lines with CR.
     has_terminal = os.isatty(0) and (not program or os.isatty(1))
-    shares_gpus = overlap_shares_gpus() or not steps_in(job.number, origin.cluster)
-    return Entry(job.id, origin.cluster, held, tuple(program), keeps, has_terminal, shares_gpus)
+    shares_gpus = overlap_shares_gpus() or not steps_in(job.raw_id, origin.cluster)
+    return ShellStep(job.id, origin.cluster, held, tuple(program), keeps, has_terminal, shares_gpus)
 
 
-def enter(entry: Entry, tell: Tell) -> Outcome:
-    """Leaving a kept job's shell on purpose ends the job, unless something else is at work in it."""
-    is_shell = entry.has_terminal and not entry.program
-    argv, env = entry.argv, _outside_any_job()
-    if not entry.shares_gpus:
+def enter(step: ShellStep, tell: Tell) -> ShellExit:
+    """Runs the step. Leaving a kept job's shell on purpose ends the job, unless something else is at work in it."""
+    is_shell = step.has_terminal and not step.program
+    argv, env = step.argv, outside_any_job()
+    if not step.shares_gpus:
         tell(kept.WITHOUT_GPUS)
     if is_shell:
         tell(shlex.join(argv))
-        if len(entry.held.nodes) > 1:
-            tell(f"The job has {hostlist.compress(entry.held.nodes)}; `gputui shell --on NODE` enters another of them.")
-        if entry.kept:
-            tell(kept.on_entering(entry.job_id))
-            argv = [*argv[:-1], *leaving.guarded(argv[-1], env)]
-    result = process.hand_over(argv, env if entry.has_terminal else {"PYTHONUNBUFFERED": "1", **env}, overhear=True)
-    if is_shell and entry.kept and os.isatty(0):  # a terminal that has hung up is none
-        tell(leaving.after_the_shell(entry.job_id, entry.cluster, entry.held, result, env, tell))
-    return _outcome(result)
+        if len(step.held.nodes) > 1:
+            tell(f"The job has {hostlist.compress(step.held.nodes)}; `gputui shell --on NODE` enters another of them.")
+        if step.kept:
+            tell(kept.on_entering(step.job_id))
+            argv = [*argv[:-1], *kept_shell.guarded(argv[-1], env)]
+    result = process.hand_over(argv, env if step.has_terminal else {"PYTHONUNBUFFERED": "1", **env}, overhear=True)
+    if is_shell and step.kept and os.isatty(0):  # a terminal that has hung up is none
+        tell(_free_if_idle(step, result, env, tell))
+    return exit_of(result)
 
 
-def _chosen(jobs: list[OwnJob], job_id: str) -> OwnJob:
-    meant = [job for job in jobs if job.id == job_id] or [job for job in jobs if _is_meant(job, job_id)]
-    running = sorted((job for job in meant if job.state == "RUNNING"), key=lambda job: _numbers_in(job.id))
+def outside_any_job() -> dict[str, str]:
+    """The environment without the variables of a job that gputui runs in. srun would make a step in that job."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return dict(os.environ)
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _NOT_OF_A_JOB or not name.startswith(("SLURM_", "SLURMD_"))
+    }
+
+
+def exit_of(result: process.Result) -> ShellExit:
+    """Tells a refusal of salloc's or srun's from the failure of what they ran."""
+    began = re.search(r"job allocation \d+|job \d+ (queued|has been allocated)|task \d+:", result.err)
+    if not result.ok and not began and re.search(rf"(?m)^{result.program}: (error|fatal|unrecognized)", result.err):
+        return ShellExit(result.status, result.complaint)
+    if result.program == "salloc":
+        # As it ends, salloc gives the terminal to its parent, even from the background. The user's shell, which would
+        # be that parent, logs out if it is left without.
+        process.pass_terminal_to_parent()
+    return ShellExit(result.status)
+
+
+def _running_job(jobs: list[OwnJob], job_id: str) -> OwnJob:
+    """The job to enter. An array's own number means its first running task."""
+    meant = [job for job in jobs if job.id == job_id] or [job for job in jobs if _is_meant(job, JobId(job_id))]
+    running = sorted((job for job in meant if job.state == "RUNNING"), key=lambda job: job.id.sort_key)
     if running:
-        return max(running, key=lambda job: (is_kept(job.cluster_name, job.id, job.name), _numbers_in(job.id)[0]))
+        return max(running, key=lambda job: (is_kept(job.cluster_name, job.id, job.name), job.id.sort_key[0]))
     if waiting := [job for job in meant if job.state in ("PENDING", "CONFIGURING")]:
-        shown = job_id or str(max(_numbers_in(job.id)[0] for job in waiting))
+        shown = job_id or max(job.id.sort_key[0] for job in waiting)
         raise InputError(f"job {shown} has not started yet; `gputui watch {shown}` follows it")
     if meant and job_id:
         raise InputError(f"job {job_id} is {meant[0].state.lower()}, and only a running job has a shell")
@@ -121,22 +151,18 @@ def _chosen(jobs: list[OwnJob], job_id: str) -> OwnJob:
     raise InputError("you have no running job; `gputui` starts one")
 
 
-def _is_meant(job: OwnJob, job_id: str) -> bool:
-    array, is_task, task = job_id.partition("_")
-    if is_task:
-        waiting = read_tasks(job.id)
-        return waiting is not None and waiting.array == array and waiting.may_have(int(task))
-    return job_id in ("", job.number, re.split("[_+]", job.id)[0])
-
-
-def _numbers_in(job_id: str) -> list[int]:
-    return [int(number) for number in re.findall("[0-9]+", job_id)]
+def _is_meant(job: OwnJob, named: JobId) -> bool:
+    if named.task is None:
+        return named in ("", job.raw_id, job.id.number)
+    waiting = job.id.task_list
+    return waiting is not None and job.id.number == named.number and waiting.may_have(named.task)
 
 
 def _all_gpus(held: Allocation) -> list[str]:
-    """Left to itself, a step takes over the job's request: one task's GPUs, or more than one node has.
+    """srun's option for all the GPUs that the job has on the node.
 
-    It has to be --gpus, since a step's --gres must fit every node of the job, even those that it does not use.
+    Left to itself, a step takes over the job's request: one task's GPUs, or more than one node has. It has to be
+    --gpus, since a step's --gres must fit every node of the job, even those that it does not use.
     """
     gpus = [item for item in held.gres if item.name == "gpu"]
     if len(held.asked_types) > 1 and gpus:  # a bare count would be held against one of the types
@@ -147,23 +173,47 @@ def _all_gpus(held: Allocation) -> list[str]:
     return [f"--gres=shard:{shards}"] if shards else []
 
 
-def _outside_any_job() -> dict[str, str]:
-    """Or srun would take over the tasks, CPUs and GPUs of the job that we are in, or become a step in it."""
-    if "SLURM_JOB_ID" not in os.environ:
-        return dict(os.environ)
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in _NOT_OF_A_JOB or not name.startswith(("SLURM_", "SLURMD_"))
-    }
+def _free_if_idle(step: ShellStep, result: process.Result, env: Mapping[str, str], tell: Tell) -> str:
+    """Ends a kept job whose shell was left, and says what became of it. In doubt the user decides."""
+    job_id, cluster = step.job_id, step.cluster
+    if submit.has_ended(job_id, cluster):
+        return kept.freed(job_id)
+    shell_exited = result.ok or "Exited with exit code" in result.err
+    if not shell_exited or result.was_signalled or re.search("aborted|CANCELLED|forcing|Force Terminated", result.err):
+        return kept.stays(job_id, cluster)
+    work = _work_in(step, env)
+    if work.certain:
+        return kept.stays(job_id, cluster, work.certain)
+    if (work.strays or not work.is_complete) and not _agrees(kept.free_it_anyway(job_id, work.strays), tell):
+        return kept.stays(job_id, cluster)
+    complaint = submit.cancel(job_id, cluster)
+    return f"{complaint}\n{kept.stays(job_id, cluster)}" if complaint else kept.freed(job_id)
 
 
-def _outcome(result: process.Result) -> Outcome:
-    began = re.search(r"job allocation \d+|job \d+ (queued|has been allocated)|task \d+:", result.err)
-    if not result.ok and not began and re.search(rf"(?m)^{result.program}: (error|fatal|unrecognized)", result.err):
-        return Outcome(result.status, result.complaint)
-    if result.program == "salloc":
-        # As it ends, salloc gives the terminal to its parent, even from the background. The user's shell, which would
-        # be that parent, logs out if it is left without.
-        process.pass_terminal_to_parent()
-    return Outcome(result.status)
+def _work_in(step: ShellStep, env: Mapping[str, str]) -> WorkInJob:
+    """The job's other steps, or else the user's programs on its nodes."""
+    others = steps_in(step.job_id, step.cluster)
+    for pause in _PAUSES_FOR_THE_SHELL_TO_END:
+        if others:
+            time.sleep(pause)
+            others = steps_in(step.job_id, step.cluster)
+    if others:
+        return WorkInJob([f"step {other}" for other in others], [], True)
+    nodes = len(step.held.nodes)
+    argv = [*srun_in(step.held, step.cluster), *kept_shell.search_step(nodes, os.uname().nodename)]
+    work = kept_shell.read_search(process.run(argv, queries.TIMEOUT, env).out, nodes)
+    return work._replace(is_complete=False) if others is None or step.held.het_group else work
+
+
+def _agrees(question: str, tell: Tell) -> bool:
+    try:
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no answer
+        tell(question)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    except (termios.error, OSError, ValueError, KeyboardInterrupt):
+        return False
+
+
+def launch(build: Any, tell: Tell) -> ShellExit:  # INTERIM: use flow.launch.launch_interactive
+    ended: ShellExit = import_module("gputui.flow.launch").launch_interactive(build, tell)
+    return ended

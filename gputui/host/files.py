@@ -196,3 +196,17 @@ def size_of(path: str, enough: float, seconds: float = 3) -> float:
             if total / 2**20 > enough or time.monotonic() > deadline:
                 return total / 2**20
     return total / 2**20
+
+
+def is_script(path: str) -> bool:
+    """Whether sbatch should be given this file itself."""
+    return (os.path.isfile(path) and path.endswith((".sh", ".sbatch", ".slurm", ".job"))) or has_directives(path)
+
+
+def has_directives(path: str) -> bool:
+    """Whether the path names a file with an #SBATCH line."""
+    try:
+        data = read_bytes(path, 2**22, "it") if os.path.isfile(path) else b""
+    except InputError:
+        return False
+    return b"\n#SBATCH" in b"\n" + data.replace(b"\r", b"\n")

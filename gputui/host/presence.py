@@ -93,7 +93,7 @@ class Presence:
 
 
 def _listed(commands: list[list[str]]) -> list[str]:
-    started = [process.Running(command, _MODULE_SECONDS) for command in commands]
+    started = [process.BackgroundProcess(command, _MODULE_SECONDS) for command in commands]
     results = [running.result() for running in started]
     if not all(result.ok for result in results) or any(result.err.startswith("ERROR") for result in results):
         return []

@@ -10,6 +10,7 @@ from gputui.host import files
 from gputui.model import format
 from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
+from gputui.model.script_options import ScriptOptions
 from gputui.syntax.text import decode, plain_lines
 
 VERSION = 3
@@ -59,6 +60,12 @@ def save(path: str, choices: UserChoices) -> None:
         except InputError:
             with contextlib.suppress(OSError):
                 os.link(path, f"{path}.unread-{os.urandom(3).hex()}")
-    values = asdict(choices)
+    values = asdict(choices) | {"script_options": _stored_options(choices.script_options)}
     stored = {"version": VERSION, "given": values.pop("request"), "recipe": values.pop("script_options"), **values}
     files.store(path, json.dumps(stored, indent=1).encode() + b"\n")
+
+
+def _stored_options(options: ScriptOptions | None) -> dict[str, object] | None:
+    if options is None:
+        return None
+    return options._asdict() | {"sweeps": [sweep._asdict() for sweep in options.sweeps]}

@@ -8,9 +8,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 NOT_FOUND = 127
 TIMED_OUT = 124
@@ -41,7 +39,7 @@ class Result(NamedTuple):
         return " ".join(lines)[-600:].strip() or f"{self.program} ended with status {self.status}"
 
 
-class Running:
+class BackgroundProcess:
     """A command that runs while the caller does other work."""
 
     def __init__(
@@ -87,6 +85,9 @@ class Running:
         return self._result
 
 
+Running = BackgroundProcess  # FORWARD
+
+
 def _start(argv: Sequence[str], env: Mapping[str, str] | None, folder: str | None) -> "subprocess.Popen[bytes]":
     with _starting:
         # A session of its own, so that a site's wrapper script ends together with what it started.
@@ -104,7 +105,7 @@ def _start(argv: Sequence[str], env: Mapping[str, str] | None, folder: str | Non
 
 
 def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, folder: str | None = None) -> Result:
-    return Running(argv, timeout, env, folder).result()
+    return BackgroundProcess(argv, timeout, env, folder).result()
 
 
 def feed(argv: Sequence[str], text: str) -> bool:
@@ -113,44 +114,6 @@ def feed(argv: Sequence[str], text: str) -> bool:
         quiet = subprocess.DEVNULL
         return not subprocess.run(argv, input=os.fsencode(text), stdout=quiet, stderr=quiet, timeout=2).returncode
     return False
-
-
-@contextlib.contextmanager
-def on_another_core(work: Callable[[], T]) -> Iterator[Callable[[], T | None]]:
-    """A copy of this process does the work. What is yielded waits for its answer, and gives None if there is none."""
-    import pickle
-
-    reading, writing = os.pipe()
-    try:
-        with _starting:  # or the copy could find it held for ever
-            copy = os.fork()
-    except OSError:  # login nodes limit a user's processes
-        copy = None
-    if copy == 0:
-        _children.clear()
-        try:
-            os.close(reading)
-            with open(writing, "wb") as back:
-                pickle.dump(work(), back)
-        finally:
-            end_all()
-            os._exit(0)
-    os.close(writing)
-
-    def answer() -> T | None:
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):
-            found: T = pickle.load(pipe)
-            return found
-        return None
-
-    try:
-        with open(reading, "rb") as pipe:
-            yield answer
-    finally:
-        if copy:
-            with contextlib.suppress(OSError):  # where SIGCHLD is ignored, it has gone already
-                os.kill(copy, signal.SIGTERM)
-                os.waitpid(copy, 0)
 
 
 def hand_over(argv: Sequence[str], env: Mapping[str, str] | None = None, *, overhear: bool = False) -> Result:

@@ -4,8 +4,7 @@ An option's row gives its flag, its help, its completion, its field on the scree
 to a script is in `scripts/`. `gputui --help` reads this module, so it imports nothing but `typing`.
 """
 
-from dataclasses import dataclass, replace  # INTERIM
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 LauncherName = Literal["single", "per-gpu", "torchrun", "share"]
 
@@ -40,18 +39,13 @@ class ScriptOption(NamedTuple):
         return self.usage.partition(" ")[0]
 
 
-@dataclass(frozen=True)
-class Sweep:
+class Sweep(NamedTuple):
     name: str
     values: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class ScriptOptions:
+class ScriptOptions(NamedTuple):
     """What a generated script does around the program. The help and the screen list the options in this order."""
-
-    def _replace(self, **changes: Any) -> "ScriptOptions":  # INTERIM: this becomes a NamedTuple
-        return replace(self, **changes)
 
     launcher: Annotated[
         LauncherName,

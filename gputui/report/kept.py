@@ -15,16 +15,6 @@ TERMS = (
 AFTER_A_PRINTED_LINE = (
     "This line only takes the GPU. `gputui shell` then opens the shell, and typing `exit` there frees the GPU."
 )
-# For printf on the node, with the programs' names.
-ENDS_WITH_THE_SHELL = (
-    "Still running: %s. Slurm ends what this shell started when you leave it, even under nohup or tmux.\\n"
-    "Leave anyway? Enter opens the shell again. [y/N] "
-)
-HOLDS_THE_TERMINAL = (
-    "Still running, with this terminal open: %s. If you leave, Slurm holds the terminal until that ends.\\n"
-    "You can close this window instead: the work goes on, and `gputui shell` returns. nohup avoids this.\\n"
-    "Leave and wait? Enter opens the shell again. [y/N] "
-)
 WITHOUT_GPUS = "A step holds the job's GPUs, and before Slurm 22.05 steps cannot share them, so this one has none."
 
 

@@ -8,7 +8,7 @@ from gputui.cli.args import read_args
 from gputui.cli.choices import choices_of
 from gputui.flow.build import program_of
 from gputui.flow.load import load
-from gputui.flow.offers import MOST_PROGRAMS, notebook_options, offers_here, program_options
+from gputui.host.python_envs import MOST_PROGRAMS, notebook_options, program_options, read_workspace
 from gputui.model.choices import ScriptOptions
 from gputui.model.errors import InputError
 from tests.support import IDLE
@@ -46,7 +46,7 @@ def test_the_scripts_here_are_offered_latest_first():
     os.mkdir("folder.py")
     os.mkfifo("pipe.py")
     os.symlink("loop.py", "loop.py")
-    assert [(program.words, program.is_batch_script) for program in offers_here().programs] == [
+    assert [(program.words, program.is_batch_script) for program in read_workspace().programs] == [
         (("bash", "run.sh"), False),
         (("job.sh",), True),
         (("python", "./-a b.py"), False),
@@ -56,31 +56,31 @@ def test_the_scripts_here_are_offered_latest_first():
 def test_a_crowded_folder_gives_a_short_list():
     for number in range(MOST_PROGRAMS + 1):
         touch(f"{number}.py")
-    assert len(offers_here().programs) == MOST_PROGRAMS
+    assert len(read_workspace().programs) == MOST_PROGRAMS
 
 
 def test_a_folder_that_is_gone_offers_nothing():
     shutil.rmtree(os.getcwd())
-    assert offers_here() == ((), (), ())
+    assert read_workspace() == ((), (), ())
 
 
 def test_the_active_venv_beats_one_nearby_and_a_distant_one_is_only_offered(monkeypatch, tmp_path):
     distant = venv(tmp_path / "home/.virtualenvs/far")
-    assert [found.name for found in offers_here().environments] == ["~/.virtualenvs/far"]
-    assert program_options(offers_here()) == ScriptOptions()
+    assert [found.name for found in read_workspace().environments] == ["~/.virtualenvs/far"]
+    assert program_options(read_workspace()) == ScriptOptions()
     venv(".venv")
-    assert program_options(offers_here()).venv == ".venv"
+    assert program_options(read_workspace()).venv == ".venv"
     monkeypatch.chdir("src")
-    assert program_options(offers_here()).venv == str(tmp_path / "home/project/.venv")
+    assert program_options(read_workspace()).venv == str(tmp_path / "home/project/.venv")
     monkeypatch.setenv("VIRTUAL_ENV", distant)
-    assert program_options(offers_here()).venv == distant
-    assert len(offers_here().environments) == 2
+    assert program_options(read_workspace()).venv == distant
+    assert len(read_workspace().environments) == 2
 
 
 def test_a_venv_outside_the_repository_is_not_taken(tmp_path):
     venv(tmp_path / "home/.venv")
     os.mkdir(".git")
-    assert offers_here().environments == ()
+    assert read_workspace().environments == ()
 
 
 def test_conda_is_read_from_its_files_and_never_run(monkeypatch, tmp_path, fake):
@@ -91,18 +91,18 @@ def test_conda_is_read_from_its_files_and_never_run(monkeypatch, tmp_path, fake)
     monkeypatch.setenv("CONDA_EXE", f"{tmp_path}/forge/bin/conda")
     monkeypatch.setenv("CONDA_PREFIX", f"{tmp_path}/forge")
     monkeypatch.setenv("LOADEDMODULES", "gcc/12:cuda/12.4")
-    offers = offers_here()
+    offers = read_workspace()
     assert [found.value for found in offers.environments] == ["base", "ml", f"{tmp_path}/scratch/big"]
     assert (offers.modules, program_options(offers)) == (("gcc/12", "cuda/12.4"), ScriptOptions())
     monkeypatch.setenv("CONDA_PREFIX", f"{tmp_path}/forge/envs/ml")
-    assert program_options(offers_here()).conda == "ml"
+    assert program_options(read_workspace()).conda == "ml"
     assert not (tmp_path / "was-run").exists()
 
 
 def test_a_notebook_takes_the_environment_that_has_jupyterlab():
     venv(".venv")
     venv("lab", "jupyter-lab")
-    assert notebook_options(offers_here()) == ScriptOptions(jupyter=True, venv="lab")
+    assert notebook_options(read_workspace()) == ScriptOptions(jupyter=True, venv="lab")
     assert on_the_screen("--jupyter")[0].script_options.venv == "lab"
     assert on_the_screen("--jupyter", "--venv=.venv")[0].script_options.venv == ".venv"
 

@@ -1,19 +1,20 @@
-"""Leaving a kept job's shell: its GPU is freed only if nothing of the user's runs in the job."""
+"""The bash that looks for the user's programs in a kept job, so that leaving its shell ends none of them unasked."""
 
-import os
 import re
 import shlex
-import sys
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from gputui.host import process
-from gputui.report import kept
-from gputui.slurm import queries, submit
-from gputui.slurm.allocation import Allocation, srun_in, steps_in
-
-_PAUSES_FOR_THE_SHELL_TO_END = (0.2, 0.5, 1)
+# For printf on the node, with the programs' names.
+_ENDS_WITH_THE_SHELL = (
+    "Still running: %s. Slurm ends what this shell started when you leave it, even under nohup or tmux.\\n"
+    "Leave anyway? Enter opens the shell again. [y/N] "
+)
+_HOLDS_THE_TERMINAL = (
+    "Still running, with this terminal open: %s. If you leave, Slurm holds the terminal until that ends.\\n"
+    "You can close this window instead: the work goes on, and `gputui shell` returns. nohup avoids this.\\n"
+    "Leave and wait? Enter opens the shell again. [y/N] "
+)
 _BASH = ("/bin/bash", "-pc")  # it passes the user's functions on, as for `module`, and runs none of them
 # `each` calls `look` for the user's processes on the node, but for the helpers that a login or a prompt starts.
 _EACH_PROCESS = r"""
@@ -38,8 +39,8 @@ has_terminal() {{ for fd in "/proc/$pid/fd/"[012]; do [[ $fd -ef /proc/$$/fd/0 ]
 look() {{
     if {{ in_step || {{ [[ ! $step ]] && has_terminal; }}; }} && ! has '^gputui-guard$' cmdline; then echo "$name"; fi
 }}
-gputui_question={shlex.quote(kept.HOLDS_THE_TERMINAL)}
-if grep -qs /step_ /proc/self/cgroup; then gputui_question={shlex.quote(kept.ENDS_WITH_THE_SHELL)}; fi
+gputui_question={shlex.quote(_HOLDS_THE_TERMINAL)}
+if grep -qs /step_ /proc/self/cgroup; then gputui_question={shlex.quote(_ENDS_WITH_THE_SHELL)}; fi
 while :; do
     {{ gputui_death=$("$BASH" -pc '"$@" >&3 2>&4 3>&- 4>&-; exit' "$0" "$@" 2>&1); }} 3>&1 4>&2
     gputui_status=$?
@@ -76,63 +77,25 @@ each && echo searched
 """
 
 
-class _Work(NamedTuple):
-    certain: list[str]
-    strays: list[str]
-    is_complete: bool
+class WorkInJob(NamedTuple):
+    certain: list[str]  # the steps or programs that belong to the job
+    strays: list[str]  # the user's programs on its nodes that belong to no job
+    is_complete: bool  # every node was searched
 
 
 def guarded(shell: str, env: Mapping[str, str]) -> list[str]:
+    """The command for a shell that asks before it is left while programs still run in it."""
     prompt = ["env", f"PS1={env['PS1']}"] if "PS1" in env else []  # which a script's bash drops
     return [*_BASH, _GUARD, "gputui-guard", *prompt, shell]
 
 
-def after_the_shell(
-    job_id: str,
-    cluster: str | None,
-    held: Allocation,
-    result: process.Result,
-    env: Mapping[str, str],
-    tell: Callable[[str], None],
-) -> str:
-    """What became of the job. It may hold hours of work, so in doubt the user decides."""
-    if submit.has_ended(job_id, cluster):
-        return kept.freed(job_id)
-    shell_exited = result.ok or "Exited with exit code" in result.err
-    if not shell_exited or result.was_signalled or re.search("aborted|CANCELLED|forcing|Force Terminated", result.err):
-        return kept.stays(job_id, cluster)
-    work = _work_in(job_id, cluster, held, env)
-    if work.certain:
-        return kept.stays(job_id, cluster, work.certain)
-    if (work.strays or not work.is_complete) and not _agrees(kept.free_it_anyway(job_id, work.strays), tell):
-        return kept.stays(job_id, cluster)
-    complaint = submit.cancel(job_id, cluster)
-    return f"{complaint}\n{kept.stays(job_id, cluster)}" if complaint else kept.freed(job_id)
+def search_step(nodes: int, login_host: str) -> list[str]:
+    """srun's options and program for a step that lists the user's programs on each of the job's nodes."""
+    on_each_node = [f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1", "--cpus-per-task=1"]
+    return [*on_each_node, "--gres=none", "--export=ALL", *_BASH, _SEARCH, "-", login_host]
 
 
-def _work_in(job_id: str, cluster: str | None, held: Allocation, env: Mapping[str, str]) -> _Work:
-    steps = steps_in(job_id, cluster)
-    for pause in _PAUSES_FOR_THE_SHELL_TO_END:
-        if steps:
-            time.sleep(pause)
-            steps = steps_in(job_id, cluster)
-    if steps:
-        return _Work([f"step {step}" for step in steps], [], True)
-    count = len(held.nodes)
-    on_each_node = [f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--cpus-per-task=1"]
-    search = [*on_each_node, "--gres=none", "--export=ALL", *_BASH, _SEARCH, "-", os.uname().nodename]
-    out = process.run([*srun_in(held, cluster), *search], queries.TIMEOUT, env).out
-    certain, strays = (sorted(set(re.findall(rf"(?m)^(?: *\d+: )?{kind} (.+)", out))) for kind in ("job", "stray"))
-    is_complete = len(re.findall(r"(?m)^(?: *\d+: )?searched$", out)) == count
-    return _Work(certain, strays, is_complete and steps is not None and not held.het_group)
-
-
-def _agrees(question: str, tell: Callable[[str], None]) -> bool:
-    import termios
-
-    try:
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no answer
-        tell(question)
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
-    except (termios.error, OSError, ValueError, KeyboardInterrupt):
-        return False
+def read_search(output: str, nodes: int) -> WorkInJob:
+    """Reads what the step of `search_step` printed."""
+    certain, strays = (sorted(set(re.findall(rf"(?m)^(?: *\d+: )?{kind} (.+)", output))) for kind in ("job", "stray"))
+    return WorkInJob(certain, strays, len(re.findall(r"(?m)^(?: *\d+: )?searched$", output)) == nodes)

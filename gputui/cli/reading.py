@@ -1,0 +1,14 @@
+"""Reads the cluster for a command that is about the user's GPUs or jobs."""
+
+from gputui.cli import output
+from gputui.cli.args import CliArgs
+from gputui.flow.load import ClusterReading, load
+from gputui.flow.shells import kept_notice
+
+
+def read_cluster(args: CliArgs) -> ClusterReading:
+    """Reads the cluster, and reminds the user of any job that `--keep` still holds."""
+    reading = load(args.origin, args.batch)
+    if notice := kept_notice(reading):
+        output.tell(notice)
+    return reading

@@ -1,0 +1,36 @@
+"""Prints a verdict, with its wait and its fixes."""
+
+from collections.abc import Iterable
+from typing import TextIO
+
+from gputui.cli import output
+from gputui.report import summary
+from gputui.report.assessment import Assessment
+from gputui.report.summary import Summary
+from gputui.suggest.fixes import Fix
+
+
+def show_verdict(told: Summary, fixes: Iterable[Fix], stream: TextIO, name: str = "") -> None:
+    output.marked_line(stream, name, told.heading, told.outcome, told.detail)
+    _show_wait(told, stream)
+    _show_fixes(fixes, stream)
+
+
+def show_assessment(assessment: Assessment, stream: TextIO, name: str = "") -> None:
+    """Prints each line as soon as it is known: the verdict, the wait, and then the fixes."""
+    told = summary.of_request(assessment.cluster, assessment.verdict)
+    output.marked_line(stream, name, told.heading, told.outcome, told.detail)
+    stream.flush()
+    _show_wait(summary.of_request(assessment.cluster, assessment.verdict, assessment.wait), stream)
+    _show_fixes(assessment.fixes, stream)
+
+
+def _show_wait(told: Summary, stream: TextIO) -> None:
+    if told.forecast:
+        output.show(f"  wait: {told.forecast}", stream)
+        stream.flush()
+
+
+def _show_fixes(fixes: Iterable[Fix], stream: TextIO) -> None:
+    for fix in fixes:
+        output.show(f"  fix: {summary.of_fix(fix)}" + (f"\n       {fix.command}" if fix.command else ""), stream)

@@ -1,0 +1,204 @@
+"""What there is to run here, and with which Python. It lists a few folders, and starts no process."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gputui.host import files
+from gputui.model.script_options import ScriptOption, ScriptOptions
+
+MOST_PROGRAMS = 40
+_MOST_ENTRIES = 2000  # of one folder, which may hold a data set
+_MOST_SUBFOLDERS = 50
+_SCRIPT_ENDINGS = (".py", ".sh", ".sbatch", ".slurm", ".job")
+_NOT_PROGRAMS = ("__init__.py", "setup.py", "conftest.py")
+_VENV_NAMES = (".venv", "venv", "env", ".env")
+_VENV_HOMES = ("~/.virtualenvs", "~/.venvs", "~/venvs", "~/envs")
+
+
+class ProgramFile(NamedTuple):
+    path: str
+    words: tuple[str, ...]
+    is_batch_script: bool  # it has #SBATCH lines, so it is to be opened and not put in another script
+
+
+class PythonEnvironment(NamedTuple):
+    kind: Literal["venv", "conda"]
+    name: str
+    value: str  # for --venv or --conda
+    active: bool
+    has_jupyter: bool
+    nearby: bool = False  # in this folder or above it
+
+
+class Workspace(NamedTuple):
+    programs: tuple[ProgramFile, ...]
+    environments: tuple[PythonEnvironment, ...]
+    modules: tuple[str, ...]
+
+    def values_for(self, option: ScriptOption) -> list[str]:
+        """What a script option could be set to on this machine."""
+        if option.offered == "modules":
+            return [" ".join(self.modules)] if self.modules else []
+        return [found.value for found in self.environments if found.kind == option.offered]
+
+
+def read_workspace() -> Workspace:
+    modules = tuple(filter(None, os.environ.get("LOADEDMODULES", "").split(":")))
+    return Workspace(_programs(), environments_here(), modules)
+
+
+def environments_here() -> tuple[PythonEnvironment, ...]:
+    """The likeliest first. conda's base is active on many accounts without anyone's choosing it."""
+
+    def rank(environment: PythonEnvironment) -> int:
+        if _is_chosen(environment):
+            return 0
+        return 1 if environment.nearby else 2
+
+    return tuple(sorted((*_venvs(), *_conda_environments()), key=rank))
+
+
+def with_environment(options: ScriptOptions, environment: PythonEnvironment | None) -> ScriptOptions:
+    options = options._replace(venv="", conda="")
+    if environment is None:
+        return options
+    if environment.kind == "venv":
+        return options._replace(venv=environment.value)
+    return options._replace(conda=environment.value)
+
+
+def program_options(workspace: Workspace) -> ScriptOptions:
+    likely = (found for found in workspace.environments if _is_chosen(found) or found.nearby)
+    return with_environment(ScriptOptions(), next(likely, None))
+
+
+def notebook_options(workspace: Workspace) -> ScriptOptions:
+    """An environment that is neither active nor nearby is taken only where the PATH has no JupyterLab."""
+    able = [found for found in workspace.environments if found.has_jupyter]
+    if shutil.which("jupyter-lab"):
+        able = [found for found in able if _is_chosen(found) or found.nearby]
+    return with_environment(ScriptOptions(jupyter=True), next(iter(able), None))
+
+
+def lacks_jupyter(options: ScriptOptions) -> bool:
+    """For certain: a module, a container or a conda environment may bring it."""
+    if options.modules or options.apptainer or options.conda or shutil.which("jupyter-lab"):
+        return False
+    return not (options.venv and _has_jupyter(options.venv))
+
+
+def python_command() -> str:
+    """Debian has only python3, and every environment has both."""
+    return "python3" if shutil.which("python3") and not shutil.which("python") else "python"
+
+
+def is_python_file(path: str) -> bool:
+    return path.endswith(".py") and os.path.isfile(path) and not files.has_directives(path)
+
+
+def with_python(words: tuple[str, ...]) -> tuple[str, ...]:
+    """For a Python file that cannot be run by its name."""
+    needs_python = words and is_python_file(words[0]) and not shutil.which(words[0])
+    return (python_command(), *words) if needs_python else words
+
+
+def _is_chosen(environment: PythonEnvironment) -> bool:
+    return environment.active and (environment.kind, environment.name) != ("conda", "base")
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return list(islice(entries, _MOST_ENTRIES))
+    return []
+
+
+def _subfolders(folder: str) -> list[str]:
+    found: list[str] = []
+    for entry in _entries(folder):
+        with contextlib.suppress(OSError):
+            if entry.is_dir():
+                found.append(entry.path)
+    return sorted(found)[:_MOST_SUBFOLDERS]
+
+
+def _programs() -> tuple[ProgramFile, ...]:
+    edited: dict[str, float] = {}
+    for entry in _entries("."):
+        if entry.name.endswith(_SCRIPT_ENDINGS) and entry.name not in _NOT_PROGRAMS and entry.name[0] != ".":
+            with contextlib.suppress(OSError):
+                if entry.is_file():
+                    edited[entry.name] = entry.stat().st_mtime
+    latest = sorted(edited, key=lambda name: (-edited[name], name))[:MOST_PROGRAMS]
+    python = python_command()
+
+    def program(name: str) -> ProgramFile:
+        path = f"./{name}" if name.startswith("-") else name
+        if files.has_directives(path):
+            return ProgramFile(path, (path,), is_batch_script=True)
+        return ProgramFile(path, (python if name.endswith(".py") else "bash", path), is_batch_script=False)
+
+    return tuple(map(program, latest))
+
+
+def _has_jupyter(prefix: str) -> bool:
+    return os.path.isfile(os.path.join(prefix, "bin", "jupyter-lab"))
+
+
+def _nearby_folders() -> Iterator[str]:
+    """Above this folder only the user's own count, since activating one runs its code, and /tmp is everyone's."""
+    yield from _VENV_NAMES
+    yield from map(os.path.basename, _subfolders("."))
+    with contextlib.suppress(OSError):
+        here = Path.cwd()
+        for folder in here.parents:
+            if here == Path.home() or os.path.exists(here / ".git"):
+                return
+            paths = (os.path.join(folder, name) for name in _VENV_NAMES)
+            yield from (path for path in paths if os.path.isdir(path) and os.stat(path).st_uid == os.getuid())
+            here = folder
+
+
+def _venvs() -> list[PythonEnvironment]:
+    active, nearby = os.environ.get("VIRTUAL_ENV", ""), list(_nearby_folders())
+    elsewhere = (path for home in _VENV_HOMES for path in _subfolders(os.path.expanduser(home)))
+    found: dict[str, PythonEnvironment] = {}
+    for path in filter(None, (*nearby, active, *elsewhere)):
+        if os.path.isfile(os.path.join(path, "bin", "activate")) and os.path.isfile(os.path.join(path, "pyvenv.cfg")):
+            real = os.path.realpath(path)
+            is_active = bool(active) and real == os.path.realpath(active)
+            venv = PythonEnvironment("venv", _shortened(path), path, is_active, _has_jupyter(path), path in nearby)
+            found.setdefault(real, venv)
+    return list(found.values())
+
+
+def _conda_environments() -> list[PythonEnvironment]:
+    """From conda's own lists: `conda env list` takes seconds. None without a conda for the script to call."""
+    conda = shutil.which("conda")
+    if not conda:
+        return []
+    active = os.environ.get("CONDA_PREFIX", "")
+    base = os.path.dirname(os.path.dirname(os.environ.get("CONDA_EXE") or os.path.realpath(conda)))
+    homes = (os.path.join(base, "envs"), os.path.expanduser("~/.conda/envs"))
+    listed = files.read_tail(os.path.expanduser("~/.conda/environments.txt"), 2**14).splitlines()
+    found: dict[str, PythonEnvironment] = {}
+    for prefix in filter(None, (active, *(path for home in homes for path in _subfolders(home)), *listed, base)):
+        if not os.path.isdir(os.path.join(prefix, "conda-meta")):
+            continue
+        folder, name = os.path.split(prefix)
+        is_named = folder in homes and not any(other.value == name for other in found.values())
+        value = name if is_named else prefix
+        if prefix == base:
+            value = "base"
+        environment = PythonEnvironment("conda", _shortened(value), value, prefix == active, _has_jupyter(prefix))
+        found.setdefault(os.path.realpath(prefix), environment)
+    return list(found.values())
+
+
+def _shortened(path: str) -> str:
+    home = os.path.expanduser("~/")
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

@@ -1,0 +1,25 @@
+"""Where the cluster's text comes from. This module loads fast, so that the queries run during the heavy imports."""
+
+import os
+from typing import NamedTuple
+
+from gputui.slurm import queries
+
+
+class ClusterSource(NamedTuple):
+    path: str | None = None  # a snapshot
+    demo: bool = False
+    cluster: str | None = None  # -M
+
+    @property
+    def is_live(self) -> bool:
+        return not self.demo and self.path is None
+
+    def ask(self, *, for_screen: bool = False) -> queries.QueryBatch | None:
+        """The screen shows a verdict while the accounting database is still to answer, so it can wait longer."""
+        timeout = queries.TIMEOUT if for_screen else queries.DATABASE_TIMEOUT
+        return queries.QueryBatch(self.cluster, database_timeout=timeout) if self.is_live else None
+
+
+def has_slurm() -> bool:
+    return any(os.access(os.path.join(folder, "scontrol"), os.X_OK) for folder in os.get_exec_path())
