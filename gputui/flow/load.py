@@ -1,22 +1,28 @@
-"""Reading a cluster, live or saved, together with the site's rules."""
+"""Reads a cluster, live or saved, together with the site's rules."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 from gputui.cluster.state import Cluster
 from gputui.flow.site_check import SiteCheck
-from gputui.forecast.wait import Wait, waits_for
+from gputui.forecast.estimate import Forecaster
+from gputui.forecast.result import Wait
+from gputui.host.giving_way import give_way
 from gputui.host.site_file import load_site, misnamed_partitions
+from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.scheduling import History
 from gputui.slurm import live, queries, snapshot
 from gputui.slurm.cluster_source import ClusterSource
+from gputui.slurm.habits import live_history
 from gputui.slurm.reading import Answers, read_cluster
 from gputui.syntax.options import Dialect
 from gputui.verdict.result import Verdict
 
 
 class ClusterReading:
+    """A cluster at one moment, where it came from, and what is fetched for it only on demand."""
+
     def __init__(
         self,
         origin: ClusterSource,
@@ -24,10 +30,11 @@ class ClusterReading:
         site_options: snapshot.SiteOptions = None,
         site_check: SiteCheck | None = None,
     ) -> None:
+        self.origin = origin
         self.site_check = site_check or SiteCheck(origin.is_live)
-        self.origin, self._site_options = origin, site_options
+        self._saved_options, self._saved_history = site_options, answers.history
         site, self.site_problems = load_site()
-        asking = (self._ask_history, live.own_wckey) if origin.is_live else ()
+        asking = (self._ask_history, live.own_wckey) if origin.is_live else ()  # INTERIM: for Cluster's two callables
         self.cluster = read_cluster(answers, site, *asking)
         if "partitions" not in self.cluster.missing:
             self.site_problems += misnamed_partitions(site, self.cluster.partitions)
@@ -36,33 +43,54 @@ class ClusterReading:
             texts={name: text for name, text in answers.texts.items() if name in queries.STEADY}
         )
 
-    def _ask_history(self, cluster: Cluster) -> History | None:
-        from gputui.slurm.habits import live_history
-
-        return live_history(cluster, self.origin.cluster)
-
-    def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
-        return waits_for(self.cluster, verdicts, effort)
+    def _ask_history(self, _: Cluster) -> History | None:
+        return self.history
 
     @cached_property
     def dialect(self) -> Dialect:
-        """With the site's own options, which costs a call of `sbatch --help`."""
+        """The options that this cluster's sbatch takes, the site's own included. It costs a call of `sbatch --help`."""
         release = self.cluster.config.version
-        return Dialect(release, live.site_options(release) if self.origin.is_live else self._site_options)
+        return Dialect(release, live.site_options(release) if self.origin.is_live else self._saved_options)
+
+    @cached_property
+    def history(self) -> History | None:
+        """How long jobs ran here. On a live cluster it may cost a call of `sacct`."""
+        return live_history(self.cluster, self.origin.cluster) if self.origin.is_live else self._saved_history
+
+    def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
+        """Each request's wait, if it alone were submitted."""
+        something_waits = any(verdict.outcome == "waits" for verdict in verdicts)
+        return self._forecaster_if(something_waits).waits_for(verdicts, effort)
+
+    def wait_of_job(self, job: Job, task: int | None = None) -> Wait | None:
+        """The wait of one of this user's jobs, or of one task of it."""
+        return self._forecaster_if(job.pending).wait_of_job(job, task)
+
+    def _forecaster_if(self, something_waits: bool) -> Forecaster:
+        """A forecaster, for which the history is fetched only if it has a queue to simulate."""
+        if something_waits and not self.cluster.queue_is_hidden:
+            return self._forecaster
+        return Forecaster(self.cluster, None)
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        return Forecaster(self.cluster, self.history, give_way)
 
 
 def load(origin: ClusterSource, batch: queries.QueryBatch | None = None) -> ClusterReading:
+    """Reads the cluster. `batch` holds its queries, if they were started already."""
     batch = batch or origin.ask()
-    if batch is None:
-        answers, site_options = snapshot.load(origin.path or snapshot.DEMO)
-        try:
-            return ClusterReading(origin, answers, site_options)
-        except SlurmError as error:
-            raise InputError(f"{origin.path}: {error}") from None
-    batch.wait()
-    return so_far(origin, batch)
+    if batch:
+        batch.wait()
+        return so_far(origin, batch)
+    answers, site_options = snapshot.load(origin.path or snapshot.DEMO)
+    try:
+        return ClusterReading(origin, answers, site_options)
+    except SlurmError as error:
+        raise InputError(f"{origin.path}: {error}") from None
 
 
 def so_far(origin: ClusterSource, batch: queries.QueryBatch, earlier: ClusterReading | None = None) -> ClusterReading:
+    """Reads the answers that have arrived. What the batch does not ask for is taken from `earlier`."""
     answers = live.answers_of(batch, earlier.steady if earlier else None)
     return ClusterReading(origin, answers, site_check=earlier.site_check if earlier else None)
