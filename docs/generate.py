@@ -15,12 +15,13 @@ def table(headings: str, rows: list[tuple[str, ...]]) -> str:
 
 def parts() -> dict[str, dict[str, str]]:
     commands = [
-        (f"`{' '.join(filter(None, ('gputui', name, about[0])))}`", about[1]) for name, about in COMMANDS.items()
+        (f"`{' '.join(filter(None, ('gputui', name, about.arguments)))}`", about.purpose)
+        for name, about in COMMANDS.items()
     ]
     flags = [
         (
             f"`{f'{flag} {value}'.strip()}`",
-            ", ".join(name or "screen" for name in COMMANDS if flag in COMMANDS[name][2]),
+            ", ".join(name or "screen" for name in COMMANDS if flag in COMMANDS[name].flags),
             about,
         )
         for flag, (value, about) in FLAGS.items()

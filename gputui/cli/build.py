@@ -4,59 +4,81 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Iterator
+from functools import partial
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.choices import choices_of, need_of
-from gputui.flow.build import Build
+from gputui.cli.reading import read_cluster
+from gputui.cli.verdicts import show_assessment
+from gputui.flow.build import Build, build_request
 from gputui.flow.inputs import login_node_for
-from gputui.flow.kept import kept_notice
 from gputui.flow.launch import make_log_folders
-from gputui.flow.load import load
+from gputui.flow.load import ClusterReading
+from gputui.gpus.vram import arithmetic
 from gputui.host import presets
+from gputui.model.choices import UserChoices
+from gputui.model.findings import Finding
 from gputui.report import as_json, kept
-from gputui.report.vram import arithmetic
 from gputui.suggest.sooner import soonest
 
 
 def run(args: CliArgs) -> int:
     preset = presets.preset_path(args.value("--save-preset")) if "--save-preset" in args.flags else None
-    reading = load(args.origin, args.batch)
+    reading = read_cluster(args)
     choices, _ = choices_of(args, reading, scripts=False)
-    if notice := kept_notice(reading):
-        output.tell(notice)
-    ask = reading.site_check.asker()
-    build = Build(reading, login_node_for(reading), choices, only_printed=True, completing=soonest, ask=ask)
-    script = os.fsdecode(build.script) if choices.script_options else None
-    hopeless = build.assessment.verdict.outcome == "never"
-    if build.request.tool == "sbatch" and args.origin.is_live and not hopeless:
-        made = make_log_folders(build.request)
-        for folder in made:
-            output.tell(f"gputui: made the log folder {folder}")
-        if made:  # they are no longer missing
-            build = Build(reading, login_node_for(reading), choices, only_printed=True, completing=soonest, ask=ask)
-    assessment, of_the_script = build.assessment, list(build.script_option_findings())
-    fails = assessment.fails or any(finding.severity == "error" for finding in of_the_script)
+    build = _build_with_log_folders(reading, choices)
+    of_the_script = list(build.script_option_findings())
+    fails = build.assessment.fails or any(finding.severity == "error" for finding in of_the_script)
     if preset and fails:
         output.tell(f"gputui: the preset {args.value('--save-preset')} was not saved, since the request fails")
     elif preset:
         presets.save(preset, choices)
     if need := need_of(args):
         output.tell("\n".join(arithmetic(need)))
-
     if "--json" in args.flags:
-        output.show_json(as_json.of_assessment(assessment, of_the_script) | ({"script": script} if script else {}))
-        return int(fails)
+        script = {"script": os.fsdecode(build.script)} if choices.script_options else {}
+        output.show_json(as_json.of_assessment(build.assessment, of_the_script) | script)
+    else:
+        _show(build, of_the_script)
+    return int(fails)
+
+
+def _build_with_log_folders(reading: ClusterReading, choices: UserChoices) -> Build:
+    """Builds the request, and makes the log folders that the printed line will need."""
+    ask = reading.site_check.asker()
+    build_on = partial(build_request, reading, choices=choices, only_printed=True, completing=soonest, ask=ask)
+    build = build_on(login_node_for(reading))
+    if choices.script_options:
+        _ = build.script  # a script that cannot be written is an error before any folder is made
+    if build.request.tool != "sbatch" or not reading.origin.is_live or build.assessment.verdict.outcome == "never":
+        return build
+    made = make_log_folders(build.request)
+    for folder in made:
+        output.tell(f"gputui: made the log folder {folder}")
+    return build_on(login_node_for(reading)) if made else build  # so that they are no longer reported missing
+
+
+def _show(build: Build, of_the_script: list[Finding]) -> None:
+    """Prints the command or the script on stdout, and all that there is to say of it on stderr."""
+    assessment = build.assessment
     told = {cause.code for cause in assessment.verdict.causes}
     findings = (*assessment.findings, *of_the_script)
     output.findings((finding for finding in findings if finding.code not in told), sys.stderr)
-    output.assessed(assessment, sys.stderr)
-    if build.request.tool == "sbatch" and not build.request.program and not script:
-        output.tell("gputui: sbatch needs your script after this line, or give the program after --")
-    if "-c" not in build.request.program and any(re.search(r"\$\{?SLURM_", word) for word in build.request.program):
-        output.tell("gputui: arguments arrive as typed; for Slurm's variables to expand, write -- bash -c '...'")
-    if build.keeps and not hopeless:
+    show_assessment(assessment, sys.stderr)
+    for hint in _hints(build):
+        output.tell(f"gputui: {hint}")
+    if assessment.verdict.outcome == "never":  # `eval "$(gputui build …)"` must not submit it
+        return
+    if build.keeps:
         output.tell("\n".join((kept.AFTER_A_PRINTED_LINE, *kept.TERMS)))
-    if not hopeless:  # or `eval "$(gputui build …)"` would submit it
-        output.show_exact(script or shlex.join(assessment.argv) + "\n")
-    return int(fails)
+    output.show_exact(os.fsdecode(build.script) if build.choices.script_options else shlex.join(assessment.argv) + "\n")
+
+
+def _hints(build: Build) -> Iterator[str]:
+    program = build.request.program
+    if build.request.tool == "sbatch" and not program and not build.choices.script_options:
+        yield "sbatch needs your script after this line, or give the program after --"
+    if "-c" not in program and any(re.search(r"\$\{?SLURM_", word) for word in program):
+        yield "arguments arrive as typed; for Slurm's variables to expand, write -- bash -c '...'"

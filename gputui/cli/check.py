@@ -1,13 +1,14 @@
 """gputui check: the verdict, findings and fixes for requests exactly as written."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from difflib import unified_diff
 from functools import cache
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.running import failure_of
+from gputui.cli.dispatch import failure_of
 from gputui.cli.verdicts import show_assessment
 from gputui.flow.assess import SharedForecast, assess, assess_as_written, repaired, why_left_alone
 from gputui.flow.inputs import Input, inputs_of, login_node_for
@@ -20,96 +21,88 @@ from gputui.report import as_json
 from gputui.report.assessment import Assessment
 from gputui.suggest.porting.signs import pointer_to_port
 from gputui.suggest.spelling.trials import MOST_QUESTIONS
-from gputui.syntax.options import Dialect
+from gputui.syntax.source import Source
+from gputui.syntax.text import decode
 
 _MOST_FORECAST_ALONE = 5  # more share one forecast
 _MOST_WITH_ALL_FIXES = 100  # among more, another cluster's scripts only point to port
 _MOST_QUESTIONS_FOR_SEVERAL = 8
 
 
-class _Checker:
-    """It reads each cluster once, however many scripts name it."""
+class _OnCluster:
+    """What the inputs that are meant for one cluster share. Without Slurm there is no reading."""
 
-    def __init__(self, args: CliArgs, inputs: int) -> None:
-        self._args, self._seeks_all_fixes = args, inputs <= _MOST_WITH_ALL_FIXES
-        self.shares_runs = inputs > _MOST_FORECAST_ALONE
-        self._cluster, self._machine_for, self._runs_for = (
-            cache(self._load),
-            cache(login_node_for),
-            cache(self._shared_runs),
-        )
-        most = MOST_QUESTIONS if inputs == 1 else _MOST_QUESTIONS_FOR_SEVERAL
-        self._asker_for = cache(lambda reading: reading.site_check.asker(most))
-        self.reading = self._cluster(args.origin.cluster)
+    def __init__(self, reading: ClusterReading | None, inputs: int) -> None:
+        self.reading, self._inputs = reading, inputs
+        self._login_node = login_node_for(reading)
+        if reading:
+            self._ask = reading.site_check.asker(MOST_QUESTIONS if inputs == 1 else _MOST_QUESTIONS_FOR_SEVERAL)
+            self._forecast = SharedForecast(reading)
 
-    def _load(self, name: str | None) -> ClusterReading | None:
-        origin = self._args.origin
-        try:
-            return load(origin._replace(cluster=name), self._args.batch if name == origin.cluster else None)
-        except NoSlurmError:
-            return None
-
-    def _shared_runs(self, reading: ClusterReading | None) -> SharedForecast | None:
-        return SharedForecast(reading) if reading and self.shares_runs else None
-
-    def assessed(self, open_input: Callable[[], Input]) -> Assessment | Exception:
-        try:
-            return self._assess(open_input())
-        except Exception as error:  # it is told in its turn
-            return error
-
-    def _assess(self, given: Input) -> Assessment:
-        args, reading = self._args, self.reading
-        source = given.read_for(reading) if reading else given.read(Dialect())
-        if (named := source.request.get("clusters")) and not source.undecided and args.origin.is_live:
-            source = given.read_for(reading := self._cluster(named))
-        if "--diff" in args.flags or "--fix" in args.flags:
-            source = _repair(args, given, reading).read_for(reading)
-        login_node = self._machine_for(reading)
-        if not reading:
-            return assess(source, None, login_node)
-        assessment = assess_as_written(source, reading, login_node, self._asker_for(reading))
-        if not self._seeks_all_fixes and any(pointer_to_port(reading.cluster, source)):
+    def assess(self, source: Source) -> Assessment:
+        if not self.reading:
+            return assess(source, None, self._login_node)
+        assessment = assess_as_written(source, self.reading, self._login_node, self._ask)
+        if self._inputs > _MOST_WITH_ALL_FIXES and any(pointer_to_port(self.reading.cluster, source)):
             assessment = replace(assessment, fix_search="none")
-        shared = self._runs_for(reading)
-        return shared.joined_by(assessment) if shared else assessment
+        return self._forecast.joined_by(assessment) if self._inputs > _MOST_FORECAST_ALONE else assessment
 
 
 def run(args: CliArgs) -> int:
     inputs = inputs_of(args.words)
-    checker = _Checker(args, len(inputs))
-    if checker.reading is None:
-        _, site_problems = load_site()
-        for problem in site_problems:
+    cluster_named = cache(lambda name: _OnCluster(_load(args, name), len(inputs)))
+    if cluster_named(args.origin.cluster).reading is None:
+        for problem in load_site()[1]:
             output.tell(f"gputui: {problem}")
-    status = 0
-    results: Iterable[Assessment | Exception] = (checker.assessed(open_input) for _, open_input in inputs)
-    if len(inputs) > 1:  # a shared forecast needs every request first, and verdicts are asked for before fixes
-        results = list(results)
-    for (name, _), assessment in zip(inputs, results):
-        try:
-            if isinstance(assessment, Exception):
-                raise assessment
-            status = max(status, int(assessment.fails))
-            _report(args, assessment, alone=len(inputs) == 1)
-        except BrokenPipeError:
-            raise
-        except Exception as error:  # whatever it is, the other inputs get their results
-            failure = failure_of(error)
-            status = max(status, failure.status)
-            names_itself = isinstance(error, InputError) or len(inputs) == 1
-            output.tell(f"gputui: {failure}" if names_itself else f"gputui: {name}: {failure}")
-            if "--json" in args.flags:
-                output.show_json(as_json.unanswered(name, str(failure)))
-    return status
+    # All are assessed first: a shared forecast needs every request, and the site is asked for verdicts before fixes.
+    results = [(name, _assess(args, open_input, cluster_named)) for name, open_input in inputs]
+    return max(_answer(args, name, result, alone=len(inputs) == 1) for name, result in results)
+
+
+def _load(args: CliArgs, cluster: str | None) -> ClusterReading | None:
+    try:
+        return load(args.origin._replace(cluster=cluster), args.batch if cluster == args.origin.cluster else None)
+    except NoSlurmError:
+        return None
+
+
+def _assess(
+    args: CliArgs, open_input: Callable[[], Input], cluster_named: Callable[[str | None], _OnCluster]
+) -> Assessment | Exception:
+    """Assesses one input on the cluster that it names. A failure is returned, to be told in its turn."""
+    try:
+        given, cluster = open_input(), cluster_named(args.origin.cluster)
+        source = given.read_for(cluster.reading)
+        if (named := source.request.get("clusters")) and not source.undecided and args.origin.is_live:
+            cluster = cluster_named(named)
+            source = given.read_for(cluster.reading)
+        if "--diff" in args.flags or "--fix" in args.flags:
+            source = _repair(args, given, cluster.reading).read_for(cluster.reading)
+        return cluster.assess(source)
+    except Exception as error:
+        return error
+
+
+def _answer(args: CliArgs, name: str, result: Assessment | Exception, alone: bool) -> int:
+    """Prints one input's result or its failure, and gives its exit status."""
+    try:
+        if isinstance(result, Exception):
+            raise result
+        fails = result.fails
+        _report(args, result, alone)
+        return int(fails)
+    except BrokenPipeError:
+        raise
+    except Exception as error:  # whatever it is, the other inputs get their results
+        failure = failure_of(error)
+        output.tell(f"gputui: {failure}" if alone or isinstance(error, InputError) else f"gputui: {name}: {failure}")
+        if "--json" in args.flags:
+            output.show_json(as_json.unanswered(name, str(failure)))
+        return failure.status
 
 
 def _repair(args: CliArgs, given: Input, reading: ClusterReading | None) -> Input:
-    """The input as it stands afterwards."""
-    from difflib import unified_diff
-
-    from gputui.syntax.text import decode
-
+    """Shows the certain repairs for --diff, and makes them for --fix. Returns the input as it stands afterwards."""
     if reason := why_left_alone(given):
         output.tell(f"gputui: {reason}")
         return given

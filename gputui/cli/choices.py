@@ -1,4 +1,4 @@
-"""The builder's flags and Slurm's options → the user's choices. The screen and `build` share them."""
+"""Reads the builder's flags and Slurm's options as the user's choices, for the screen and for `build`."""
 
 import os
 import shlex
@@ -22,10 +22,11 @@ from gputui.host.python_envs import (
     with_python,
 )
 from gputui.model import format
-from gputui.model.choices import ScriptOptions, UserChoices
+from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.scripts.option_values import with_flags
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Dialect
@@ -37,6 +38,7 @@ _CANNOT_BE_MEANT = (Code.UNKNOWN_OPTION, Code.AMBIGUOUS_OPTION)
 
 
 def need_of(args: CliArgs) -> Need | None:
+    """The VRAM that the model of --model needs."""
     if "--model" in args.flags:
         training = "training" if "--training" in args.flags else ""
         return read_need(f"{args.value('--model')} {args.value('--precision')} {training}")
@@ -46,6 +48,7 @@ def need_of(args: CliArgs) -> Need | None:
 
 
 def vram_of(args: CliArgs) -> int:
+    """The MiB of VRAM that --vram and --model ask for together."""
     need = need_of(args)
     try:
         stated = typed_size(args.value("--vram"), "g") if "--vram" in args.flags else 0
@@ -54,43 +57,52 @@ def vram_of(args: CliArgs) -> int:
     return max(stated, need.mib if need else 0)
 
 
-def _with_vram(choices: UserChoices, args: CliArgs) -> UserChoices:
-    need, vram = need_of(args), vram_of(args)
-    return replace(choices, vram=vram, model_vram=need.mib if need else 0) if vram else choices
-
-
 def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tuple[UserChoices, Input | None]:
-    """And the script that it came from, if `scripts` are welcome and one was named."""
+    """Reads the user's choices from the command line, over those of any preset.
+
+    With `scripts`, as on the screen, the words may name a batch script to open, which is then returned too.
+    """
     base = UserChoices(Request({}, tool="salloc"))
     if "--preset" in args.flags:
         base = presets.load_preset(args.value("--preset"))
-    script_options = _script_options(args, base.script_options)
-    words = args.words
-    if scripts and (at := _python_file_at(words)) is not None:
-        words = [*words[:at], "--", python_command(), *words[at:]]
-        script_options = _in_likely_environment(script_options or ScriptOptions())
-    elif scripts and script_options and "--jupyter" in args.flags:
-        script_options = _in_likely_environment(script_options)
+    words, script_options = args.words, _script_options(args, base.script_options)
+    if scripts:
+        words, script_options = _with_python_found(args, script_options)
     batch = "--sbatch" in args.flags or script_options is not None
     given = _input(words, batch or base.request.tool == "sbatch", scripts)
     source = given.read_for(reading, environment=given.data is not None)
     if given.data is None:
         _refuse_the_unreadable(source)
+    if scripts and "wrap" in source.request and given.data is None:
+        raise InputError("the screen does not take --wrap; write `gputui -- PROGRAM`, or use `gputui build --wrap`")
     choices = choices_from(source)
-    if choices.as_written:
-        if "--sweep" in args.flags:
-            raise InputError("--sweep writes a script of its own; give it the program: -- python train.py --lr {lr}")
-        _refuse_keep_without_shell(args, choices.request)
-        return _with_vram(choices, args), given
-    tool = "sbatch" if batch or _names_batch_script(args, choices.request) else choices.request.tool
-    typed = Request(choices.request.options, _program(choices.request.program, script_options), tool)
-    choices = _over_preset(replace(base, script_options=script_options), typed, args)
+    if not choices.as_written:
+        tool = "sbatch" if batch or _names_batch_script(args, choices.request) else choices.request.tool
+        typed = Request(choices.request.options, _program(choices.request.program, script_options), tool)
+        choices = _over_preset(replace(base, script_options=script_options), typed, args)
+    elif "--sweep" in args.flags:
+        raise InputError("--sweep writes a script of its own; give it the program: -- python train.py --lr {lr}")
     _refuse_keep_without_shell(args, choices.request)
-    return _with_vram(choices, args), None
+    return _with_vram(choices, args), given if choices.as_written else None
+
+
+def _with_vram(choices: UserChoices, args: CliArgs) -> UserChoices:
+    need, vram = need_of(args), vram_of(args)
+    return replace(choices, vram=vram, model_vram=need.mib if need else 0) if vram else choices
+
+
+def _with_python_found(args: CliArgs, options: ScriptOptions | None) -> tuple[list[str], ScriptOptions | None]:
+    """Gives a Python file that stands for a script its interpreter, and it or a notebook the likeliest environment."""
+    words = args.words
+    rest = read_arguments(as_words(words), "sbatch", Dialect()).rest
+    at = len(words) - len(rest)
+    if rest and "--" not in words[:at] and is_python_file(words[at]):
+        return [*words[:at], "--", python_command(), *words[at:]], _in_likely_environment(options or ScriptOptions())
+    return words, _in_likely_environment(options) if options and "--jupyter" in args.flags else options
 
 
 def _over_preset(preset: UserChoices, typed: Request, args: CliArgs) -> UserChoices:
-    """One option for GPUs, CPUs or memory displaces all of the preset's for the same."""
+    """Lays what was typed over a preset. One option for GPUs, CPUs or memory displaces all of the preset's for it."""
     groups = [group for group in (GPU_OPTIONS, CPU_OPTIONS, MEMORY_OPTIONS) if typed.options.keys() & group]
     kept = preset.request.edited({name: None for group in groups for name in group})
     request = Request(kept.options | typed.options, typed.program or kept.program, typed.tool)
@@ -104,13 +116,6 @@ def _refuse_keep_without_shell(args: CliArgs, request: Request) -> None:
         raise InputError("--keep is for a shell; a batch job survives a dropped connection anyway")
     if "--keep" in args.flags and request.program:
         raise InputError("--keep is for a shell; for a program to survive a dropped connection, use --script")
-
-
-def _python_file_at(words: list[str]) -> int | None:
-    """Where a Python file stands in the place of a batch script."""
-    rest = read_arguments(as_words(words), "sbatch", Dialect()).rest
-    at = len(words) - len(rest)
-    return at if rest and "--" not in words[:at] and is_python_file(words[at]) else None
 
 
 def _in_likely_environment(options: ScriptOptions) -> ScriptOptions:
@@ -136,7 +141,7 @@ def _names_batch_script(args: CliArgs, given: Request) -> bool:
 
 
 def _program(words: tuple[str, ...], script_options: ScriptOptions | None) -> tuple[str, ...]:
-    """Refuses what is sure to fail once the job has waited its turn."""
+    """The program as the job must call it. Refuses one that is sure to fail once the job has waited its turn."""
     name = words[0] if words else ""
     first, blank, _ = name.partition(" ")
     if blank and len(words) == 1 and not os.path.lexists(name) and shutil.which(first):
@@ -155,24 +160,31 @@ def _program(words: tuple[str, ...], script_options: ScriptOptions | None) -> tu
 
 
 def _input(words: list[str], batch: bool, scripts: bool) -> Input:
-    first = words[0] if words else ""
-    if len(words) == 1 and is_pasted(first) and not os.path.exists(first) and not first.startswith("--job-name"):
-        line = read_line(words[0])
+    """The words as a pasted line, a script with its options, or the options of salloc or sbatch."""
+    if line := _whole_line(words):
         return line_input(line) if scripts else Input("command line", line)
-    if words and words[0] in TOOLS:
-        line = Line(words[0], words[1:])
-        return line_input(line) if scripts else Input("command line", line)
-    as_salloc = read_arguments(as_words(words), "salloc", Dialect())
-    only_sbatch = any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in as_salloc.mistakes)
     if scripts and "--" not in words and (rest := read_arguments(as_words(words), "sbatch", Dialect()).rest):
         if not os.path.lexists(rest[0].text):
-            command = format.nearest(rest[0].text, COMMANDS)
-            hint = f"did you mean `gputui {command}`?" if command else "a program goes after --; see `gputui --help`"
-            if file := format.nearest(rest[0].text, (program.path for program in read_workspace().programs)):
-                hint = f"did you mean {file}?"
-            raise InputError(f"{rest[0].text} is neither a file nor a command; {hint}")
+            raise InputError(f"{rest[0].text} is neither a file nor a command; {_what_was_meant(rest[0].text)}")
         return script_input(rest[0].text, Line("sbatch", words))
+    as_salloc = read_arguments(as_words(words), "salloc", Dialect())
+    only_sbatch = any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in as_salloc.mistakes)
     return Input("command line", Line("sbatch" if batch or only_sbatch else "salloc", words))
+
+
+def _whole_line(words: list[str]) -> Line | None:
+    """The line, if the words are one that was pasted in quotes or begins with Slurm's command."""
+    first = words[0] if words else ""
+    if len(words) == 1 and is_pasted(first) and not os.path.exists(first) and not first.startswith("--job-name"):
+        return read_line(first)
+    return Line(first, words[1:]) if first in TOOLS else None
+
+
+def _what_was_meant(word: str) -> str:
+    if file := format.nearest(word, (program.path for program in read_workspace().programs)):
+        return f"did you mean {file}?"
+    command = format.nearest(word, COMMANDS)
+    return f"did you mean `gputui {command}`?" if command else "a program goes after --; see `gputui --help`"
 
 
 def _script_options(args: CliArgs, base: ScriptOptions | None) -> ScriptOptions | None:

@@ -6,8 +6,9 @@ from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.usage import COMMANDS
 from gputui.host import presets
+from gputui.host.python_envs import environments_here
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.script_options import SCRIPT_LAUNCHERS
+from gputui.model.script_options import SCRIPT_LAUNCHERS, SCRIPT_OPTIONS, ScriptOption
 from gputui.slurm.allocation import own_jobs
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.history import lately_ended
@@ -33,6 +34,8 @@ complete -o default -F _gputui gputui""",
 compdef _gputui gputui""",
 }
 _SHORT = {"-p": "--partition", "-C": "--constraint", "-G": "--gpus"}
+_FIXED_VALUES = {"--precision": ["fp32", "bf16", "fp16", "fp8", "int8", "int4"], "completion": ["bash", "zsh"]}
+_OF_THE_CLUSTER = ("--partition", "--constraint", "--gres", "--gpus", "--gpus-per-node", "--gpus-per-task")
 _MOST_ENDED_JOBS = 30
 _SECONDS = 2  # a Tab key must not hang
 
@@ -50,6 +53,7 @@ def run(args: CliArgs) -> int:
 
 
 def words_for(line: str) -> list[str]:
+    """What the last word of a command line could become."""
     *before, word = line.split(" ")[1:] or [""]
     command = before[0] if before and before[0] in COMMANDS else ""
     origin = ClusterSource(demo="--demo" in before)
@@ -61,7 +65,7 @@ def words_for(line: str) -> list[str]:
         option = word.partition("=")[0]
         choices = [f"{option}={value}" for value in _values(option, origin)]
     elif word.startswith("-"):
-        slurm = options_of("sbatch").values() if "OPTIONS" in COMMANDS[command].arguments else ()
+        slurm = options_of("sbatch").values() if COMMANDS[command].takes_slurm_options else ()
         spelt = (f"--{known.name}=" if known.value == "=" else f"--{known.name}" for known in slurm)
         choices = [*COMMANDS[command].flags, *spelt]
     else:
@@ -77,36 +81,39 @@ def _job_ids(command: str) -> list[str]:
     except SlurmError:
         return []
     state = {"shell": "RUNNING", "why": "PENDING"}.get(command)
-    return [job.id.partition("_[")[0] for job in jobs if state in (None, job.state)]
+    return [job.id.short for job in jobs if state in (None, job.state)]
 
 
 def _values(option: str, origin: ClusterSource) -> list[str]:
-    if option == "--conda":
-        from gputui.host.python_envs import environments_here
+    if option in _OF_THE_CLUSTER:
+        return _values_of_the_cluster(option, origin)
+    if row := next((row for row in SCRIPT_OPTIONS.values() if row.flag == option), None):
+        return _values_of_script_option(row)
+    return presets.preset_names() if option == "--preset" else _FIXED_VALUES.get(option, [])
 
-        return [found.value for found in environments_here() if found.kind == "conda"]
-    fixed = {
-        "--launcher": " ".join(SCRIPT_LAUNCHERS),
-        "--precision": "fp32 bf16 fp16 fp8 int8 int4",
-        "completion": "bash zsh",
-    }
-    if option not in ("--partition", "--constraint", "--gres", "--gpus", "--gpus-per-node", "--gpus-per-task"):
-        return presets.preset_names() if option == "--preset" else fixed.get(option, "").split()
-    from gputui.flow.load import load, so_far
+
+def _values_of_script_option(row: ScriptOption) -> list[str]:
+    """The values that are names. For a path the shell offers files."""
+    if row.kind == "launcher":
+        return list(SCRIPT_LAUNCHERS)
+    return [found.value for found in environments_here() if found.kind == "conda"] if row.offered == "conda" else []
+
+
+def _values_of_the_cluster(option: str, origin: ClusterSource) -> list[str]:
+    from gputui.flow.load import load, so_far  # it would double the time of every other Tab
 
     batch = QueryBatch(None, ["nodes"]) if origin.is_live else None
     if batch and not batch.wait(within=_SECONDS):
         return []
     try:
-        cluster = (so_far(origin, batch) if batch else load(origin)).cluster
+        topology = (so_far(origin, batch) if batch else load(origin)).cluster.topology
     except SlurmError:
         return []
-    if option in ("--partition", "--constraint"):
-        return list(cluster.topology.in_partition if option == "--partition" else cluster.topology.features)
+    if option == "--partition":
+        return list(topology.in_partition)
+    if option == "--constraint":
+        return list(topology.features)
     if option == "--gres":
-        return [
-            f"{kind.gres}:{kind.type}:" if kind.type else f"{kind.gres}:"
-            for kind in cluster.topology.kinds
-            if kind.is_declared
-        ]
-    return [f"{kind.type}:" for kind in cluster.topology.kinds if kind.type and kind.gres == "gpu"]
+        kinds = () if topology.has_undeclared_gpus else topology.kinds
+        return [f"{kind.gres}:{kind.type}:" if kind.type else f"{kind.gres}:" for kind in kinds]
+    return [f"{kind.type}:" for kind in topology.kinds if kind.type and kind.gres == "gpu"]

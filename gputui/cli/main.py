@@ -1,11 +1,9 @@
-"""The entry point: pick the command, start its queries, and turn every failure into a message and a status."""
+"""The entry point. It imports next to nothing, so that --help is quick and an early Ctrl-C leaves no traceback."""
 
 import os
 import sys
 
-from gputui import __version__
-from gputui.cli.program import HELP, VERSION, boundary_of
-from gputui.cli.usage import COMMANDS, help_for
+from gputui.cli.usage import COMMANDS, help_or_version
 
 LEFT = 130
 
@@ -13,16 +11,11 @@ LEFT = 130
 def main() -> int:
     words = sys.argv[1:]
     command = _take_command(words)
-    asks = not set(words).isdisjoint((*HELP, *VERSION))
-    ours = set(words[: boundary_of(command, words).at] if asks else ())
-    if ours.intersection(HELP) or (not command and words == ["help"]):
-        print(help_for(command))
-        return 0
-    if ours.intersection(VERSION):
-        print(f"gputui {__version__}")
+    if len(words) == 1 and (text := help_or_version(command, words)):
+        print(text)
         return 0
     try:
-        from gputui.cli.running import run
+        from gputui.cli.dispatch import run
 
         return run(command, words)
     except KeyboardInterrupt:
@@ -30,7 +23,7 @@ def main() -> int:
 
 
 def _take_command(words: list[str]) -> str:
-    """It comes first, or after --demo or --from, where no file has its name."""
+    """Removes the command's name from the words. It comes first, or after --demo or --from if no file is so named."""
     at = 0
     if words and words[0].partition("=")[0] in ("--demo", "--from"):
         at = 2 if words[0] == "--from" else 1
@@ -39,7 +32,7 @@ def _take_command(words: list[str]) -> str:
 
 
 def console() -> None:
-    """Leaves without taking the interpreter apart, which would be a tenth of a short command's time."""
+    """Runs `main`, and exits without taking the interpreter apart, which is a tenth of a short command's time."""
     status = main()
     if process := sys.modules.get("gputui.host.process"):
         process.end_all()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gputui import __version__
 from gputui.model.script_options import SCRIPT_OPTIONS
 
 
@@ -10,12 +11,22 @@ class Flag(NamedTuple):
     help: str
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     arguments: str
     purpose: str
     flags: tuple[str, ...]
+    reads_cluster: bool = True
+
+    @property
+    def takes_slurm_options(self) -> bool:
+        return "OPTIONS" in self.arguments
+
+    @property
+    def takes_program(self) -> bool:
+        return self.takes_slurm_options or "PROGRAM" in self.arguments
 
 
+HELP, VERSION = ("--help", "-h"), ("--version", "-V")
 SCRIPT_FLAGS = {row.flag: Flag(row.usage.partition(" ")[2], row.help) for row in SCRIPT_OPTIONS.values()}
 FLAGS = {
     "--json": Flag("", "print JSON, one object a line"),
@@ -41,41 +52,52 @@ _MODEL = ("--model", "--precision", "--training")
 _BUILDER = (*_CLUSTER, "--vram", *_MODEL, "--preset", "--save-preset", "--keep", "--sbatch", "--script", *SCRIPT_FLAGS)
 
 COMMANDS = {
-    "": Command("[OPTIONS | SCRIPT]", "open the builder, filled in from Slurm's options or a script", _BUILDER),
-    "gpus": Command(
+    "": Subcommand("[OPTIONS | SCRIPT]", "open the builder, filled in from Slurm's options or a script", _BUILDER),
+    "gpus": Subcommand(
         "", "list each kind of GPU: VRAM, free and total, partitions", ("--json", *_CLUSTER, "--vram", *_MODEL)
     ),
-    "build": Command(
+    "build": Subcommand(
         "[OPTIONS] [-- PROGRAM...]",
         "fill in what is missing, and print the command or the script",
         ("--json", *_BUILDER),
     ),
-    "check": Command(
+    "check": Subcommand(
         "SCRIPT... | OPTIONS | 'PASTED LINE'",
         "say what Slurm will do with a request as written",
         ("--json", *_CLUSTER, "--diff", "--fix"),
     ),
-    "port": Command("SCRIPT", "print another cluster's script, rewritten for this one", ("--json", *_CLUSTER)),
-    "jobs": Command("", "list your jobs: running, queued, and those that ended in the last day", ("--json",)),
-    "watch": Command("[JOBID]", "follow a job: its wait, its log, and how it ends", ()),
-    "shell": Command("[JOBID] [-- PROGRAM...]", "open a shell inside a running job, with its GPUs", ("--on",)),
-    "why": Command("[JOBID...]", "say why your pending jobs wait, and whether they ever start", ("--json", *_CLUSTER)),
-    "review": Command("[JOBID]", "show why a job died, what it used, and how to run it again", ("--json", "--log")),
-    "doctor": Command("", "inside a job: show which GPUs this process really has", ("--json",)),
-    "snapshot": Command("FOLDER", "save what gputui reads, for bug reports and offline use", _CLUSTER),
-    "completion": Command("bash | zsh", "print the shell's completion script", ()),
+    "port": Subcommand("SCRIPT", "print another cluster's script, rewritten for this one", ("--json", *_CLUSTER)),
+    "jobs": Subcommand("", "list your jobs: running, queued, and those that ended in the last day", ("--json",)),
+    "watch": Subcommand("[JOBID]", "follow a job: its wait, its log, and how it ends", ()),
+    "shell": Subcommand(
+        "[JOBID] [-- PROGRAM...]", "open a shell inside a running job, with its GPUs", ("--on",), reads_cluster=False
+    ),
+    "why": Subcommand(
+        "[JOBID...]", "say why your pending jobs wait, and whether they ever start", ("--json", *_CLUSTER)
+    ),
+    "review": Subcommand("[JOBID]", "show why a job died, what it used, and how to run it again", ("--json", "--log")),
+    "doctor": Subcommand("", "inside a job: show which GPUs this process really has", ("--json",), reads_cluster=False),
+    "snapshot": Subcommand("FOLDER", "save what gputui reads, for bug reports and offline use", _CLUSTER),
+    "completion": Subcommand("bash | zsh", "print the shell's completion script", (), reads_cluster=False),
 }
 
 
-def help_for(command: str) -> str:
-    arguments, purpose, flags = COMMANDS[command]
+def help_or_version(command: str, words: list[str]) -> str:
+    """The help or the version, if one of these words asks for it."""
+    if any(word in HELP for word in words) or (not command and words == ["help"]):
+        return _help(command)
+    return f"gputui {__version__}" if any(word in VERSION for word in words) else ""
+
+
+def _help(command: str) -> str:
+    arguments, purpose, flags, _ = COMMANDS[command]
     lines = [" ".join(filter(None, ("usage: gputui", command, arguments))), "", f"{purpose[0].upper()}{purpose[1:]}."]
     if not command:
         lines += ["", "Commands:", *(f"  {name:<11}{about.purpose}" for name, about in COMMANDS.items() if name)]
         flags = tuple(flag for flag in flags if flag not in SCRIPT_FLAGS)
     if flags:
         lines += ["", "Flags:", *(f"  {f'{flag} {FLAGS[flag].value}':<19}{FLAGS[flag].help}" for flag in flags)]
-    if "OPTIONS" in arguments:
+    if COMMANDS[command].takes_slurm_options:
         lines += ["", "OPTIONS are salloc's and sbatch's own, such as --gres=gpu:2 --time=2:00:00."]
     if not command:
         lines += ["`gputui COMMAND --help` tells more; `gputui --version` tells the version."]

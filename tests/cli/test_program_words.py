@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gputui.cli.args import read_args
+from gputui.cli.choices import choices_of
 from gputui.cli.screen import opening_for
 from gputui.flow.load import load
 from gputui.model.errors import InputError
@@ -55,6 +56,14 @@ def test_help_is_still_found(gputui, script, line):
 
 def test_the_command_may_follow_the_choice_of_a_cluster(gputui):
     assert gputui("--demo", "gpus", "--json").json == gputui("gpus", "--demo", "--json").json
+
+
+@pytest.mark.parametrize("words", [["--wrap", "python a.py"], ["-G1", "--wrap=true"], ["sbatch --wrap 'python a.py'"]])
+def test_the_screen_takes_no_wrap_and_build_does(gputui, words):
+    args = read_args("", ["--demo", *words])
+    with pytest.raises(InputError, match="does not take --wrap; write `gputui -- PROGRAM`"):
+        choices_of(args, load(args.origin), scripts=True)
+    assert "'--wrap=export PYTHONUNBUFFERED=1; " in gputui("build", "--demo", *words).out
 
 
 def test_a_mistyped_file_is_guessed():

@@ -1,4 +1,4 @@
-"""Running one command, so that no traceback reaches the user and no child outlives it."""
+"""Runs one command, so that no traceback reaches the user and no child outlives it."""
 
 import codecs
 import errno
@@ -8,27 +8,19 @@ import os
 import signal
 import sys
 from importlib import import_module
+from threading import Timer
 
-from gputui.cli.args import read_args
+from gputui.cli.args import program_start, read_args
+from gputui.cli.usage import help_or_version
 from gputui.host.files import make_stores_private
 from gputui.model.errors import InputError, SlurmError
 
 
 def run(command: str, words: list[str]) -> int:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    sys.unraisablehook = _signal_again
-    codecs.register_error("as-utf-8", _as_utf_8)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="as-utf-8")
-    gc.disable()  # nearly all that is made at the start stays; the screen turns this on again
+    """Runs the command, and turns any failure into a message and an exit status."""
+    _prepare_process()
     try:
-        args = read_args(command, words)
-        if args.note:
-            _tell(args.note)
-        make_stores_private()
-        status: int = import_module(f"gputui.cli.{command or 'screen'}").run(args)
+        status = _run(command, words)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -44,8 +36,32 @@ def run(command: str, words: list[str]) -> int:
         return failure.status
 
 
+def _run(command: str, words: list[str]) -> int:
+    ours = words[: program_start(command, words).at] if help_or_version(command, words) else []
+    if text := help_or_version(command, ours):
+        print(text)
+        return 0
+    args = read_args(command, words)
+    if args.note:
+        _tell(args.note)
+    make_stores_private()
+    status: int = import_module(f"gputui.cli.{command or 'screen'}").run(args)  # while the queries run
+    return status
+
+
+def _prepare_process() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = _signal_again
+    codecs.register_error("as-utf-8", _as_utf_8)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="as-utf-8")
+    gc.disable()  # nearly all that is made at the start stays; the screen turns this on again
+
+
 def failure_of(error: Exception) -> InputError | SlurmError:
-    """Any error, with a message for the user and an exit status."""
+    """Gives any error a message for the user and an exit status."""
     if isinstance(error, InputError | SlurmError):
         return error
     if isinstance(error, OSError):
@@ -58,9 +74,7 @@ def failure_of(error: Exception) -> InputError | SlurmError:
 
 
 def _signal_again(dropped: "sys.UnraisableHookArgs") -> None:
-    """Python drops what a signal raises inside a finalizer, and every import runs one."""
-    from threading import Timer
-
+    """Sends a signal again whose exception Python dropped, as it does inside a finalizer. Every import runs one."""
     match dropped.exc_value:
         case KeyboardInterrupt():
             number = int(signal.SIGINT)
@@ -73,12 +87,12 @@ def _signal_again(dropped: "sys.UnraisableHookArgs") -> None:
 
 
 def _as_utf_8(error: UnicodeError) -> tuple[bytes, int]:
-    """For what the locale cannot spell: a `?` in its place would name another job or file."""
+    """Prints as UTF-8 what the locale cannot spell: a `?` in its place would name another job or file."""
     assert isinstance(error, UnicodeEncodeError)
     return error.object[error.start : error.end].encode(errors="surrogateescape"), error.end
 
 
 def _tell(message: str) -> None:
-    from gputui.cli.output import tell
+    from gputui.cli.output import tell  # at the top it would hold the queries back
 
     tell(f"gputui: {message}")
