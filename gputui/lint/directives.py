@@ -1,22 +1,22 @@
-"""Options and directives that do not do what they seem to."""
+"""Rules on #SBATCH lines that do not do what they seem to."""
 
+import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+import tokenize
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
-from gputui.lint.ignored import unread_lines
-from gputui.model import releases
 from gputui.model.codes import Code
-from gputui.model.findings import Finding, Said
-from gputui.model.releases import Release
+from gputui.model.findings import Finding, LineEdits
 from gputui.model.request import Request
-from gputui.syntax.arguments import Setting
-from gputui.syntax.gres import names_gpus
-from gputui.syntax.options import MEMORY_OPTIONS
-from gputui.syntax.quantities import slurm_time
-from gputui.syntax.resources import parse_resources
+from gputui.syntax.arguments import Setting, read_arguments, spell
+from gputui.syntax.directive import directive_words
+from gputui.syntax.language import is_shell
+from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, Dialect
 from gputui.syntax.script import Script, respelt
-from gputui.syntax.source import Source
+from gputui.syntax.typography import character_name
 
 _EXPANSION = re.compile(r"(?<!\\)(\$[A-Za-z_{(]|\$[0-9](?![0-9.])|`)|[= ]~(?=/)")
 _DIRECTIVE = re.compile(r"#!|\W*S\W?B\W?A\W?T\W?C\W?H")
@@ -29,34 +29,52 @@ _LOG_PATTERNS = {
     "SLURM_ARRAY_JOB_ID": "%A",
     "SLURM_ARRAY_TASK_ID": "%a",
 }
-# Below these, a bare number was more likely meant as gigabytes.
-_FEWEST_PLAUSIBLE_MIB = {"mem": 1000, "mem-per-gpu": 500, "mem-per-cpu": 100}
 _LABELS = ("job-name", "comment", "output", "error")  # with any value the job runs alike
-_SILENCE = re.compile(r"#\s*gputui:?\s*(?:disable|ignore)[= ]\s*([\w, -]+)")
+_LOOKS_LIKE_ONE = re.compile(r"(?i)([ \t]*#|#?!|\$)?(sbatch|sbacth|sbtach|sabtch|sbatc|sbach|sbath|batch)\s+(?=-)")
+_OF_NOTICES = frozenset(("job-name", "comment", "mail-type", "mail-user"))
+_SPREAD_A_JOB = frozenset(("nodes", "ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus", "nodelist"))
+_RIVALS = {name: group[0] for group in (GPU_OPTIONS, CPU_OPTIONS, MEMORY_OPTIONS) for name in group}
+
+# Where a line stands. free: a comment between commands, which can be taken out. comment: any other, as in an `if`.
+_Position = Literal["free", "comment", "text", "unclear"]
 
 
-def ignored_directives(script: Script) -> Iterator[Finding]:
-    """Those that sbatch ignores, and those that gputui does."""
-    yield from unread_lines(script)
-    if all(setting.name != "ignore-pbs" for setting in script.settings):
-        for number, line in enumerate(script.lines[: script.first_command], 1):
-            if line.startswith(("#PBS ", "#BSUB ")):
-                yield Finding(Code.FOREIGN_DIRECTIVE, Said("foreign-directive"), number)
+def foreign_directives(script: Script) -> Iterator[Finding]:
+    if any(setting.name == "ignore-pbs" for setting in script.settings):
+        return
+    message = "sbatch obeys this line too, and gputui does not judge it; use #SBATCH alone, or add --ignore-pbs"
+    for number, line in enumerate(script.lines[: script.first_command], 1):
+        if line.startswith(("#PBS ", "#BSUB ")):
+            yield Finding(Code.FOREIGN_DIRECTIVE, message, number)
 
 
-def variables(script: Script) -> Iterator[Finding]:
+def unexpanded_variables(script: Script) -> Iterator[Finding]:
     for setting in script.settings:
         first, last = setting.words[0], setting.words[-1]
         if first.line is None or setting.name == "wrap":
             continue
-        if found := _EXPANSION.search(script.lines[first.line - 1][first.start : last.end]):
-            name, value = setting.name, setting.value
-            plain = _with_log_patterns(setting)
-            repair = respelt(script.lines, setting._replace(value=plain)) if plain else ()
-            is_tilde, harmless = found[0].endswith("~"), name in ("job-name", "comment", "mail-user")
-            harmless |= name in ("output", "error") and not re.search("[$`~].*/", value)  # only its name is odd
-            fact = Said("not-expanded", option=name, value=value, is_tilde=is_tilde, plain=plain)
-            yield Finding(Code.VARIABLE_IN_DIRECTIVE, fact, first.line, (name,), repair, downgrade_to_warning=harmless)
+        found = _EXPANSION.search(script.lines[first.line - 1][first.start : last.end])
+        if not found:
+            continue
+        name, value, plain = setting.name, setting.value, _with_log_patterns(setting)
+        repair = respelt(script.lines, setting._replace(value=plain)) if plain else ()
+        harmless = name in ("job-name", "comment", "mail-user")
+        harmless |= name in ("output", "error") and not re.search("[$`~].*/", value)  # only its name is odd
+        what = "~" if found[0].endswith("~") else "variables or commands"
+        write = plain or f"the value out, or pass --{name} on sbatch's command line"
+        message = f"directives do not expand {what}, so Slurm gets `{value}` as it stands; write {write}"
+        yield Finding(Code.VARIABLE_IN_DIRECTIVE, message, first.line, (name,), repair, downgrade_to_warning=harmless)
+
+
+def log_folders(request: Request, user: str) -> dict[str, str]:
+    """The folders of --output and --error, by option. One that depends on the job's id or node keeps its % pattern."""
+    known = {"%u": user, "%x": request.get("job-name") or "%x", "%%": "%"}
+    folders = {}
+    for name in ("output", "error"):
+        folder = re.sub("%[ux%]", lambda found: known[found[0]], os.path.dirname(request.get(name) or ""))
+        if folder and not re.search("[$`~]", folder):
+            folders[name] = os.path.join(request.get("chdir") or "", folder)
+    return folders
 
 
 def _with_log_patterns(setting: Setting) -> str | None:
@@ -67,102 +85,162 @@ def _with_log_patterns(setting: Setting) -> str | None:
 
 def with_log_patterns(script: Script) -> dict[str, str]:
     """The --output and --error that hold variables, rewritten with Slurm's patterns."""
-    at_fault = {(finding.line, *finding.options) for finding in variables(script)}
+    at_fault = {(finding.line, *finding.options) for finding in unexpanded_variables(script)}
     settings = (setting for setting in script.settings if (setting.line, setting.name) in at_fault)
     paths = {setting.name: _with_log_patterns(setting) for setting in settings}
     return {name: path for name, path in paths.items() if path}
 
 
-def repeats(settings: list[Setting]) -> Iterator[Finding]:
+def repeated_directives(script: Script) -> Iterator[Finding]:
+    return repeated_options(script.settings)
+
+
+def repeated_options(settings: list[Setting]) -> Iterator[Finding]:
+    """Finds an option that replaces an earlier value, or that takes the next directive for its value."""
     seen: dict[str, Setting] = {}
     for setting in settings:
-        earlier = seen.get(setting.name)
-        if earlier and earlier.value != setting.value and setting.name not in ("mail-type", "gres-flags"):
-            fact = Said(
-                "replaces-earlier", option=setting.name, value=setting.value, earlier=earlier.value, line=earlier.line
-            )
-            is_harmless = setting.name in _LABELS or _only_adds_a_type(earlier.value, setting.value)
-            yield Finding(Code.REPEATED_OPTION, fact, setting.line, (setting.name,), downgrade_to_advice=is_harmless)
+        name, value, earlier = setting.name, setting.value, seen.get(setting.name)
+        if earlier and earlier.value != value and name not in ("mail-type", "gres-flags"):
+            place = f" on line {earlier.line}" if earlier.line else ""
+            message = f"{spell(name, value)} silently replaces {spell(name, earlier.value)}{place}; keep one"
+            is_harmless = name in _LABELS or _only_adds_a_type(earlier.value, value)
+            yield Finding(Code.REPEATED_OPTION, message, setting.line, (name,), downgrade_to_advice=is_harmless)
         if len(setting.words) > 1 and setting.words[-1].line != setting.line:
-            fact = Said("swallows-directive", option=setting.name, value=setting.value)
-            yield Finding(Code.OVERRIDDEN_OPTION, fact, setting.line, (setting.name,))
-        seen[setting.name] = setting
+            message = f"--{name} has no value, so it swallows `{value}` from the next directive"
+            yield Finding(Code.OVERRIDDEN_OPTION, message, setting.line, (name,))
+        seen[name] = setting
 
 
 def _only_adds_a_type(earlier: str, later: str) -> bool:
-    """As from gpu:1 to gpu:a100:1."""
+    """Whether the later value only names the GPU's type, as from gpu:1 to gpu:a100:1."""
     fields = later.split(":")
     return len(fields) > 1 and [*fields[:-2], fields[-1]] == earlier.split(":")
-
-
-def surprises(request: Request) -> Iterator[Finding]:
-    if "priority" in request:
-        fact = Said("priority-ignored")
-        yield Finding(Code.PRIORITY_IGNORED, fact, options=("priority",))
-    for name in MEMORY_OPTIONS:
-        value = request.get(name) or ""
-        if value.isdecimal() and 0 < int(value) < _FEWEST_PLAUSIBLE_MIB[name]:
-            fact = Said("memory-without-unit", option=name, value=value)
-            yield Finding(Code.MEMORY_WITHOUT_UNIT, fact, options=(name,))
-    gres, gpus = request.get("gres") or "", request.get("gpus-per-node")
-    if gpus is not None and names_gpus(gres) and gres.removeprefix("gpu:") != gpus:
-        yield Finding(Code.OVERRIDDEN_OPTION, Said("gres-wins", gres=gres, gpus=gpus), options=("gpus-per-node",))
-    nodes, tasks = request.get("nodes") or "", request.get("ntasks") or ""
-    if nodes.isdecimal() and tasks.isdecimal() and 0 < int(tasks) < int(nodes):
-        fact = Said("tasks-cannot-fill-nodes", tasks=tasks, nodes=nodes)
-        yield Finding(Code.OVERRIDDEN_OPTION, fact, options=("ntasks", "nodes"))
-    per_node = request.get("ntasks-per-node") or ""
-    if tasks.isdecimal() and per_node.isdecimal() and 0 < int(tasks) < int(per_node):
-        fact = Said("tasks-win", tasks=tasks, per_node=per_node)
-        yield Finding(Code.OVERRIDDEN_OPTION, fact, options=("ntasks", "ntasks-per-node"))
-    time = request.get("time") or ""
-    if re.fullmatch("[0-9]{1,2}:[0-9]{2}", time) and (minutes := slurm_time(time)) < 5:
-        yield Finding(Code.TIME_IN_MINUTES, Said("time-in-minutes", value=time, minutes=minutes), options=("time",))
-    for name in ("output", "error"):
-        path = request.get(name)
-        if _has_several_tasks(request) and path and path != "/dev/null" and not re.search(r"%\d*[ajJ]", path):
-            fact = Said("shared-array-log", path=path)
-            yield Finding(Code.SHARED_ARRAY_LOG, fact, options=(name,))
-
-
-def _has_several_tasks(request: Request) -> bool:
-    return "array" in request and parse_resources(request, None).array.tasks > 1
 
 
 def control_characters(script: Script) -> Iterator[Finding]:
     for number, line in enumerate(script.lines[: script.first_command - 1], 1):
         if not line.isprintable() and _DIRECTIVE.match(line) and (found := _CONTROL.search(line.partition(" #")[0])):
-            yield Finding(Code.CONTROL_CHARACTER, Said("control-character", character=found[0]), number)
+            yield invisible_character(found[0], number)
 
 
-def log_folders(request: Request, user: str) -> dict[str, str]:
-    """By option. One that depends on the job's id or node keeps its % pattern."""
-    folders = {}
-    for name in ("output", "error"):
-        known = {"%u": user, "%x": request.get("job-name") or "%x", "%%": "%"}
-        folder = re.sub("%[ux%]", lambda found: known[found[0]], os.path.dirname(request.get(name) or ""))  # noqa: B023
-        if folder and not re.search("[$`~]", folder):
-            folders[name] = os.path.join(request.get("chdir") or "", folder)
-    return folders
+def invisible_character(character: str, line: int) -> Finding:
+    message = f"an invisible {character_name(character)} stands in this line, and counts as part of a word; remove it"
+    return Finding(Code.CONTROL_CHARACTER, message, line)
 
 
-def missing_log_folders(
-    request: Request, user: str, release: Release | None, exists: Callable[[str], bool]
-) -> Iterator[Finding]:
-    if release and release in releases.LOG_FOLDER_IS_MADE:
+class _Lookalike(NamedTuple):
+    """A line that looks like a directive."""
+
+    line: int
+    mark: str  # what stands before the word
+    word: str
+    proper: str
+    settings: dict[str, str]
+    only_options: bool  # unlike a note of how to submit the script
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return tuple(self.settings)
+
+    @property
+    def is_exact(self) -> bool:
+        return (self.mark, self.word) == ("#", "SBATCH")
+
+
+def unread_lines(script: Script) -> Iterator[Finding]:
+    """Finds lines that look like directives and that sbatch does not read. Those that are only text are left out."""
+    found = list(_lookalikes(script))
+    if not found:
         return
-    for folder, name in {folder: name for name, folder in reversed(log_folders(request, user).items())}.items():
-        # Away from the cluster, its absolute paths tell us nothing.
-        if not exists(folder) and "%x" not in folder and (release or not os.path.isabs(folder)):
-            fact = Said("missing-log-folder", folder=folder, is_certain=bool(release))
-            yield Finding(Code.MISSING_LOG_FOLDER, fact, options=(name,), downgrade_to_advice=not release)
+    positions = _positions(script.lines, [line.line for line in found if line.line > script.first_command])
+    found = [line for line in found if positions.get(line.line) != "text"]
+    unopposed, in_effect = _unopposed(script, found), _options_in_effect(script)
+    # Among directives that work, a blank is a way to switch one off. Where none works, the text was pasted so.
+    early = [line for line in unopposed.values() if line.line < script.first_command and not script.settings]
+    indented = tuple((line.line, line.proper) for line in early if line.mark[:1].isspace())
+    for line in found:
+        changes_nothing = line.only_options and line.settings.items() <= in_effect.items()
+        if line.is_exact:
+            finding = _late_directive(script, line, positions[line.line], line.line in unopposed)
+        else:
+            finding = _inert_directive(script, line, line.line in unopposed, indented)
+        yield finding._replace(downgrade_to_advice=True) if changes_nothing else finding
 
 
-def unsilenced(source: Source, findings: list[Finding]) -> list[Finding]:
-    """`# gputui: disable=CODE` holds for its line or, on a line of its own, for the file."""
-    silenced = set()
-    for number, line in enumerate(source.script.lines if source.script else (), 1):
-        if "gputui" in line and (found := _SILENCE.search(line)):
-            where = number if line[: found.start()].strip() else None
-            silenced |= {(code, where) for code in re.findall(r"[\w-]+", found[1])}
-    return [finding for finding in findings if not {(finding.code, None), (finding.code, finding.line)} & silenced]
+def _late_directive(script: Script, line: _Lookalike, position: _Position, is_unopposed: bool) -> Finding:
+    repair: LineEdits = ()
+    if is_unopposed and position == "free":
+        above = script.last_directive
+        repair = ((above, f"{script.lines[above - 1]}\n{line.proper}"), (line.line, None))
+    is_minor = position == "unclear" or (line.only_options and _OF_NOTICES.issuperset(line.options))
+    message = f"sbatch stopped reading at the command on line {script.first_command}, so this is ignored; move it above"
+    return Finding(Code.LATE_DIRECTIVE, message, line.line, line.options, repair, downgrade_to_warning=is_minor)
+
+
+def _inert_directive(script: Script, line: _Lookalike, is_unopposed: bool, indented: LineEdits) -> Finding:
+    repair: LineEdits = ()
+    if is_unopposed and line.line <= script.first_command:
+        if line.mark in ("#", "") and line.word.upper() != "BATCH":
+            repair = ((line.line, line.proper),)
+        elif indented[:1] == ((line.line, line.proper),):  # the first line carries the repair of all
+            repair = indented
+    is_a_note = line.word == "sbatch" and not line.only_options
+    message = "only #SBATCH, in capitals and at the start of a line, is read, so this line is ignored"
+    return Finding(Code.INERT_DIRECTIVE, message, line.line, line.options, repair, downgrade_to_advice=is_a_note)
+
+
+def _options_in_effect(script: Script) -> dict[str, str]:
+    options = {setting.name: setting.value for setting in script.settings}
+    return options if options.keys() & _SPREAD_A_JOB else options | {"nodes": "1", "ntasks": "1"}
+
+
+def _lookalikes(script: Script) -> Iterator[_Lookalike]:
+    for number, text in enumerate(script.lines, 1):
+        found = _LOOKS_LIKE_ONE.match(text)
+        if not found or (not found[1] and found[2] != "SBATCH"):
+            continue
+        if number <= script.first_command and text.startswith("#SBATCH"):
+            continue
+        if number > script.first_command and (found[1] in (None, "$") or found[2] == "sbatch"):
+            continue  # an sbatch command, perhaps switched off
+        words, unclosed = directive_words(text, found.end(), number, None)
+        settings, rest, _ = read_arguments(words, "sbatch", Dialect())
+        options = {setting.name: setting.value for setting in settings}
+        only_options = bool(options) and not (rest or unclosed or "wrap" in options or text.endswith("\\"))
+        yield _Lookalike(number, found[1] or "", found[2], f"#SBATCH {text[found.end() :]}", options, only_options)
+
+
+def _unopposed(script: Script, found: list[_Lookalike]) -> dict[int, _Lookalike]:
+    """The lookalikes, by line, whose options no other line sets. Of two that set one, either may be a spare."""
+    if script.heterogeneous or not script.last_directive:
+        return {}
+    names = [*(setting.name for setting in script.settings), *(name for line in found for name in line.options)]
+    uses = Counter(_RIVALS.get(name, name) for name in names)
+    return {
+        line.line: line
+        for line in found
+        if line.only_options and all(uses[_RIVALS.get(name, name)] == 1 for name in line.options)
+    }
+
+
+def _positions(lines: list[str], numbers: list[int]) -> dict[int, _Position]:
+    positions: dict[int, _Position] = dict.fromkeys(numbers, "unclear")
+    if numbers and is_shell(lines):
+        from gputui.syntax.shell_lines import Lines
+
+        tree = Lines(lines)
+        for number in numbers:
+            if tree.ends_in_text(number - 1) or tree.ends_in_text(number):
+                positions[number] = "text"
+            elif tree.is_understood(number):
+                positions[number] = "free" if tree.is_free_comment(number) else "comment"
+    elif numbers and "python" in lines[0]:
+        with contextlib.suppress(tokenize.TokenError, SyntaxError, UnicodeError):
+            tokens = tokenize.generate_tokens((f"{line}\n" for line in lines).__next__)
+            comments = {token.start[0] for token in tokens if token.type == tokenize.COMMENT}
+            positions = {number: "comment" if number in comments else "text" for number in numbers}
+    return positions
+
+
+RULES = (unread_lines, foreign_directives, unexpanded_variables, repeated_directives, control_characters)
+ignored_directives = foreign_directives  # FORWARD

@@ -1,6 +1,6 @@
-"""Which of the linter's rules a request is held against, and in what order their findings are told."""
+"""The linter: holds a request against every rule, and puts the findings in the order in which they are told."""
 
-import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gputui.cluster.state import Cluster
-from gputui.lint import directives, guidance, needs, site_rules
+from gputui.lint import directives, guidance, request_rules, site_rules
 from gputui.lint.causes import finding_of
-from gputui.lint.environment import Environment
-from gputui.lint.no_gpu import no_gpu
-from gputui.lint.setting import JobSetting
+from gputui.lint.environment import Environment, JobContext, missing_findings
+from gputui.lint.inside_job import inherited_variables
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding, Said
+from gputui.model.findings import Finding
 from gputui.model.releases import Release
 from gputui.syntax.language import is_shell
 from gputui.syntax.options import GPU_OPTIONS, Dialect
@@ -26,13 +25,15 @@ from gputui.syntax.values import value_fault
 from gputui.verdict.result import Verdict
 
 if TYPE_CHECKING:
-    from gputui.lint.body.reading import Body
+    from gputui.lint.body.job import JobBody
 
 LONGEST_BODY = 2**18  # characters
 _MOST_INNER_JOBS = 20
+_SILENCE = re.compile(r"#\s*gputui:?\s*(?:disable|ignore)[= ]\s*([\w, -]+)")
 
 
-def code_of(source: Source) -> str:
+def commands_of(source: Source) -> str:
+    """The shell code that a request runs. Empty if there is none, or if its script is in another language."""
     request, script = source.request, source.script
     if script:
         has_commands = script.first_command <= len(script.lines)
@@ -46,56 +47,66 @@ def code_of(source: Source) -> str:
     return shlex.join(request.program)
 
 
-def body_of(source: Source, setting: JobSetting) -> "Body | None":
-    code = code_of(source)
+def body_of(source: Source, context: JobContext) -> "JobBody | None":
+    """Reads the commands that a request runs. None if there are none, or too many."""
+    code = commands_of(source)
     if not code or len(code) > LONGEST_BODY:
         return None
-    from gputui.lint.body.reading import Body
+    from gputui.lint.body.job import JobBody
 
-    return Body(code, setting)
+    return JobBody(code, context)
 
 
-def of_inner_jobs(body: "Body") -> Iterator[Finding]:
-    """What this job hands to sbatch is held against its own options."""
-    from gputui.lint.body.reading import Body
+def _of_inner_jobs(body: "JobBody") -> Iterator[Finding]:
+    """Holds what the job hands to sbatch against the options that it is submitted with."""
+    from gputui.lint.body.job import JobBody
     from gputui.lint.body.rules import body_findings
 
-    release = body.setting.release
+    release = body.context.release
     submissions = [command for command in body.commands if command.name == "sbatch"]
     for sbatch in submissions[:_MOST_INNER_JOBS]:
-        words = [word.text for word in sbatch.words[1:]]
-        inner = next((inner for inner in reversed(body.scripts) if inner.is_submitted_by(sbatch)), None)
         if any(word.splits for word in sbatch.words):
             continue
+        inner = next((inner for inner in reversed(body.scripts) if inner.is_submitted_by(sbatch)), None)
         try:
             script = read_script(inner.text.text.encode(errors="replace"), "", Dialect(release)) if inner else None
         except InputError:
             continue
-        source = combine("", Line("sbatch", words), script, {}, Dialect(release))
+        source = combine("", Line("sbatch", [word.text for word in sbatch.words[1:]]), script, {}, Dialect(release))
         resources = parse_resources(source.request, release)
-        if (code := code_of(source)) and not resources.faults and not source.undecided:
-            setting = JobSetting(source.request, resources, release=release, variables=body.setting.variables)
-            for finding in body_findings(Body(code, setting, inner.line if inner else sbatch.line)):
+        if (code := commands_of(source)) and not resources.faults and not source.undecided:
+            context = JobContext(source.request, resources, release=release, variables=body.context.variables)
+            for finding in body_findings(JobBody(code, context, inner.line if inner else sbatch.line)):
                 if finding.severity != "advice" and finding.line and finding.code != Code.SHELL_SYNTAX:
                     yield finding._replace(options=())
 
 
-def missing_names(body: "Body", environment: Environment) -> list[str]:
+def missing_names(body: "JobBody", environment: Environment) -> list[str]:
     """The files, folders and programs that the linter reports as missing, as the script writes them."""
-    from gputui.lint.body.needs import needs_of
+    from gputui.lint.body.prerequisites import prerequisites_of
 
-    absent = environment.absent(needs_of(body)) if environment.absent else ()
+    absent = environment.absent(prerequisites_of(body)) if environment.absent else ()
     return [need.name for need, _ in absent if need.kind != "module"]
 
 
-def _miscounts(resources: Resources) -> bool:
+def _has_unreadable_count(resources: Resources) -> bool:
     """Whether a number of nodes, tasks or GPUs could not be read."""
     unread = {name for fault in resources.faults if fault.code == Code.INVALID_VALUE for name in fault.options}
     return not unread.isdisjoint(("nodes", "ntasks", "ntasks-per-node", *GPU_OPTIONS))
 
 
-def _place(finding: Finding) -> tuple[bool, bool, bool, int]:
+def _reading_order(finding: Finding) -> tuple[bool, bool, bool, int]:
     return finding.code != Code.NOT_SUBMITTED, finding.severity == "advice", finding.line is None, finding.line or 0
+
+
+def _unsilenced(source: Source, findings: list[Finding]) -> list[Finding]:
+    """Drops those that `# gputui: disable=CODE` names. It holds for its line or, on a line of its own, for the file."""
+    silenced = set()
+    for number, line in enumerate(source.script.lines if source.script else (), 1):
+        if "gputui" in line and (found := _SILENCE.search(line)):
+            where = number if line[: found.start()].strip() else None
+            silenced |= {(code, where) for code in re.findall(r"[\w-]+", found[1])}
+    return [finding for finding in findings if not {(finding.code, None), (finding.code, finding.line)} & silenced]
 
 
 @dataclass(frozen=True)
@@ -108,14 +119,10 @@ class Linter:
     of_the_build: Sequence[Finding] = ()
 
     def in_order(self) -> tuple[Finding, ...]:
+        """Every finding: faults before advice, and each of those by line."""
         source = self.source
-        found = [
-            *source.findings,
-            *self.of_the_script,
-            *self._of_the_body(),
-            *self._of_the_request(),
-            *self.of_the_build,
-        ]
+        found = [*source.findings, *self.of_the_script, *self._of_the_body(), *self._of_the_request()]
+        found += self.of_the_build
         explained = {
             name for finding in found if finding.code == Code.VARIABLE_IN_DIRECTIVE for name in finding.options
         }
@@ -125,11 +132,11 @@ class Linter:
         if source.undecided:
             found = self._without_faults_of_variables(found)
         placed = (finding._replace(line=finding.line or source.line_of(*finding.options)) for finding in found)
-        kept = directives.unsilenced(source, list(dict.fromkeys(placed)))
-        return tuple(sorted(kept, key=_place))
+        kept = _unsilenced(source, list(dict.fromkeys(placed)))
+        return tuple(sorted(kept, key=_reading_order))
 
     def _without_faults_of_variables(self, found: list[Finding]) -> list[Finding]:
-        """A value that the shell has yet to fill in is not invalid, though the way it is written may be."""
+        """Drops complaints of a value that the shell has yet to fill in, but not those of how it is written."""
         request, as_written = self.source.request, set(self.source.findings)
         unfilled = (setting for setting in self.source.settings if "$" in setting.value)
         faults = {value_fault(setting.name, setting.value, self._release, request.tool) for setting in unfilled}
@@ -148,58 +155,49 @@ class Linter:
     @cached_property
     def of_the_script(self) -> list[Finding]:
         script = self.source.script
-        if script is None:
-            return []
-        found = [*directives.ignored_directives(script), *directives.variables(script)]
-        return [*found, *directives.repeats(script.settings), *directives.control_characters(script)]
+        return [finding for rule in directives.RULES for finding in rule(script)] if script else []
 
     @cached_property
-    def _body(self) -> "Body | None":
+    def _body(self) -> "JobBody | None":
         source, environment = self.source, self.environment
         release = self._release if source.request.tool == "sbatch" else None  # salloc's srun is given its -c
-        setting = JobSetting(
+        context = JobContext(
             source.request, self.resources, self.verdict, release, environment.variables, environment.folder
         )
-        return body_of(source, setting)
+        return body_of(source, context)
 
     def _of_the_body(self) -> Iterator[Finding]:
         body, source, absent = self._body, self.source, self.environment.absent
         if body is None:
-            if code_of(source):
-                yield Finding(Code.PROCESSES, Said("body-too-long", most=LONGEST_BODY))
+            if commands_of(source):
+                message = f"the script has over {LONGEST_BODY:,} characters, so only its directives are checked"
+                yield Finding(Code.PROCESSES, message)
             return
-        from gputui.lint.body.inherited import inherited_variables
-        from gputui.lint.body.needs import needs_of
-        from gputui.lint.body.rules import body_findings
-        from gputui.lint.body.shell import grammar
+        from gputui.lint.body import prerequisites, rules
 
-        has_no_layout = (source.script and source.script.heterogeneous) or _miscounts(self.resources)
-        found = list(grammar(body) if has_no_layout else body_findings(body))
-        found += of_inner_jobs(body)
+        has_no_layout = (source.script and source.script.heterogeneous) or _has_unreadable_count(self.resources)
+        found = list(rules.shell_mistakes(body) if has_no_layout else rules.body_findings(body))
+        found += _of_inner_jobs(body)
         if source.request.tool != "srun":
             found += inherited_variables(body, self.cluster)
         if absent:
-            found += needs.missing(absent(needs_of(body)))
+            found += missing_findings(absent(prerequisites.prerequisites_of(body)))
         if source.request.tool != "sbatch":  # it may be a shell, in which the user starts the work
             found = [finding for finding in found if finding.code != Code.UNUSED_NODES]
         yield from (finding if source.script else finding._replace(line=None) for finding in found)
 
     def _of_the_request(self) -> Iterator[Finding]:
-        source, request, environment = self.source, self.source.request, self.environment
-        yield from directives.repeats([typed for typed in source.settings if typed.words and typed.line is None])
-        yield from directives.surprises(request)
-        if source.step_of:
-            return
-        folders = directives.log_folders(request, "").values()
-        if request.tool == "sbatch" and (environment.is_live or not any(map(os.path.isabs, folders))):
-            exists = environment.log_folders.__contains__
-            yield from directives.missing_log_folders(request, environment.user, self._release, exists)
-        at_fault = {name for finding in (*self.of_the_script, *self.resources.faults) for name in finding.options}
-        at_fault |= {name for cause in self.verdict.causes if cause.code == Code.UNKNOWN_GPU for name in cause.options}
-        if at_fault.isdisjoint(GPU_OPTIONS):
-            yield from no_gpu(source, self.resources, self.cluster, self.verdict, self._body)
-        yield from site_rules.broken_options(environment.site, request, self.resources)
-        yield from (Finding(Code.SITE_FILE, fault) for fault in environment.site_problems)
+        source, resources, verdict, environment = self.source, self.resources, self.verdict, self.environment
+        faulty = {name for finding in (*self.of_the_script, *resources.faults) for name in finding.options}
+        faulty |= {name for cause in verdict.causes if cause.code == Code.UNKNOWN_GPU for name in cause.options}
+        given = request_rules.RequestInContext(
+            source.request, source, resources, verdict, self.cluster, environment, self._body, faulty
+        )
+        for rule in request_rules.RULES:
+            yield from rule(given)
+        if not source.step_of:
+            yield from site_rules.broken_options(environment.site, source.request, resources)
+            yield from (Finding(Code.SITE_FILE, fault) for fault in environment.site_problems)
 
     def _of_the_verdict(self) -> Iterator[Finding]:
         cluster, verdict, script = self.cluster, self.verdict, self.source.script
@@ -215,3 +213,6 @@ class Linter:
             yield from site_rules.site_findings(verdict)
             yield from site_rules.broken_amounts(cluster, self.resources, verdict)
             yield from guidance.guidance(cluster, self.resources, verdict)
+
+
+code_of = commands_of  # FORWARD

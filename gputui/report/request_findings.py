@@ -1,5 +1,8 @@
 """The words for what the sequencing of a request has to tell."""
 
+import shlex
+
+from gputui.lint.guidance import gpus_come_with_node, unlike_cards
 from gputui.model import format
 from gputui.report.phrases import Wordings
 
@@ -10,7 +13,16 @@ WORDINGS: Wordings = {
     "mend-refusals": lambda tool: f"Mend what {tool} refuses",
     "once-mended": lambda starts: "then it starts now" if starts else "then it waits",
     "use-this-value": lambda fault, change: f"{format.ended(fault)} {change}",
-    "in-site-file": lambda fault: fault,
+    "gpus-come-with-node": gpus_come_with_node,
+    "unlike-cards": unlike_cards,
+    "gpu-count-unknown": lambda asked, nodes: (
+        f"you ask for {asked} GPUs, and get all of those on {format.count(nodes, 'node')}, which may be fewer: "
+        "Slurm is not told their number. See the site's documentation, and set --nodes"
+    ),
+    "runs-on-login-node": lambda shell, script: (
+        f"with {shell} the script runs here, on the login node, and its #SBATCH lines are only comments. "
+        f"Submit it: sbatch {shlex.quote(script)}"
+    ),
     "only-time-signals": lambda partition: f"jobs in {partition} are not preempted, so only the time limit signals it",
     "sweep-unused": lambda name: f"every task runs the same: add {{{name}}} to the program, as in --{name} {{{name}}}",
     "sweep-missing": lambda name: f"no sweep is called {name}, so the program gets {{{name}}} as it stands",

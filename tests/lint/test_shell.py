@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gputui.lint.shell.model import Job, Source, Symbol
-from gputui.lint.shell.read import read_body
+from gputui.lint.shell.commands import JobShell, Symbol, VariableUse
+from gputui.lint.shell.reader import trace_commands
 
 SLURM = {"SLURM_NNODES": "2", "SLURM_NTASKS": "2", "SLURM_ARRAY_TASK_ID": None}
 SLURM |= dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOB_NODELIST", "CUDA_VISIBLE_DEVICES"), Symbol.SET)
-JOB = Job(SLURM, nodes=2, gpus_on_node=4, folder="/work")
+JOB = JobShell(SLURM, nodes=2, gpus_on_node=4, folder="/work")
 needs_bash = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 
 def shown(text):
-    return [command for command in read_body(text, JOB).commands if command.name == "show"]
+    return [command for command in trace_commands(text, JOB).commands if command.name == "show"]
 
 
 def last_word(text):
@@ -23,7 +23,7 @@ def last_word(text):
 
 
 def syntax_errors(text):
-    return [fault for fault in read_body(text, JOB).faults if fault.kind in ("unclosed", "unexpected")]
+    return [fault for fault in trace_commands(text, JOB).mistakes if fault.kind in ("unclosed", "unexpected")]
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +154,7 @@ def test_a_syntax_error_is_one_for_bash_too(text):
     ],
 )
 def test_a_fault_is_found(text, kind, line):
-    assert [(fault.kind, fault.line) for fault in read_body(text).faults] == [(kind, line)]
+    assert [(fault.kind, fault.line) for fault in trace_commands(text).mistakes] == [(kind, line)]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_fault_is_found(text, kind, line):
     ],
 )
 def test_valid_bash_has_no_fault(text):
-    assert read_body(text).faults == []
+    assert trace_commands(text).mistakes == []
 
 
 @pytest.mark.parametrize(
@@ -237,7 +237,7 @@ def test_a_default_is_kept_apart_from_a_value():
     ],
 )
 def test_a_word_tells_which_shell_expanded_the_rank(text, under):
-    assert last_word(text).came_from("SLURM_NODEID") == [Source("SLURM_NODEID", under, 1)]
+    assert last_word(text).came_from("SLURM_NODEID") == [VariableUse("SLURM_NODEID", under, 1)]
 
 
 @pytest.mark.parametrize(
@@ -276,7 +276,7 @@ def test_sruns_options_go_by_their_long_names():
 
 
 def test_options_may_hide_in_an_unknown_variable():
-    (command,) = read_body("srun $OPTIONS torchrun t.py").commands
+    (command,) = trace_commands("srun $OPTIONS torchrun t.py").commands
     assert not command.started_by("srun").complete
 
 
@@ -313,7 +313,7 @@ def test_paths_follow_cd(moves):
 
 
 def test_written_and_submitted_scripts_are_kept_apart():
-    body = read_body("n=1\ncat > a.sh <<E\nshow $n\nE\ncat <<'E' | sbatch\nshow $n\nE\nsbatch --wrap 'show 3'")
+    body = trace_commands("n=1\ncat > a.sh <<E\nshow $n\nE\ncat <<'E' | sbatch\nshow $n\nE\nsbatch --wrap 'show 3'")
     scripts = [(script.line, script.text.text, script.path and script.path.text) for script in body.scripts]
     assert scripts == [(3, "show 1\n", "a.sh"), (6, "show $n\n", None)]
     assert "show" not in [command.name for command in body.commands]
@@ -337,7 +337,7 @@ def test_code_inside_keeps_its_lines():
     ids=["recursion", "eval", "subshells", "substitutions", "wrappers", "doubling"],
 )
 def test_a_script_without_bounds_leaves_a_gap(text):
-    assert read_body(text).gaps
+    assert trace_commands(text).gaps
 
 
 def test_a_value_stops_growing():

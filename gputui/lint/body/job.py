@@ -1,9 +1,15 @@
-"""The job that a body runs in, and what its shell knows when it starts."""
+"""A job's body: its commands, read once for all the rules."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
-from gputui.lint.setting import JobSetting
-from gputui.lint.shell.model import Job, Symbol
+from gputui.lint.body.runs import FILE_TOOLS, ProgramRun, does_work, run_of
+from gputui.lint.environment import JobContext
+from gputui.lint.shell.commands import JobShell, Symbol
+from gputui.lint.shell.reader import trace_commands
+from gputui.model.findings import Finding
+from gputui.syntax.resources import Resources
 from gputui.verdict.layout import Layout, layout_of
 
 SPOOL = "/var/spool/slurmd"  # it stands for the site's own folder
@@ -13,25 +19,33 @@ _OF_OPTIONS = ("gpus", "gpus-per-node", "gpus-per-task", "ntasks-per-node", "cpu
 _PLACES = ("HOME", "USER", "SCRATCH", "WORK")
 
 
-class Allocation(NamedTuple):
-    layout: Layout  # with all the GPUs of a node that it gets whole
-    asked_gpus: int  # whole ones, on each node
-    nodes_are_sure: bool
+def _layout_of(context: JobContext) -> Layout:
+    """The job's nodes, tasks and GPUs, with all the GPUs of a node that it gets whole."""
+    resources = context.resources
+    layout = layout_of(resources, context.verdict)
+    if "ntasks" not in context.request and resources.tasks_per_node:  # which may follow from the GPUs
+        return layout._replace(tasks=layout.nodes * resources.tasks_per_node)
+    return layout
 
 
-def allocation_of(setting: JobSetting) -> Allocation:
-    resources, gpu = setting.resources, setting.resources.gpu
-    layout = layout_of(resources, setting.verdict)
-    if "ntasks" not in setting.request and resources.tasks_per_node:  # which may follow from the GPUs
-        layout = layout._replace(tasks=layout.nodes * resources.tasks_per_node)
-    asked = layout_of(resources._replace(exclusive=None, min_nodes=layout.nodes)).gpus_per_node
-    may_spread = (resources.tasks > 1 and not resources.tasks_per_node) or bool(gpu and gpu.per_job > 1)
-    is_sure = resources.min_nodes == resources.max_nodes if resources.min_nodes else not may_spread
-    return Allocation(layout, asked if asked and gpu and gpu.name == "gpu" else 0, is_sure)
+def _asked_gpus(resources: Resources, nodes: int) -> int:
+    """The whole GPUs that the job asks for on each node."""
+    if not resources.gpu or resources.gpu.name != "gpu":
+        return 0
+    return layout_of(resources._replace(exclusive=None, min_nodes=nodes)).gpus_per_node or 0
 
 
-def shell_of(setting: JobSetting, allocation: Allocation) -> Job:
-    request, (nodes, tasks, gpus) = setting.request, allocation.layout
+def _nodes_are_sure(resources: Resources) -> bool:
+    """Whether Slurm has no choice in the number of nodes."""
+    if resources.min_nodes:
+        return resources.min_nodes == resources.max_nodes
+    tasks_may_spread = resources.tasks > 1 and not resources.tasks_per_node
+    return not tasks_may_spread and not (resources.gpu and resources.gpu.per_job > 1)
+
+
+def _shell_of(context: JobContext, layout: Layout) -> JobShell:
+    """What the batch shell knows when it starts."""
+    request, (nodes, tasks, gpus) = context.request, layout
     variables: dict[str, str | Symbol | None] = dict.fromkeys(_ALWAYS_SET, Symbol.SET)
     variables |= {
         f"SLURM_{name.upper().replace('-', '_')}": request.get(name) for name in _OF_OPTIONS if name in request
@@ -45,10 +59,99 @@ def shell_of(setting: JobSetting, allocation: Allocation) -> Job:
         variables |= dict.fromkeys(("SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"), Symbol.SET)
     if request.tool == "sbatch":
         variables |= dict.fromkeys(("0", "BASH_SOURCE"), SPOOLED_SCRIPT)
-    folder = setting.folder
+    folder = context.folder
     if folder:
-        variables |= {name: setting.variables[name] for name in _PLACES if name in setting.variables}
+        variables |= {name: context.variables[name] for name in _PLACES if name in context.variables}
         variables["SLURM_SUBMIT_DIR"] = folder
         moved = request.get("chdir") or ""
         folder = moved if moved.startswith("/") else f"{folder}/{moved}".rstrip("/")
-    return Job(variables, nodes, gpus, folder=folder)
+    return JobShell(variables, nodes, gpus, folder=folder)
+
+
+class JobBody:
+    """The commands of a job, and what is known of the job. Every rule on commands takes one."""
+
+    def __init__(self, text: str, context: JobContext, first_line: int = 1) -> None:
+        self.text, self.context = text, context
+        self.request, self.resources = context.request, context.resources
+        self.layout = _layout_of(context)
+        self.asked_gpus = _asked_gpus(self.resources, self.layout.nodes)
+        self.nodes_are_sure = _nodes_are_sure(self.resources)
+        self.commands, self.scripts, self.mistakes, self.gaps = trace_commands(
+            text, _shell_of(context, self.layout), first_line
+        )
+        self.runs = [
+            run_of(command, context, self.layout)
+            for command in self.commands
+            if does_work(command)
+            and command.name not in FILE_TOOLS
+            and not (command.in_substitution and any(word.text == "-c" for word in command.words[1:2]))
+        ]
+        self._mentioned: dict[str, bool] = {}
+
+    @property
+    def main_steps(self) -> list[ProgramRun]:  # INTERIM: main_runs
+        return self.main_runs
+
+    def mentions(self, pattern: str) -> bool:
+        """Whether the pattern is anywhere in the script, comments included."""
+        if pattern not in self._mentioned:
+            self._mentioned[pattern] = bool(re.search(pattern, self.text))
+        return self._mentioned[pattern]
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether every part of the text could be followed."""
+        return not any(gap.kind in ("unparsed", "limit") for gap in self.gaps)
+
+    @cached_property
+    def may_start_workers_unseen(self) -> bool:
+        """Whether it may start workers on other nodes through Ray, or in a sourced file that is named for it."""
+        sourced = (command.words[-1].name for command in self.commands if command.name in ("source", "."))
+        return self.mentions(r"(?i)(?<![a-z])ray(?![a-z])") or any(re.search("start|launch", name) for name in sourced)
+
+    @property
+    def is_login_shell(self) -> bool:
+        """Whether its #! line reads the user's profile, which may set up anything."""
+        return bool(re.match(r"#!.*\s(-[a-z]*[li]|--login)", self.text))
+
+    def runs_beside_others(self, run: ProgramRun) -> bool:
+        """Whether it is one of several runs at once. An only run goes to the background just so that a trap can run."""
+        return run.command.background and (self.main_runs != [run] or run.command.repeats)
+
+    @property
+    def is_for_this_cluster(self) -> bool:
+        return bool(self.context.verdict and self.context.verdict.fits)
+
+    @cached_property
+    def main_runs(self) -> list[ProgramRun]:
+        """The runs of the weightiest kind that the script has. The others prepare, or tidy up."""
+        kinds: tuple[Callable[[ProgramRun], object], ...] = (
+            lambda run: run.launch,
+            lambda run: run.starter and run.is_python,
+            lambda run: run.starter,
+            lambda run: run.is_python,
+        )
+        runs = [run for run in self.runs if not run.is_probe] or self.runs
+        return next(filter(None, (list(filter(kind, runs)) for kind in kinds)), runs)
+
+
+RunRule = Callable[[JobBody, ProgramRun], Iterator[Finding]]
+
+
+def for_each_run(rule: RunRule) -> Callable[[JobBody], Iterator[Finding]]:
+    """Makes a rule on the body from a rule on one run.
+
+    A branch may be meant for another size of job, so its fault counts only where no branch is free of one.
+    """
+
+    def on_the_body(body: JobBody) -> Iterator[Finding]:
+        found = {run.command: list(rule(body, run)) for run in body.runs}
+        is_unavoidable = all(found[run.command] for run in body.main_runs)
+        for command, findings in found.items():
+            if not command.conditional:
+                yield from findings
+            elif is_unavoidable:
+                yield from (finding._replace(downgrade_to_warning=True) for finding in findings)
+
+    return on_the_body

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from gputui.lint.shell.model import Command, Word
-from gputui.lint.shell.read import read_body
+from gputui.lint.shell.commands import ShellCommand, Word
+from gputui.lint.shell.reader import trace_commands
 
 Names = tuple[str, ...]  # of options: without their first dashes, and with - for _
 
@@ -15,6 +15,8 @@ PYTHON = re.compile(r"i?python[\d.]*")
 
 
 class Launcher(NamedTuple):
+    """A program that starts workers, and the names of its options."""
+
     name: str
     called: str  # a pattern for the program or module
     verb: str = ""  # a pattern for the words that follow the program's name
@@ -134,7 +136,7 @@ LAUNCHERS = (
     TORCHRUN._replace(name="tune", called="tune", verb="run", default_workers=None, default_port=None),
     Launcher("colossalai", "colossalai", "run", per_node=("nproc-per-node",), hosts=("host", "hosts", "hostfile")),
 )
-# It is a library, known by its options. srun starts its workers, or else the program does.
+# Lightning is a library, known by its options. srun starts its workers, or else the program does.
 LIGHTNING = Launcher(
     "Lightning", "", per_node=("trainer.devices", "devices"), nodes=("trainer.num-nodes", "num-nodes", "nodes")
 )
@@ -151,8 +153,8 @@ _SWITCH = re.compile(
 )
 
 
-class Options(NamedTuple):
-    """A program's own. A switch has itself for its value."""
+class ProgramOptions(NamedTuple):
+    """A program's own options, by name. A switch has itself for its value."""
 
     values: dict[str, Word]
     complete: bool = True  # false where more may hide in something unknown
@@ -174,9 +176,11 @@ class Options(NamedTuple):
         return len(re.findall(r"\d+", listed[0])) if listed else self.number(*names)
 
 
-class Launch(NamedTuple):
+class LauncherCall(NamedTuple):
+    """A launcher as one command calls it."""
+
     launcher: Launcher
-    options: Options
+    options: ProgramOptions
     program: tuple[Word, ...]
 
     @property
@@ -194,7 +198,7 @@ class Launch(NamedTuple):
 
 
 def target_of(words: Sequence[Word]) -> tuple[Word, ...]:
-    """From the script or module on, where Python or an unknown variable comes first."""
+    """The words from the script or module on, past Python or an unknown variable."""
     at = 0
     while at + 1 < len(words) and (PYTHON.fullmatch(words[at].name) or is_unknown(words[at])):
         at += 1
@@ -207,7 +211,7 @@ def is_unknown(program: Word) -> bool:
     return bool(program.unknowns) and (program.text.startswith("$") and "/" not in program.text)
 
 
-def launch_of(command: Command) -> Launch | None:
+def launch_of(command: ShellCommand) -> LauncherCall | None:
     launch = launch_in(command.words)
     if launch and launch.launcher.address == TORCHRUN.address:
         return launch._replace(options=launch.options._replace(values=_from_variables(command) | launch.options.values))
@@ -215,12 +219,12 @@ def launch_of(command: Command) -> Launch | None:
 
 
 def launcher_in(words: Sequence[str]) -> str | None:
-    """Also behind a shell, `env`, `uv run`, a container and their like."""
-    launches = (launch_in(command.words) for command in read_body(shlex.join(words)).commands)
+    """The name of the launcher that a command line starts, even behind a shell, `env`, `uv run` or a container."""
+    launches = (launch_in(command.words) for command in trace_commands(shlex.join(words)).commands)
     return next((launch.launcher.name for launch in launches if launch), None)
 
 
-def launch_in(words: Sequence[Word]) -> Launch | None:
+def launch_in(words: Sequence[Word]) -> LauncherCall | None:
     if not words:
         return None
     program, *rest = target_of(words)
@@ -240,12 +244,14 @@ def launch_in(words: Sequence[Word]) -> Launch | None:
     end = len(rest) if launcher.owns_all_words else _end_of_options(rest)
     values, complete = options_in(rest[:end])
     may_hide = end < len(rest) and is_unknown(rest[end])
-    options = Options({_in_full(launcher, name): value for name, value in values.items()}, complete and not may_hide)
-    return Launch(_as_told(launcher, options), options, tuple(rest[end:]))
+    options = ProgramOptions(
+        {_in_full(launcher, name): value for name, value in values.items()}, complete and not may_hide
+    )
+    return LauncherCall(_as_told(launcher, options), options, tuple(rest[end:]))
 
 
 def _in_full(launcher: Launcher, option: str) -> str:
-    """argparse takes any start of a name that fits only one option."""
+    """Completes an option's name as argparse does, which takes any start that fits only one."""
     if len(option) < 3:
         return option
     groups = (launcher.per_node, *launcher.in_all, launcher.replicas, launcher.nodes, launcher.rank, launcher.port)
@@ -254,8 +260,8 @@ def _in_full(launcher: Launcher, option: str) -> str:
     return fitting[0] if fitting and all(name.startswith(fitting[0]) for name in fitting) else option
 
 
-def _as_told(launcher: Launcher, options: Options) -> Launcher:
-    """Some options change the way in which it works."""
+def _as_told(launcher: Launcher, options: ProgramOptions) -> Launcher:
+    """Adapts the launcher to those of its options that change how it works."""
     if launcher is DEEPSPEED and options.has("no-ssh"):
         return launcher._replace(hosts=(), joins_by_options=True)
     if not launcher.is_server:
@@ -269,15 +275,15 @@ def _as_told(launcher: Launcher, options: Options) -> Launcher:
     return launcher
 
 
-def _from_variables(command: Command) -> dict[str, Word]:
-    """torchrun reads PET_NNODES where it has no --nnodes."""
+def _from_variables(command: ShellCommand) -> dict[str, Word]:
+    """The options that torchrun takes from its environment, as PET_NNODES for --nnodes."""
     names = (*TORCHRUN.per_node, *TORCHRUN.nodes, *TORCHRUN.rank, *TORCHRUN.address, *TORCHRUN.port, "rdzv-backend")
     told = {name: command.exported(f"PET_{name.upper().replace('-', '_')}") for name in names}
     return {name: word for name, word in told.items() if word}
 
 
-def options_in(words: Sequence[Word]) -> Options:
-    """Written as `--name value`, `--name=value` or, as Hydra has it, `name=value`."""
+def options_in(words: Sequence[Word]) -> ProgramOptions:
+    """Reads options that are written as `--name value`, `--name=value` or, as Hydra has it, `name=value`."""
     values, complete, is_value = {}, True, False
     for word, following in zip(words, (*words[1:], None)):
         name, equals, text = word.text.partition("=")
@@ -288,7 +294,7 @@ def options_in(words: Sequence[Word]) -> Options:
         elif word.splits and not is_value:
             complete = False
         is_value = name.startswith("-") and not equals
-    return Options(values, complete)
+    return ProgramOptions(values, complete)
 
 
 def _plain(option: str) -> str:

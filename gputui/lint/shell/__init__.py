@@ -1,1 +1,1 @@
-"""Follows a shell script without running it. `read.read_body` loads the parser, so import that module late."""
+"""Reads a shell script without running it. `reader` loads tree-sitter, so import it late."""

@@ -3,12 +3,9 @@
 import operator
 from collections.abc import Iterable
 
-from gputui.lint.shell.arithmetic import calculate, integer
-from gputui.lint.shell.expansion import expand_pattern, expand_text
-from gputui.lint.shell.marks import known
-from gputui.lint.shell.model import Word
-from gputui.lint.shell.patterns import matches
-from gputui.lint.shell.state import State
+from gputui.lint.shell.commands import Word
+from gputui.lint.shell.expansion import calculate, expand_pattern, expand_text, integer, matches
+from gputui.lint.shell.state import State, known
 
 _ORDERS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _EQUALS = ("=", "==", "!=")

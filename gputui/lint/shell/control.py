@@ -7,14 +7,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
-from gputui.lint.shell import statements as said
-from gputui.lint.shell.arithmetic import calculate, integer
+from gputui.lint.shell import parser
+from gputui.lint.shell.commands import Gap, JobShell, Redirection, Starter, Trace
 from gputui.lint.shell.conditions import all_of, any_of, double_test, negated
-from gputui.lint.shell.expansion import expand, expand_pattern, expand_text
-from gputui.lint.shell.marks import known
-from gputui.lint.shell.model import Body, Gap, Job, Redirection, Starter
-from gputui.lint.shell.patterns import matches
-from gputui.lint.shell.state import PIPEFAIL, State
+from gputui.lint.shell.expansion import calculate, expand, expand_pattern, expand_text, integer, matches
+from gputui.lint.shell.state import PIPEFAIL, State, known
 
 Status = bool | None  # whether a command succeeded
 Leaving = Literal["", "exit", "return", "break", "continue"]
@@ -28,7 +25,7 @@ _QUESTIONS = frozenset(
 )
 
 
-class Place(NamedTuple):
+class Enclosure(NamedTuple):
     """What encloses the statement in hand."""
 
     starters: tuple[Starter, ...] = ()
@@ -53,28 +50,28 @@ class Place(NamedTuple):
 
 
 class Control(ABC):
-    def __init__(self, job: Job, size: int) -> None:
+    def __init__(self, job: JobShell, size: int) -> None:
         self.state = State(job, _SPARE_BUDGET + 25 * size, self.substitute)
-        self.body = Body([], [], [], [])
-        self.place = Place()
+        self.body = Trace([], [], [], [])
+        self.place = Enclosure()
         self.leaving: Leaving = ""
         self.may_have_left: frozenset[Leaving] = frozenset()
         self.output: list[str | None] | None = None  # gathered only where something reads it
         self._unrolling = _UNROLLING_BUDGET
         self._numbers = itertools.count()
-        self._changed_by: dict[said.Statement, set[str]] = {}  # so that nested loops are not tried anew each time
+        self._changed_by: dict[parser.Statement, set[str]] = {}  # so that nested loops are not tried anew each time
 
     @abstractmethod
     def substitute(self, code: str) -> str | None: ...
 
     @abstractmethod
-    def simple(self, statement: said.Simple) -> Status: ...
+    def simple(self, statement: parser.Simple) -> Status: ...
 
     @abstractmethod
-    def define(self, function: said.Function) -> None: ...
+    def define(self, function: parser.Function) -> None: ...
 
     @abstractmethod
-    def redirect(self, redirects: list[said.Redirect]) -> None: ...
+    def redirect(self, redirects: list[parser.Redirect]) -> None: ...
 
     def gap(self, kind: Literal["unparsed", "unknown-code", "sourced", "limit"]) -> None:
         self.body.gaps.append(Gap(kind, self.state.line))
@@ -84,7 +81,7 @@ class Control(ABC):
         if self.output is not None:
             self.output.append(text)
 
-    def block(self, statements: list[said.Statement]) -> Status:
+    def block(self, statements: list[parser.Statement]) -> Status:
         status: Status = True
         for statement in statements:
             if self.leaving:
@@ -95,17 +92,17 @@ class Control(ABC):
                 return None
         return status
 
-    def within(self, place: Place, statements: list[said.Statement]) -> Status:
+    def within(self, place: Enclosure, statements: list[parser.Statement]) -> Status:
         outer, self.place = self.place, place
         status = self.block(statements)
         self.place = outer
         return status
 
-    def run(self, statement: said.Statement) -> Status:
+    def run(self, statement: parser.Statement) -> Status:
         state, place, output = self.state, self.place, self.output
         state.line = place.line(statement.line)
         state.budget -= _STATEMENT_COST
-        if state.nesting >= said.MOST_DEPTH or state.budget < 0:
+        if state.nesting >= parser.MOST_DEPTH or state.budget < 0:
             self.gap("limit")
             return None
         state.nesting += 1
@@ -159,34 +156,34 @@ class Control(ABC):
             self.leaving = ""
         return unsure
 
-    def _dispatch(self, statement: said.Statement) -> Status:
+    def _dispatch(self, statement: parser.Statement) -> Status:
         match statement:
-            case said.Simple():
+            case parser.Simple():
                 return self.simple(statement)
-            case said.Test():
+            case parser.Test():
                 return double_test(self.state, statement.words)
-            case said.Sum():
+            case parser.Sum():
                 number = integer(calculate(self.state, expand_text(self.state, statement.code, quoted=True)))
                 return None if number is None else number != 0
-            case said.Group(subshell=True):
+            case parser.Group(subshell=True):
                 with self.subshell():
                     status = self.block(statement.body)
                     return None if self.may_have_left else status
-            case said.Group():
+            case parser.Group():
                 return self.block(statement.body)
-            case said.Pipeline():
+            case parser.Pipeline():
                 return self._pipeline(statement)
-            case said.Chain():
+            case parser.Chain():
                 return self._chain(statement)
-            case said.If():
+            case parser.If():
                 return self._if(statement)
-            case said.Case():
+            case parser.Case():
                 return self._case(statement)
-            case said.For():
+            case parser.For():
                 self._for(statement)
-            case said.While():
+            case parser.While():
                 self._while(statement)
-            case said.Function():
+            case parser.Function():
                 self.define(statement)
                 return True
             case _:
@@ -194,8 +191,8 @@ class Control(ABC):
                 self.state.forget_all()
         return None
 
-    def _if(self, statement: said.If) -> Status:
-        branches: list[list[said.Statement]] = []
+    def _if(self, statement: parser.If) -> Status:
+        branches: list[list[parser.Statement]] = []
         last = statement.otherwise
         for condition, body in statement.clauses:
             place = self.place._replace(tested=True, conditional=self.place.conditional or bool(branches))
@@ -207,7 +204,7 @@ class Control(ABC):
                 branches.append(body)
         return self._either([*branches, last]) if branches else self.block(last)
 
-    def _either(self, branches: list[list[said.Statement]], place: Place | None = None) -> Status:
+    def _either(self, branches: list[list[parser.Statement]], place: Enclosure | None = None) -> Status:
         if self.leaving:
             return None
         state, place = self.state, (place or self.place)._replace(conditional=True)
@@ -233,7 +230,7 @@ class Control(ABC):
         way, self.leaving = self.leaving, ""
         return way
 
-    def _pipeline(self, pipeline: said.Pipeline) -> Status:
+    def _pipeline(self, pipeline: parser.Pipeline) -> Status:
         given, statuses = self.place.given, list[Status]()
         for stage in pipeline.body:
             piped = self.place.piped or stage is not pipeline.body[-1]
@@ -242,10 +239,10 @@ class Control(ABC):
         self.prints(given)
         return statuses[-1] if statuses and self.state.flag(PIPEFAIL) is False else None
 
-    def _stage(self, stage: said.Statement, piped: bool, given: str | None) -> Status:
+    def _stage(self, stage: parser.Statement, piped: bool, given: str | None) -> Status:
         return self.within(self.place._replace(in_pipeline=True, piped=piped, given=given), [stage])
 
-    def _chain(self, chain: said.Chain) -> Status:
+    def _chain(self, chain: parser.Chain) -> Status:
         status: Status = True
         asked, outer = False, self.place
         for statement, sign in zip(chain.body, ["&&", *chain.operators]):
@@ -261,9 +258,9 @@ class Control(ABC):
             asked = asked or (status is None and (sign == "||" or _is_question(statement)))
         return status
 
-    def _case(self, case: said.Case) -> Status:
+    def _case(self, case: parser.Case) -> Status:
         text = known(expand_text(self.state, case.word))
-        branches: list[list[said.Statement]] = []
+        branches: list[list[parser.Statement]] = []
         if any(arm.falls_through for arm in case.arms):
             for arm in case.arms:
                 self._either([arm.body, []])
@@ -279,7 +276,7 @@ class Control(ABC):
                 branches.append(arm.body)
         return self._either([*branches, []])
 
-    def _for(self, loop: said.For) -> None:
+    def _for(self, loop: parser.For) -> None:
         state, words = self.state, expand(self.state, loop.words)
         counted, nested = not any(word.splits or word.globs for word in words), self.place.in_loop
         with self._looping():
@@ -300,7 +297,7 @@ class Control(ABC):
                 state.assign(loop.name, words[-1].marked)
                 self._pass(loop.body)
 
-    def _while(self, loop: said.While) -> None:
+    def _while(self, loop: parser.While) -> None:
         body = [*loop.body, loop.step] if loop.step else loop.body
         with self._looping():
             if not loop.until and all(map(_always_succeeds, loop.condition)):
@@ -327,7 +324,7 @@ class Control(ABC):
         self.settle(checkpoint, "break")
         self.place, self.may_have_left = place, self.may_have_left | left
 
-    def _pass(self, body: list[said.Statement], step: said.Statement | None = None) -> bool:
+    def _pass(self, body: list[parser.Statement], step: parser.Statement | None = None) -> bool:
         """Whether the loop goes on."""
         checkpoint, budget, unrolling = self.state.checkpoint(), self.state.budget, self._unrolling
         self.block(body)
@@ -337,7 +334,7 @@ class Control(ABC):
         self._unrolling = unrolling - (budget - self.state.budget)
         return not self.leaving and self.state.budget >= 0
 
-    def _any_passes(self, loop: said.Statement, body: list[said.Statement], surely: bool) -> None:
+    def _any_passes(self, loop: parser.Statement, body: list[parser.Statement], surely: bool) -> None:
         """One pass for all: it is tried again until every variable that it changes is unknown at its start."""
         state, outer, left = self.state, self.place, self.may_have_left
         forgotten = self._changed_by.setdefault(loop, set())
@@ -362,20 +359,20 @@ class Control(ABC):
         self.prints(None)
 
 
-def _always_succeeds(statement: said.Statement) -> bool:
-    words = statement.words if isinstance(statement, said.Simple) and not statement.negated else []
+def _always_succeeds(statement: parser.Statement) -> bool:
+    words = statement.words if isinstance(statement, parser.Simple) and not statement.negated else []
     return words[:1] in (["true"], [":"], ["sleep"])
 
 
-def _is_question(statement: said.Statement) -> bool:
-    if isinstance(statement, said.Simple) and not statement.negated:
+def _is_question(statement: parser.Statement) -> bool:
+    if isinstance(statement, parser.Simple) and not statement.negated:
         return bool(statement.words) and statement.words[0] in _QUESTIONS
     return True
 
 
-def _changes_course(statement: said.Statement) -> bool:
+def _changes_course(statement: parser.Statement) -> bool:
     """As in `work && done=1` and `work && break`."""
-    if not isinstance(statement, said.Simple):
-        return not isinstance(statement, said.Pipeline)
+    if not isinstance(statement, parser.Simple):
+        return not isinstance(statement, parser.Pipeline)
     words = statement.words
     return bool(words) and (words[0] in ("exit", "return", "break", "continue") or all("=" in word for word in words))

@@ -1,18 +1,21 @@
-"""What the small programs print that job scripts count and name things with. None where that is not known."""
+"""What common programs print, and which files they make, as far as their words show."""
 
 import posixpath
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
-from gputui.lint.shell.arithmetic import calculate, integer
-from gputui.lint.shell.marks import TOO_MUCH, bare, known, sources_in
-from gputui.lint.shell.model import Word
+from gputui.lint.shell.commands import Redirection, Word
+from gputui.lint.shell.expansion import calculate, integer
 from gputui.lint.shell.quoting import unescaped
-from gputui.lint.shell.state import MOST_WORDS, State
+from gputui.lint.shell.state import MOST_WORDS, TOO_MUCH, Marks, State, bare, known, sources_in
 
 _WHOLE_SUM = re.compile(r"(?:[-+*/%() ]|(?<![0-9])(?:0|[1-9][0-9]{0,5})(?![0-9]))+")
 _NODE_LISTS = ("SLURM_JOB_NODELIST", "SLURM_NODELIST")
 _TORCH_COUNT = re.compile(r"import torch\s*;\s*print\(torch\.cuda\.device_count\(\)\)")
+_EVERY_OPERAND = ("mkdir", "touch", "tee", "mkfifo", "virtualenv")
+_LAST_OPERAND = ("cp", "mv", "ln", "rsync", "scp", "install")
+_OUTPUT_OPTIONS = ("-o", "-O", "--output", "--out", "--output-dir", "--output_dir", "--prefix")
 
 
 def printed(state: State, words: list[Word], given: str | None) -> str | None:
@@ -243,3 +246,25 @@ _FILTERS: dict[str, Callable[[State, list[str], str], str | None]] = {
     "cut": _cut,
     "grep": _grep,
 }
+
+
+def written_by(redirections: tuple[Redirection, ...]) -> list[Word]:
+    targets = [found.target for found in redirections if found.operator in (">", ">>", ">|", "&>", "&>>")]
+    return [target for target in targets if not target.text.startswith("/dev/")]
+
+
+def made_by(marks: Marks, words: list[Word]) -> list[Word]:
+    name = words[0].name
+    operands = [word for word in words[1:] if not word.text.startswith("-")]
+    verb = operands[0].text if operands else ""
+    if name in _EVERY_OPERAND:
+        return operands
+    if name in _LAST_OPERAND:
+        return operands[-1:]
+    if name == "git" and verb == "clone":
+        return [marks.word(operands[-1].marked.rpartition("/")[2].removesuffix(".git")), operands[-1]]
+    if name in ("apptainer", "singularity") and verb in ("build", "pull"):
+        return operands[1:2]
+    if verb in ("venv", "virtualenv"):
+        return operands[1:] or [marks.word(".venv")]
+    return [value for option, value in pairwise(words) if option.text in _OUTPUT_OPTIONS]

@@ -1,4 +1,4 @@
-"""What following a script takes and gives. Lines count from 1."""
+"""What reading a script takes and gives: its commands, their words, and what starts them. Lines count from 1."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ class Symbol(Enum):
 
 
 @dataclass(frozen=True)
-class Job:
+class JobShell:
     """What the caller knows. A variable that is None is surely unset; one that is left out may hold anything."""
 
     variables: Mapping[str, str | Symbol | None] = field(default_factory=dict)
@@ -22,7 +22,7 @@ class Job:
     folder: str | None = None
 
 
-class Source(NamedTuple):
+class VariableUse(NamedTuple):
     """A variable that was expanded on the way to a word."""
 
     name: str
@@ -46,7 +46,7 @@ class Word(NamedTuple):
     text: str  # without quotes; an unknown part is shown as the shell would write it
     marked: str  # for this package alone: see marks.py
     unknowns: tuple[Unknown, ...] = ()
-    sources: frozenset[Source] = frozenset()
+    sources: frozenset[VariableUse] = frozenset()
     by_default: str | None = None  # the text, where every unknown part has a default
     splits: bool = False  # it may turn out to be no word, or several
     globs: bool = False
@@ -65,7 +65,7 @@ class Word(NamedTuple):
         """As a program: without its folder."""
         return self.text.rpartition("/")[2]
 
-    def came_from(self, *names: str) -> list[Source]:
+    def came_from(self, *names: str) -> list[VariableUse]:
         return sorted(source for source in self.sources if source.name in names)
 
 
@@ -78,7 +78,7 @@ def sourced_by(words: Sequence[Word]) -> Word:
     return words[2] if words[1].text == "--" and words[2:] else words[1]
 
 
-class Option(NamedTuple):
+class StarterOption(NamedTuple):
     name: str  # without dashes; for srun, the long name
     value: Word | None
 
@@ -93,13 +93,17 @@ class Starter:
     kind: StarterKind
     line: int
     words: tuple[Word, ...]  # its own, from its name on
-    options: tuple[Option, ...] = ()
+    options: tuple[StarterOption, ...] = ()
     operands: tuple[Word, ...] = ()  # an image, a host, a trap's signals
     complete: bool = True  # false where more options may hide in something unknown
 
     @property
     def name(self) -> str:
         return self.words[0].name
+
+    @property
+    def is_apptainer(self) -> bool:
+        return self.kind == "container" and self.name in ("apptainer", "singularity")
 
     @property
     def verb(self) -> str:
@@ -126,7 +130,7 @@ class Variable(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Command:
+class ShellCommand:
     line: int
     last_line: int
     words: tuple[Word, ...]  # the program behind all its starters; none for a bare assignment
@@ -176,28 +180,32 @@ class InnerScript(NamedTuple):
     line: int  # where the text begins
     text: Word
     path: Word | None  # None where it goes straight to sbatch
-    command: Command
+    command: ShellCommand
 
-    def is_submitted_by(self, sbatch: Command) -> bool:
+    def is_submitted_by(self, sbatch: ShellCommand) -> bool:
         if self.path is None:
             return self.command is sbatch
         return self.command.line <= sbatch.line and any(word.text == self.path.text for word in sbatch.words)
 
 
-CutKind = Literal[
+MistakeKind = Literal[
     "blank-after-backslash",
     "comment-after-backslash",
     "comment-cuts-command",
     "comment-hides-backslash",
     "empty-line-cuts-command",
     "missing-backslash",
+    "unclosed",
+    "unexpected",
+    "unclosed-document",
+    "bracket-without-blank",
+    "blanks-in-assignment",
+    "control-character",
 ]
-SyntaxKind = Literal["unclosed", "unexpected", "unclosed-document", "bracket-without-blank", "blanks-in-assignment"]
-FaultKind = CutKind | SyntaxKind | Literal["control-character"]
 
 
-class Fault(NamedTuple):
-    kind: FaultKind
+class Mistake(NamedTuple):
+    kind: MistakeKind
     line: int
     token: str = ""  # what is not closed, or not expected
     expected: str = ""
@@ -210,8 +218,8 @@ class Gap(NamedTuple):
     line: int
 
 
-class Body(NamedTuple):
-    commands: list[Command]
+class Trace(NamedTuple):
+    commands: list[ShellCommand]
     scripts: list[InnerScript]
-    faults: list[Fault]
+    mistakes: list[Mistake]
     gaps: list[Gap]

@@ -2,14 +2,23 @@
 
 import re
 
-from gputui.lint.shell.arithmetic import calculate, integer
-from gputui.lint.shell.expansion import expand, expand_text, split
-from gputui.lint.shell.idioms import printed
-from gputui.lint.shell.marks import SOURCE_RANGE, bare, known
-from gputui.lint.shell.model import Word
+from gputui.lint.shell.commands import Word
+from gputui.lint.shell.expansion import calculate, expand, expand_text, integer, split
+from gputui.lint.shell.programs import printed
 from gputui.lint.shell.quoting import tokens
-from gputui.lint.shell.state import ALLEXPORT, ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Slot, State
-from gputui.lint.shell.surroundings import change_folder
+from gputui.lint.shell.starters import change_folder
+from gputui.lint.shell.state import (
+    ALLEXPORT,
+    ARGUMENTS,
+    ERREXIT,
+    PIPEFAIL,
+    SOURCE_RANGE,
+    Changes,
+    Slot,
+    State,
+    bare,
+    known,
+)
 
 ASSIGNMENT = re.compile(rf"([A-Za-z_][A-Za-z0-9_{SOURCE_RANGE}]*)(?:\[([^\]]*)\])?(\+?)=(.*)", re.DOTALL)
 DECLARES = frozenset(("export", "declare", "typeset", "local", "readonly"))

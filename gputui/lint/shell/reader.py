@@ -1,36 +1,38 @@
-"""Follows each simple command to the program that it runs in the end."""
+"""Follows each command of a script, without running it, to the program that it starts in the end."""
 
 import posixpath
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from gputui.lint.shell import statements as said
-from gputui.lint.shell.builtin import ASSIGNMENT, DECLARES, assign, declare, function_key, run_builtin
-from gputui.lint.shell.conditions import single_test
-from gputui.lint.shell.control import Control, Leaving, Place, Status
-from gputui.lint.shell.expansion import expand, expand_text
-from gputui.lint.shell.faults import faults_of
-from gputui.lint.shell.files import made_by, written_by
-from gputui.lint.shell.idioms import printed
-from gputui.lint.shell.marks import known, sources_in
-from gputui.lint.shell.model import (
+from gputui.lint.shell import parser
+from gputui.lint.shell.assignments import ASSIGNMENT, DECLARES, assign, declare, function_key, run_builtin
+from gputui.lint.shell.commands import (
     ONLY_SETS_UP,
-    Body,
-    Command,
     InnerScript,
-    Job,
+    JobShell,
+    Mistake,
     Redirection,
+    ShellCommand,
     Starter,
     StarterKind,
+    Trace,
     Word,
     sourced_by,
 )
-from gputui.lint.shell.starters import Peeled, peel
-from gputui.lint.shell.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Snapshot
-from gputui.lint.shell.surroundings import enter, new_shell
+from gputui.lint.shell.conditions import single_test
+from gputui.lint.shell.control import Control, Enclosure, Leaving, Status
+from gputui.lint.shell.expansion import expand, expand_text
+from gputui.lint.shell.mistakes import control_characters, joined_brackets, mistakes_in
+from gputui.lint.shell.parser import ParsedCode, Tree
+from gputui.lint.shell.programs import made_by, printed, written_by
+from gputui.lint.shell.starters import Peeled, enter, new_shell, peel
+from gputui.lint.shell.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Snapshot, harmless, known, sources_in
 from gputui.syntax.language import is_shell
 
+_BROKEN_CONTINUATION = re.compile(r"\\[ \t]+(#|$)")
+_LONGEST_STRING = 200  # lines
+_STRICT_FIRST_LINE = re.compile(r"#!.*sh +-[a-z]*e")
 _MOST_STARTERS = 24
 _WAYS_OUT: dict[str, Leaving] = {"exit": "exit", "return": "return", "break": "break", "continue": "continue"}
 _STATUSES = {"true": True, ":": True, "false": False}
@@ -41,9 +43,35 @@ _FUNCTION_NAME = re.compile(r"[a-z]*_[a-z_]+")
 _SILENT = frozenset(("sleep", "mkdir", "touch", "wait"))
 
 
+def trace_commands(text: str, job: JobShell | None = None, first_line: int = 1) -> Trace:
+    """The text may be the whole script: its directives are comments."""
+    program = ParsedCode(harmless(text))
+    reader = Reader(job or JobShell(), len(text))
+    shift = first_line - 1
+    reader.place = reader.place._replace(shift=shift)
+    if _STRICT_FIRST_LINE.match(text):
+        reader.state.assign_all(ERREXIT, ["on"])
+    reader.script(program.statements)
+    body = reader.body
+    inner = [_at_its_backslash(mistake, program.tree, shift) for mistake in body.mistakes]
+    own = (*mistakes_in(program), *control_characters(program.tree), *joined_brackets(program.tree))
+    mistakes = [*(mistake._replace(line=mistake.line + shift) for mistake in own), *inner]
+    return body._replace(mistakes=list(dict.fromkeys(mistakes)), gaps=list(dict.fromkeys(body.gaps)))
+
+
+def _at_its_backslash(mistake: Mistake, tree: Tree, shift: int) -> Mistake:
+    """Code in a string has lost its continued lines, and may have been written further up."""
+    if mistake.kind not in ("blank-after-backslash", "comment-after-backslash"):
+        return mistake
+    lines = range(mistake.line - shift, max(0, mistake.line - shift - _LONGEST_STRING), -1)
+    return mistake._replace(
+        line=next((line + shift for line in lines if _BROKEN_CONTINUATION.search(tree.line_text(line))), mistake.line)
+    )
+
+
 class _Defined(NamedTuple):
-    function: said.Function
-    place: Place
+    function: parser.Function
+    place: Enclosure
 
 
 class _Trap(NamedTuple):
@@ -61,12 +89,12 @@ class _Code(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _parsed(code: str) -> said.Program:
-    return said.Program(code)
+def _parsed(code: str) -> parser.ParsedCode:
+    return parser.ParsedCode(code)
 
 
-class Follower(Control):
-    def __init__(self, job: Job, size: int) -> None:
+class Reader(Control):
+    def __init__(self, job: JobShell, size: int) -> None:
         super().__init__(job, size)
         self._functions: list[_Defined] = []
         self._calling: set[str] = set()
@@ -75,7 +103,7 @@ class Follower(Control):
         self._last_line = 0
         self._written: dict[str, InnerScript] = {}  # by their paths
 
-    def script(self, statements: list[said.Statement]) -> Status:
+    def script(self, statements: list[parser.Statement]) -> Status:
         """A trap's commands come last, since it is not known when they run."""
         outer, self._traps = self._traps, []
         status = self.block(statements)
@@ -88,7 +116,7 @@ class Follower(Control):
         self._traps = outer
         return status
 
-    def define(self, function: said.Function) -> None:
+    def define(self, function: parser.Function) -> None:
         self.state.assign_all(function_key(function.name), [str(len(self._functions))])
         self._functions.append(_Defined(function, self.place))
 
@@ -110,7 +138,7 @@ class Follower(Control):
         text = output.rstrip("\n")
         return text + sources if text[-1:].isalnum() else text
 
-    def redirect(self, redirects: list[said.Redirect]) -> None:
+    def redirect(self, redirects: list[parser.Redirect]) -> None:
         state, given, found = self.state, self.place.given, []
         for operator, descriptor, target, document in redirects:
             line = self.place.line(document.line) if document else state.line
@@ -126,7 +154,7 @@ class Follower(Control):
                 self.output = None
         self.place = self.place._replace(redirections=(*self.place.redirections, *found[:16]), given=given)
 
-    def simple(self, statement: said.Simple) -> Status:
+    def simple(self, statement: parser.Simple) -> Status:
         state, written = self.state, statement.words
         self._last_line = self.place.line(statement.last_line)
         settings = []
@@ -218,7 +246,7 @@ class Follower(Control):
     def _stop_following_changes_of(self, code: str) -> None:
         """A trap's, which may run between any two commands."""
         changed: list[str] = []
-        body, self.body = self.body, Body([], [], [], [])
+        body, self.body = self.body, Trace([], [], [], [])
 
         def follow() -> Status:
             checkpoint = self.state.checkpoint()
@@ -258,7 +286,7 @@ class Follower(Control):
         starter = Starter(kind, self.state.line, tuple(words))
         self.place = self.place._replace(starters=(*self.place.starters, starter))
 
-    def _code(self, code: str, first_line: int | None = None) -> list[said.Statement]:
+    def _code(self, code: str, first_line: int | None = None) -> list[parser.Statement]:
         """Code in a string lies on the lines of the command that holds it, as near as can be told."""
         state, lines = self.state, code.count("\n")
         state.budget -= 30 + len(code)
@@ -267,13 +295,13 @@ class Follower(Control):
             self.place = self.place._replace(shift=first - 1, last_line=max(first, self._last_line))
         else:
             self.place = self.place._replace(shift=first_line - 1, last_line=first_line + max(lines - 1, 0))
-        return _parsed(code).statements if state.budget >= 0 else [said.Statement(1)]
+        return _parsed(code).statements if state.budget >= 0 else [parser.Statement(1)]
 
-    def _checked_code(self, code: str, first_line: int | None = None) -> list[said.Statement]:
+    def _checked_code(self, code: str, first_line: int | None = None) -> list[parser.Statement]:
         statements = self._code(code, first_line)
         if self.state.budget >= 0 and self.state.marks.has_shape(code) and not self.place.conditional:
-            faults = faults_of(_parsed(code))
-            self.body.faults.extend(fault._replace(line=self.place.line(fault.line)) for fault in faults)
+            mistakes = mistakes_in(_parsed(code))
+            self.body.mistakes.extend(mistake._replace(line=self.place.line(mistake.line)) for mistake in mistakes)
         return statements
 
     def _launch(self, words: list[Word], assigned: dict[str, Word]) -> None:
@@ -367,9 +395,9 @@ class Follower(Control):
         if self.output is not None and command.name not in _SILENT:
             self.prints(printed(state, words, given))
 
-    def _record(self, words: list[Word], assigned: dict[str, Word]) -> Command:
+    def _record(self, words: list[Word], assigned: dict[str, Word]) -> ShellCommand:
         state, place, left = self.state, self.place, self.may_have_left
-        command = Command(
+        command = ShellCommand(
             line=state.line,
             last_line=max(state.line, self._last_line),
             words=tuple(words),
