@@ -22,9 +22,9 @@ from gputui.model.findings import Finding, Said
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.report.assessment import Assessment
-from gputui.scripts.additions import UNBUFFERED
 from gputui.scripts.batch import batch_script, options_for
-from gputui.scripts.interactive import interactive_argv
+from gputui.scripts.commands import interactive_argv, unwrapped, wrapped
+from gputui.scripts.commands import program_text as program_text  # FORWARD
 from gputui.scripts.sweep import sweep_findings, task_count
 from gputui.scripts.vendors import vendor_of
 from gputui.suggest.defaults import Built, complete, in_users_terms, suits
@@ -41,14 +41,12 @@ from gputui.syntax.rewrite import with_options
 from gputui.syntax.source import Source
 from gputui.verdict.layout import kinds_on
 
-_WRAPPED = f"{UNBUFFERED}; "  # how each --wrap begins
-
 
 def choices_from(source: Source) -> UserChoices:
     """What a script, a pasted line or some options ask for."""
     request = source.request
-    if wrapped := request.get("wrap"):
-        request = replace(request.edited({"wrap": None}), program=program_of(wrapped.removeprefix(_WRAPPED)))
+    if code := request.get("wrap"):
+        request = replace(request.edited({"wrap": None}), program=program_of(unwrapped(code)))
     if request.tool == "srun":
         request = request.edited({"pty": None})
     return UserChoices(request, as_written=source.script is not None)
@@ -62,13 +60,6 @@ def program_of(text: str) -> tuple[str, ...]:
         raise InputError("a quote is not closed") from None
     has_shell_syntax = shlex.join(words) != text and any(mark in text for mark in "$`|&;<>*~(")
     return ("bash", "-c", text) if has_shell_syntax or (words and "=" in words[0]) else with_python(tuple(words))
-
-
-def program_text(program: tuple[str, ...]) -> str:
-    match program:
-        case ("bash", "-c", text):
-            return text
-    return shlex.join(program)
 
 
 def _refusals(script: Source | None) -> list[Finding]:
@@ -189,8 +180,7 @@ class Build:
             return Request({name: options[name] for name in self._beaten}, (self.script_name,))
         if self._own_script:  # its directives need no repeating
             return request.edited({name: None for name in options if self._header.get(name) == options[name]})
-        wrapped = _WRAPPED + program_text(request.program) if request.program else None
-        return replace(request.edited({"wrap": wrapped}), program=())
+        return wrapped(request)
 
     @cached_property
     def script_name(self) -> str:
@@ -226,7 +216,7 @@ class Build:
         assert self.choices.script_options
         cluster = self.reading.cluster
         kinds = kinds_on(cluster, self._resources, self.verdict.capable)
-        vendor = vendor_of(kind.identity.model for kind in kinds)
+        vendor = vendor_of({kind.maker for kind in kinds})
         text = batch_script(
             self.request, self.choices.script_options, cluster.site, vendor, self.reading.cluster.config.version
         )

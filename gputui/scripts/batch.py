@@ -1,29 +1,30 @@
-"""A whole batch script, in plain bash. Its own names begin with gputui_, so that none is one of the user's."""
+"""Writes a batch script in plain bash. Its own names begin with gputui_, so that none is one of the user's."""
 
 import os
+import re
 
-from gputui.model.choices import ScriptOptions
 from gputui.model.errors import InputError
 from gputui.model.releases import Release
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
-from gputui.scripts import additions
-from gputui.scripts.launchers import ScriptContext, preparation
+from gputui.scripts.commands import UNBUFFERED
+from gputui.scripts.launchers import ScriptContext, check_layout, count_run, on_each_node, run_program, uses_srun
 from gputui.scripts.notebook import notebook
-from gputui.scripts.running import count_run, running
-from gputui.scripts.sweep import array_for
-from gputui.scripts.sweep_values import picking
-from gputui.scripts.vendors import Vendor
+from gputui.scripts.quoting import quote
+from gputui.scripts.sweep import array_for, pick_values
+from gputui.scripts.vendors import VENDORS, Vendor, monitor_log
 from gputui.syntax.directive import written
 from gputui.syntax.options import belongs_elsewhere
 from gputui.syntax.resources import parse_resources
 from gputui.verdict.layout import layout_of
 
 WARNING_SECONDS = 120
+_VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Za-z_]\w*)", re.ASCII)
 
 
 def options_for(options: ScriptOptions, request: Request, release: Release | None) -> Request:
-    """With the options that the script relies on, where the user has not set them."""
+    """Adds the options of sbatch's that the script relies on, where the user has not set them."""
     needed: dict[str, str | None] = {}
     if options.sweeps:
         request = request.edited({"array": array_for(options.sweeps, request)})
@@ -33,30 +34,30 @@ def options_for(options: ScriptOptions, request: Request, release: Release | Non
         needed |= {"signal": f"B:USR1@{seconds}", "requeue": "", "open-mode": "append"}
     if "array" in request:
         needed["output"] = "slurm-%A_%a.out"
-    changes = {name: value for name, value in needed.items() if name not in request}
+        request = request.edited(_logs_for_each_task(request))
+    return request.edited({name: value for name, value in needed.items() if name not in request})
+
+
+def _logs_for_each_task(request: Request) -> dict[str, str | None]:
+    """New names for the logs that all of an array's tasks would write to."""
+    changes: dict[str, str | None] = {}
     for name in ("output", "error"):
-        stem, ending = os.path.splitext(path := request.get(name) or "/dev/null")
-        if "array" in request and path != "/dev/null" and "%a" not in path and "%j" not in path:
+        path = request.get(name) or "/dev/null"
+        if path != "/dev/null" and "%a" not in path and "%j" not in path:
+            stem, ending = os.path.splitext(path)
             changes[name] = f"{stem}-%a{ending}"
-    return request.edited(changes)
+    return changes
 
 
 def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: Vendor, release: Release | None) -> str:
+    """Writes the script. Each paragraph is empty unless an option asks for it."""
     if not request.program and not options.jupyter:
         raise InputError("a script needs a program to run, such as `python train.py`")
     resources = parse_resources(request, release)
-    layout = layout_of(resources._replace(exclusive=None))
-    if options.launcher == "torchrun" and layout.tasks_per_node > 1:
-        raise InputError("torchrun wants one task on each node; leave out --ntasks and --ntasks-per-node")
-    if options.launcher == "share" and layout.tasks > 1:
-        raise InputError("--launcher=share runs its copies in one task on one node; leave out --nodes and --ntasks")
-    if options.checkpoint and not (request.get("signal") or "").upper().startswith(("B:USR1", "B:SIGUSR1")):
-        raise InputError("--checkpoint relies on --signal=B:USR1@SECONDS; change your --signal, or leave it out")
-    options = options._replace(modules=tuple(dict.fromkeys((*site.modules, *options.modules))))
     job = ScriptContext(
-        options,
+        options._replace(modules=tuple(dict.fromkeys((*site.modules, *options.modules)))),
         request.program,
-        layout,
+        layout_of(resources._replace(exclusive=None)),
         has_cpus_per_task=bool(resources.cpus_per_task),
         on_one_node=resources.max_nodes == 1,
         vendor=vendor,
@@ -64,13 +65,120 @@ def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: V
         scratch=site.scratch,
         login_host=site.login_host,
     )
+    check_layout(job)
+    if options.checkpoint and not (request.get("signal") or "").upper().startswith(("B:USR1", "B:SIGUSR1")):
+        raise InputError("--checkpoint relies on --signal=B:USR1@SECONDS; change your --signal, or leave it out")
     names = [name for name in request.options if not belongs_elsewhere(name, "sbatch")]
     paragraphs = [
         ["#!/bin/bash", *(f"#SBATCH {written(name, request.options[name])}" for name in names)],
-        ["set -eo pipefail", *additions.environment(job)],
+        ["set -eo pipefail", *_environment(job)],
         count_run(job),
-        picking(options.sweeps),
-        *(add(job) for add in (additions.check_gpus, additions.stage, additions.monitor, notebook)),
-        [*preparation(job), *running(job)] if request.program else [],
+        pick_values(options.sweeps),
+        _check_gpus(job),
+        _stage(job),
+        _monitor(job),
+        notebook(job),
+        run_program(job),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _environment(job: ScriptContext) -> list[str]:
+    options = job.options
+    lines = [f"module load {' '.join(map(quote, options.modules))}"] if options.modules else []
+    if options.conda:
+        lines += ['eval "$(conda shell.bash hook)"', f"conda activate {quote(options.conda)}"]
+    if options.venv:
+        lines += ["# shellcheck source=/dev/null", f"source -- {quote(options.venv.rstrip('/') + '/bin/activate')}"]
+    return [*lines, f"{UNBUFFERED} APPTAINERENV_PYTHONUNBUFFERED=1" if options.apptainer else UNBUFFERED]
+
+
+def _check_gpus(job: ScriptContext) -> list[str]:
+    if not job.options.check_gpus:
+        return []
+    vendor = job.vendor
+    # A site may set only its own maker's variable, or none, and a card's name need not tell the maker.
+    variables = dict.fromkeys(maker.variable for maker in (vendor, *VENDORS))
+    first_set = "".join(f"${{{name}-" for name in variables) + "$SLURM_JOB_GPUS" + "}" * len(variables)
+    tools = " ".join(listing.split()[0] for listing in vendor.listings)
+    tool_fails = f"command -v {tools} >/dev/null && {' && '.join(f'! {listing}' for listing in vendor.listings)}"
+    return [
+        f"if [[ -z {first_set} ]] ||",
+        f"    {{ [[ ${vendor.variable} ]] && {tool_fails}; }}; then",
+        '    echo "No GPU is visible on $(hostname); run gputui doctor there" >&2',
+        "    exit 1",
+        "fi",
+    ]
+
+
+def _scratch(job: ScriptContext) -> str:
+    """The node's scratch folder, as a word for bash. Variables in it expand, as in /lscratch/$SLURM_JOB_ID."""
+    if not job.scratch:
+        return '"${TMPDIR:-/tmp}"'
+    texts_and_names = _VARIABLE.split(job.scratch)
+    return "".join(
+        f'"${{{part.strip("{}")}:?is not set, and the site stages data there}}"' if at % 2 else part and quote(part)
+        for at, part in enumerate(texts_and_names)
+    )
+
+
+def _stage(job: ScriptContext) -> list[str]:
+    if not job.options.stage:
+        return []
+    names = [
+        f"gputui_source={quote(job.options.stage)}",
+        f'readonly gputui_stage={_scratch(job)}"/job-$SLURM_JOB_ID-$RANDOM$RANDOM"',
+        'export DATA_DIR="$gputui_stage/data"',
+    ]
+    parent = ['mkdir -p "${gputui_stage%/*}"'] if _VARIABLE.search(job.scratch) else []
+    copy = [
+        """trap 'trap "" TERM; chmod -R u+w "$gputui_stage"; rm -rf "$gputui_stage"' EXIT""",
+        'gputui_need=$(du -skL -- "$gputui_source" | cut -f1)',
+        """gputui_room=$(df -Pk "$gputui_stage" | awk 'NR == 2 {print $4}')""",
+        "if ((gputui_need > gputui_room)); then",
+        '    echo "$gputui_source needs $gputui_need KiB, and $gputui_stage has $gputui_room" >&2',
+        "    exit 1",
+        "fi",
+        'cp -RL -- "$gputui_source" "$DATA_DIR"',
+    ]
+    if job.on_one_node or not uses_srun(job):
+        comment = "# Copy the data to this node's own disk, and remove the copy however the job ends."
+        return [comment, *names, *parent, 'mkdir -m 700 "$gputui_stage"', *copy]
+    keepers = on_each_node('bash -c "$(declare -f gputui_keep); gputui_keep"', "--kill-on-bad-exit=1")
+    return [
+        "# On each node a keeper copies the data to the local disk, and removes the copy however the job ends.",
+        *names,
+        "# shellcheck disable=SC2317,SC2329 # srun calls it",
+        "gputui_keep() {",
+        "    set -eo pipefail",
+        """    trap 'trap "" TERM; exit 1' TERM""",
+        *(f"    {line}" for line in parent),
+        '    if [[ -O $gputui_stage ]] || ! mkdir -m 700 "$gputui_stage"; then',
+        "        [[ -O $gputui_stage ]] # a disk that the nodes share, where another keeper does the work",
+        "    else",
+        *(f"        {line}" for line in copy),
+        "    fi",
+        "    echo ready",
+        "    read -r _ || true",
+        "}",
+        "coproc gputui_keepers {",
+        "    export gputui_source gputui_stage",
+        *(f"    {line}" for line in keepers),
+        "}",
+        "# shellcheck disable=SC2034",
+        "gputui_keepers_pid=$! gputui_to_keepers=${gputui_keepers[1]}",
+        """trap 'exec {gputui_to_keepers}>&-; wait "$gputui_keepers_pid" || true' EXIT""",
+        'for _ in $(seq "$SLURM_JOB_NUM_NODES"); do read -r _ <&"${gputui_keepers[0]}"; done',
+    ]
+
+
+def _monitor(job: ScriptContext) -> list[str]:
+    if not job.options.monitor:
+        return []
+    return [
+        "# GPU load and memory on this node, for `gputui review`. It ends with the job.",
+        # Without cgroups Slurm would leave the sampler running. So it ends of a broken pipe.
+        f"{job.vendor.sampler} | while IFS= read -r gputui_line && [[ -d /proc/$$ ]]; do",
+        """    printf '%s\\n' "$gputui_line\"""",
+        f'done >>"{monitor_log("$SLURM_JOB_ID")}" &',
+    ]

@@ -45,7 +45,7 @@ def _folder() -> list[str]:
 
 
 def _address(job: ScriptContext) -> list[str]:
-    """The server listens on one address, and the tunnel names the same."""
+    """Picks the one address that the server listens on, and prints the tunnel to it."""
     login_host = quote(job.login_host) if job.login_host else '"$SLURM_SUBMIT_HOST"'
     return [
         "gputui_host=$(hostname) gputui_port=$((8000 + SLURM_JOB_ID % 10000))",
@@ -64,7 +64,7 @@ def _address(job: ScriptContext) -> list[str]:
 
 
 def _announcement() -> list[str]:
-    """A Jupyter that is too old for the config, or a config that goes round it, must not stay open."""
+    """Writes the address file once the server answers, or kills a server that lets anyone in without the token."""
     return [
         "(",
         "    until gputui_answers; do [[ -d $gputui_private ]] || exit 0; sleep 0.2; done",
@@ -95,7 +95,7 @@ def _stopping(job: ScriptContext) -> list[str]:
 
 
 def _server(job: ScriptContext) -> list[str]:
-    """An old Jupyter logs the token, and so does a new one that debugs. Each of LabApp's settings draws a remark."""
+    """Starts the server, and filters its log: it may print the token, and remarks on each of LabApp's settings."""
     image = quote(job.options.apptainer)
     inside = f'{job.vendor.apptainer_exec} --bind "$gputui_private" {image} ' if job.options.apptainer else ""
     return [

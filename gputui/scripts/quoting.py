@@ -1,4 +1,4 @@
-"""Words for bash, so that they arrive as typed."""
+"""Quotes words for bash, so that they arrive as typed."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ def quote(word: str) -> str:
 
 
 def command(words: Sequence[str], quoted: Sequence[str]) -> str:
-    """From a program's words as they are meant, and as bash is to read them."""
+    """Joins a program's quoted words into a command. `words` are the same, unquoted."""
     if words[0].startswith("-") or not words[0]:
         raise InputError(f"{words[0]!r} is no program's name")
     sets_variable = re.match(r"\w+=", words[0])

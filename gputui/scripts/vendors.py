@@ -1,6 +1,5 @@
 """What differs between the makers of GPUs."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 ROCM_QUERY = ("rocm-smi", "--showproductname", "--showuse", "--showmeminfo", "vram", "--json")
@@ -38,9 +37,13 @@ INTEL = Vendor(
 VENDORS = (NVIDIA, AMD, INTEL)
 
 
-def vendor_of(models: Iterable[str | None]) -> Vendor:
-    """Of the catalogue's cards. NVIDIA is the guess where they are unknown or mixed."""
-    makers = {(model or "").partition(" ")[0] for model in models}
+def vendor_of(makers: set[str]) -> Vendor:
+    """The tools for cards of these makers. NVIDIA's are the guess where the cards are unknown or mixed."""
     if makers == {"AMD"}:
         return AMD
     return INTEL if makers == {"Intel"} else NVIDIA
+
+
+def monitor_log(job_id: str) -> str:
+    """The file that a script's sampler writes to."""
+    return f"gpu-{job_id}.log"

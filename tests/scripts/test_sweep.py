@@ -15,7 +15,7 @@ from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions, Sweep
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
-from gputui.scripts.sweep import read_sweeps, sweeps_of, sweeps_text
+from gputui.scripts.sweep import read_sweeps, sweep_words, sweeps_text
 from gputui.scripts.vendors import NVIDIA
 from tests.support import IDLE, LAB, complaints
 
@@ -67,11 +67,11 @@ def test_values_are_read_as_text(word, values):
 )
 def test_a_mistake_is_named(text, cause):
     with pytest.raises(InputError, match=cause):
-        sweeps_of(text)
+        read_sweeps(sweep_words(text))
 
 
 def test_a_field_shows_what_it_read():
-    sweeps = sweeps_of("lr=0.1, 0.2 seed=1..50 'tag=a b,c'")
+    sweeps = read_sweeps(sweep_words("lr=0.1, 0.2 seed=1..50 'tag=a b,c'"))
     assert sweeps_text(sweeps) == "lr=0.1,0.2 seed=1..50 'tag=a b,c'"
 
 
