@@ -23,7 +23,7 @@ from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.report.assessment import Assessment
 from gputui.scripts.batch import batch_script, options_for
-from gputui.scripts.commands import interactive_argv, unwrapped, wrapped
+from gputui.scripts.commands import interactive_argv, program_words, unwrapped, wrapped
 from gputui.scripts.commands import program_text as program_text  # FORWARD
 from gputui.scripts.sweep import sweep_findings, task_count
 from gputui.scripts.vendors import vendor_of
@@ -46,20 +46,15 @@ def choices_from(source: Source) -> UserChoices:
     """What a script, a pasted line or some options ask for."""
     request = source.request
     if code := request.get("wrap"):
-        request = replace(request.edited({"wrap": None}), program=program_of(unwrapped(code)))
+        request = replace(request.edited({"wrap": None}), program=with_python(unwrapped(code)))
     if request.tool == "srun":
         request = request.edited({"pty": None})
     return UserChoices(request, as_written=source.script is not None)
 
 
 def program_of(text: str) -> tuple[str, ...]:
-    """What needs a shell gets one, so that it means on the node what it would mean typed there."""
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        raise InputError("a quote is not closed") from None
-    has_shell_syntax = shlex.join(words) != text and any(mark in text for mark in "$`|&;<>*~(")
-    return ("bash", "-c", text) if has_shell_syntax or (words and "=" in words[0]) else with_python(tuple(words))
+    """Reads a program as it is typed into a field."""
+    return with_python(program_words(text))
 
 
 def _refusals(script: Source | None) -> list[Finding]:

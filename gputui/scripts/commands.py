@@ -1,10 +1,13 @@
 """The command for a job without a script: sbatch --wrap, or salloc or srun with a step on the node."""
 
+import re
 import shlex
+from contextlib import suppress
 from dataclasses import replace
 
 from gputui.model import releases
 from gputui.model.cluster import Config
+from gputui.model.errors import InputError
 from gputui.model.request import Request
 from gputui.suggest.filling import is_shell
 from gputui.syntax.command import argv_of
@@ -13,6 +16,17 @@ from gputui.verdict.layout import is_lone_task
 
 # Python holds back what it prints to a file, and loses that when the job is killed.
 UNBUFFERED = "export PYTHONUNBUFFERED=1"
+_SHELL_CODE = re.compile(r"[\n#?\[]|\{[^{}]*(,|\.\.)")  # lines, comments, globs and brace expansion
+
+
+def program_words(text: str) -> tuple[str, ...]:
+    """Splits a typed program into words. What needs a shell gets one, so that it means the same on the node."""
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        raise InputError("a quote is not closed") from None
+    has_shell_syntax = shlex.join(words) != text and any(mark in text for mark in "$`|&;<>*~(")
+    return ("bash", "-c", text) if has_shell_syntax or (words and "=" in words[0]) else tuple(words)
 
 
 def program_text(program: tuple[str, ...]) -> str:
@@ -29,9 +43,15 @@ def wrapped(request: Request) -> Request:
     return replace(request.edited({"wrap": code}), program=())
 
 
-def unwrapped(code: str) -> str:
-    """The user's own part of a --wrap."""
-    return code.removeprefix(f"{UNBUFFERED}; ")
+def unwrapped(code: str) -> tuple[str, ...]:
+    """The program in a --wrap. Unlike a field's text it is shell code, so its lines, comments and globs count."""
+    code = code.removeprefix(f"{UNBUFFERED}; ")
+    if not _SHELL_CODE.search(code):
+        return program_words(code)
+    with suppress(ValueError):  # a comment may hold an apostrophe
+        if shlex.join(shlex.split(code)) == code:
+            return program_words(code)
+    return ("bash", "-c", code)
 
 
 def interactive_argv(request: Request, resources: Resources, config: Config, shell: str) -> list[str]:
