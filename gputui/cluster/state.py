@@ -1,18 +1,21 @@
 """One reading of a cluster, as one user sees it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property, wraps
+from math import inf
 from typing import Any, TypeVar, TypeVarTuple
 
-from gputui.cluster.occupancy import Occupancy
+from gputui.cluster.nodeset import NodesByAmount, NodeSet, grouped, positions, union
 from gputui.cluster.topology import Topology
-from gputui.model.cluster import Config, Job, Partition, Reservation, User
+from gputui.gpus.kinds import GpuKind
+from gputui.model.job import Job
+from gputui.model.cluster import Config, Partition, Reservation, User
 from gputui.model.findings import Problem
 from gputui.model.limits import Accounting
-from gputui.model.node import Node
-from gputui.model.scheduling import History, QueueRow, Rival
+from gputui.model.node import Availability, Node
+from gputui.model.scheduling import History
 from gputui.model.site import Site
 
 Answer = TypeVar("Answer")
@@ -21,20 +24,70 @@ _MOST_REMEMBERED = 4000
 _UNKNOWN = object()
 
 
+class Occupancy:
+    """What runs where, and what is free. The free amounts allow for the jobs that Slurm hides too."""
+
+    def __init__(self, topology: Topology, nodes: Sequence[Node], running: Iterable[Job]) -> None:
+        self._topology, self.nodes = topology, nodes
+        self._by_state = grouped(enumerate(node.availability for node in nodes))
+        self.running = sorted(running, key=lambda job: job.end or inf)  # those that end first come first
+        self.running_on: dict[str, list[Job]] = {}  # by node, in the same order
+        for job in self.running:
+            for name in job.nodes:
+                self.running_on.setdefault(name, []).append(job)
+        self._sorted: dict[str, NodesByAmount] = {}
+
+    def in_state(self, *states: Availability) -> NodeSet:
+        return union(nodes for state, nodes in self._by_state.items() if state in states)
+
+    @property
+    def free_cpus(self) -> NodesByAmount:
+        return self._by_amount("cpu", lambda node: node.free_cpus)
+
+    @property
+    def free_memory(self) -> NodesByAmount:
+        return self._by_amount("mem", lambda node: node.free_memory)
+
+    @property
+    def largest_share(self) -> NodesByAmount:
+        return self._by_amount("share", lambda node: node.largest_share)
+
+    def free_gres(self, name: str, type: str | None) -> NodesByAmount:
+        having = self._topology.having(name, type)
+        return self._by_amount(f"gres/{name}:{type or ''}", lambda node: node.free(name, type), having)
+
+    def free_of(self, kind: GpuKind) -> int | None:
+        """How many GPUs of a kind are free, or None if Slurm does not tell. For undeclared GPUs, the idle nodes."""
+        nodes = (node for at in positions(kind.nodes) if (node := self.nodes[at]).accepts_jobs)
+        if self._topology.has_undeclared_gpus:
+            return sum(node.free_cpus == node.hardware.cpus for node in nodes)
+        amounts = [
+            free
+            for node in nodes
+            for gres, free in zip(node.hardware.gres, node.free_gres)
+            if (gres.name, gres.type) == (kind.gres, kind.type)
+        ]
+        return None if None in amounts else sum(filter(None, amounts))
+
+    def _by_amount(self, resource: str, measure: Callable[[Node], int | None], among: NodeSet | None = None) -> NodesByAmount:
+        if resource not in self._sorted:
+            members = range(len(self.nodes)) if among is None else positions(among)
+            self._sorted[resource] = NodesByAmount((at, measure(self.nodes[at])) for at in members)
+        return self._sorted[resource]
+
+
 @dataclass(frozen=True)
 class Cluster:
+    """Everything that Slurm showed this user at one moment, and the site file."""
+
     nodes: tuple[Node, ...]
     partitions: dict[str, Partition]
     config: Config
     accounting: Accounting
     reservations: tuple[Reservation, ...]
-    jobs: tuple[Job, ...]  # of other people's pending ones, only those that are planned or next in line
-    rivals: tuple[Rival, ...]  # every pending job
-    rows_of: Callable[[set[str]], tuple[QueueRow, ...]] = field(compare=False)  # a few of them in full, by id
-    # Only a forecast needs these two. They are fetched when first called, so that no verdict waits for them.
-    queue: Callable[[], tuple[QueueRow, ...]] = field(compare=False)
+    jobs: tuple[Job, ...]  # everyone's, running and pending, in squeue's order
     history: Callable[[], History | None] = field(compare=False)
-    own_wckey: Callable[[], str] = field(compare=False)  # likewise, for a site that demands one; or empty
+    own_wckey: Callable[[], str] = field(compare=False)  # for a site that demands one; or empty
     user: User | None
     now: float  # epoch seconds
     zone: tzinfo | None  # None: this machine's
@@ -55,17 +108,36 @@ class Cluster:
     def my_jobs(self) -> list[Job]:
         return [job for job in self.jobs if job.mine]
 
+    @cached_property
+    def pending_jobs(self) -> list[Job]:
+        return [job for job in self.jobs if job.pending]
+
+    def job(self, job_id: str) -> Job | None:
+        """The row that has exactly this id."""
+        return self._jobs_by_id.get(job_id)
+
+    @cached_property
+    def _jobs_by_id(self) -> dict[str, Job]:
+        return {job.id: job for job in self.jobs}
+
+    def queue(self) -> tuple[Job, ...]:  # INTERIM: use jobs
+        return self.jobs
+
+    @property
+    def rivals(self) -> list[Job]:  # INTERIM: use pending_jobs, or shows_priorities
+        return self.pending_jobs
+
     @property
     def shows_priorities(self) -> bool:
         """Whether a job is pending, and its priority is known. A snapshot of format 1 has none."""
-        return bool(self.rivals) and self.rivals[0].priority is not None
+        return bool(self.pending_jobs) and self.pending_jobs[0].priority is not None
 
     @property
     def queue_is_hidden(self) -> bool:
         return "jobs" in self.missing or "jobs" in self.config.private
 
     def prepare(self) -> None:
-        """Work out ahead, away from the screen's thread, what the first edits would otherwise wait for."""
+        """Works out ahead, away from the screen's thread, what the first edits would otherwise wait for."""
         for kind in self.topology.kinds:
             self.occupancy.free_gres(kind.gres, kind.type)
         self.topology.with_feature("")

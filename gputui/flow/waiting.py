@@ -70,4 +70,4 @@ class Waiting:
         for number in failed:
             unmet, lost = f"afterok:{number}_*(unfulfilled)", f"afterok:{number}_*(failed)"
             rows = tuple(row._replace(dependency=row.dependency.replace(unmet, lost)) for row in rows)
-        return replace(cluster, queue=lambda: rows)
+        return replace(cluster, jobs=rows)

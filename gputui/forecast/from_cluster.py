@@ -26,7 +26,6 @@ from gputui.syntax.tasks import task_count
 from gputui.verdict.access import associations_in
 from gputui.verdict.dependencies import Stuck, awaited_rows, dependencies_in
 from gputui.verdict.judge import judge
-from gputui.verdict.limits import Rule
 from gputui.verdict.priority import age_points, standing
 from gputui.verdict.quotas import JOBS, Amounts, Quota, quotas_of
 from gputui.verdict.reservations import reserved_block

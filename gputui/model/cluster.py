@@ -1,10 +1,9 @@
-"""A cluster's rules and jobs. Memory is in MiB, durations in minutes, moments in epoch seconds."""
+"""A cluster's configuration, partitions and reservations. Memory is in MiB, durations in minutes, moments in epoch seconds."""
 
 from typing import Literal, NamedTuple
 
-from gputui.model.job import JobId
+from gputui.model.job import Job as Job  # FORWARD
 from gputui.model.releases import NEWEST, Release
-from gputui.model.request import Request
 from gputui.model.scheduling import Backfill, PriorityRules
 from gputui.model.units import UNLIMITED
 
@@ -104,34 +103,6 @@ class Reservation(NamedTuple):
     groups: Access
     accounts: Access
     partition: str = ""
-
-
-class Job(NamedTuple):
-    id: JobId
-    mine: bool
-    state: str
-    partition: str
-    account: str
-    qos: str
-    nodes: tuple[str, ...]  # where it runs, or where the scheduler plans it
-    start: float | None
-    end: float | None
-    tres: tuple[tuple[str, int], ...]  # names in lower case, as in limits
-    reason: str = ""
-    request: Request | None = None  # of this user's own jobs
-    priority: int | None = None  # None in a snapshot of format 1
-    owner: str = ""
-
-    @property
-    def pending(self) -> bool:
-        return self.state == "PENDING"
-
-    @property
-    def is_planned(self) -> bool:
-        return self.pending and bool(self.nodes)
-
-    def amount(self, resource: str) -> int:
-        return next((count for name, count in self.tres if name == resource), 0)
 
 
 class User(NamedTuple):

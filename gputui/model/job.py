@@ -1,10 +1,15 @@
-"""A job, and its id. Memory is in MiB, and moments are in epoch seconds."""
+"""A job in the queue, and its id. Memory is in MiB, and moments are in epoch seconds."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
+
+from gputui.model.request import Request
+
+Tres = tuple[tuple[str, int], ...]  # amounts by Slurm's name for the resource, in lower case: cpu, mem, gres/gpu
 
 _RANGE = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
 _LONGEST_LIST = 100_000  # characters: Linux takes no longer word on a command line
@@ -65,6 +70,11 @@ class JobId(str):
     def job_count(self) -> int:
         """How many jobs it stands for: one, or one for each listed task."""
         return max(1, sum(map(len, self.task_ranges))) if "[" in self else 1
+
+    @property
+    def throttle(self) -> int | None:
+        """How many of the listed tasks may run at once."""
+        return int(found[1]) if "%" in self and (found := re.search(r"%(\d+)", self)) else None
 
     @property
     def for_scontrol(self) -> "JobId | None":
@@ -140,3 +150,100 @@ def array_of(tasks: Iterable[int], earlier: str | None = None) -> str:
             spans.append(range(task, task + 1))
     _, percent, throttle = (earlier or "").partition("%")
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans) + percent + throttle
+
+
+class GresNeed(NamedTuple):
+    name: str
+    type: str | None
+    total: int  # on all the job's nodes
+
+
+class JobNeeds(NamedTuple):
+    """What a job in the queue asks for, as numbers. Alike jobs share one instance, so it makes a cheap key."""
+
+    partition: str  # or several, with commas
+    account: str = ""
+    qos: str = ""
+    nodes: int = 1
+    cpus: int = 1
+    memory: int = 0
+    billing: int = 0
+    gres: tuple[GresNeed, ...] = ()
+    time_limit: float = inf  # seconds
+    constraint: str = ""
+    nodelist: str = ""
+    exclusive: bool = False  # it takes whole nodes
+    reservation: str = ""
+    nice: int = 0
+
+
+class JobDetails(NamedTuple):
+    """The part of a `Job` that is read on demand: it is slow to read, and a verdict needs it of few jobs."""
+
+    needs: JobNeeds
+    submitted: float | None = None
+    eligible: float | None = None
+    accrued: float | None = None
+
+
+class Job(NamedTuple):
+    """A row of squeue's: a job, a task of an array, or all of an array's waiting tasks. Key it by its id."""
+
+    id: JobId
+    owner: str
+    state: str  # PENDING for every kind of hold too
+    partition: str  # or several, with commas
+    account: str = ""
+    qos: str = ""
+    reason: str = ""  # squeue's text, which `reason_of` looks up
+    priority: int | None = None  # None in a snapshot of format 1
+    nodes: tuple[str, ...] = ()  # where it runs, or where the scheduler plans it
+    start: float | None = None
+    end: float | None = None
+    tres: Tres = ()
+    dependency: str = ""
+    request: Request | None = None  # the options that would ask for it again; only for this user's jobs
+    line: str = ""  # as squeue printed it
+    read_details: Callable[[str], JobDetails] = lambda _: JobDetails(JobNeeds(""))  # from the line; it remembers
+
+    @property
+    def mine(self) -> bool:
+        return self.request is not None
+
+    @property
+    def name(self) -> str:
+        """The job's name. Empty for other people's jobs."""
+        return (self.request.get("job-name") or "") if self.request else ""
+
+    @property
+    def pending(self) -> bool:
+        return self.state == "PENDING"
+
+    @property
+    def is_running(self) -> bool:
+        return self.state == "RUNNING"
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether it waits, and backfill has chosen nodes for it."""
+        return bool(self.nodes) and self.state == "PENDING"
+
+    @property
+    def needs(self) -> JobNeeds:
+        return self.read_details(self.line).needs
+
+    @property
+    def submitted(self) -> float | None:
+        return self.read_details(self.line).submitted
+
+    @property
+    def eligible(self) -> float | None:
+        return self.read_details(self.line).eligible
+
+    @property
+    def accrued(self) -> float | None:
+        """Since when it gains priority by age. MaxJobsAccrue holds that back."""
+        return self.read_details(self.line).accrued
+
+    def amount(self, resource: str) -> int:
+        return next((count for name, count in self.tres if name == resource), 0)

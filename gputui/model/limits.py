@@ -5,14 +5,14 @@ from typing import NamedTuple
 from gputui.model.units import UNLIMITED
 
 # Keyed by Slurm's name for the limit and by the resource: ("MaxTRESPU", "gres/gpu"), ("MaxJobs", "").
-Amounts = dict[tuple[str, str], int]
+LimitValues = dict[tuple[str, str], int]
 
 
 class Qos(NamedTuple):
     name: str
-    limits: Amounts
-    used: Amounts | None = None  # by everyone for Grp limits, by this user for per-user ones
-    used_by_account: dict[str, Amounts] | None = None
+    limits: LimitValues
+    used: LimitValues | None = None  # by everyone for Grp limits, by this user for per-user ones
+    used_by_account: dict[str, LimitValues] | None = None
     flags: frozenset[str] = frozenset()  # in lower case
     preempts: frozenset[str] = frozenset()
     preempt_mode: str = "CLUSTER"
@@ -29,8 +29,8 @@ class Association(NamedTuple):
     """An account, or this user's place in one."""
 
     account: str
-    limits: Amounts
-    used: Amounts | None = None
+    limits: LimitValues
+    used: LimitValues | None = None
     parent: str = ""
     partition: str = ""
     is_default: bool = False

@@ -172,8 +172,9 @@ class Reason(_Row, Enum):
     CHANNELS = _busy("MpiPortsBusy|NvidiaImexChannels", "other jobs have the network ports or channels that it needs")
     RESOURCES = _passing("Resources", "it is next in line, and waits for room", Code.NODES_BUSY, surely=False)
     PRIORITY = _passing("Priority", "other jobs are ahead of it", Code.QUEUE_AHEAD, surely=False)
+    NONE = _passing("None", "the scheduler has not come to it yet", Code.QUEUE_AHEAD, surely=False)
     NOT_YET_SEEN = _passing(
-        "None|Prolog|Cleaning|SchedDefer|FedJobLock|$",
+        "Prolog|Cleaning|SchedDefer|FedJobLock|$",
         "the scheduler has not come to it yet",
         Code.QUEUE_AHEAD,
         surely=False,
@@ -187,7 +188,7 @@ class Reason(_Row, Enum):
 
     @property
     def meaning(self) -> str:  # INTERIM: compare the Reason itself
-        return self.name.lower().replace("_", "-")
+        return "not-yet-seen" if self is Reason.NONE else self.name.lower().replace("_", "-")
 
 
 REASONS = Reason  # FORWARD

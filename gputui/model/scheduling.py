@@ -1,10 +1,11 @@
-"""How the scheduler orders and plans the queue, what is in it, and how long jobs ran. Durations are in seconds."""
+"""How the scheduler orders and plans the queue, and how long jobs ran. Durations are in seconds."""
 
 from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
-from gputui.model.job import JobId
+from gputui.model.job import GresNeed as GresNeed  # FORWARD
+from gputui.model.job import Job, JobNeeds
 
 
 class Backfill(NamedTuple):
@@ -48,57 +49,8 @@ class PriorityRules(NamedTuple):
         )
 
 
-class Rival(NamedTuple):
-    """The little that a verdict needs of each pending job."""
-
-    id: JobId
-    owner: str
-    partition: str  # or several, with commas
-    reason: str
-    priority: int | None  # None in a snapshot of format 1
-    is_planned: bool
-
-
-class GresNeed(NamedTuple):
-    name: str
-    type: str | None
-    total: int  # on all the job's nodes
-
-
-class Needs(NamedTuple):
-    """What a job in the queue asks for. Alike jobs share one instance."""
-
-    partition: str  # or several, with commas
-    account: str
-    qos: str
-    nodes: int
-    cpus: int
-    memory: int  # MiB
-    billing: int
-    gres: tuple[GresNeed, ...]
-    time_limit: float  # inf if it has none
-    constraint: str = ""
-    nodelist: str = ""
-    exclusive: bool = False
-    reservation: str = ""
-    nice: int = 0
-
-
-class QueueRow(NamedTuple):
-    """A job that runs or waits, in full. Moments are in epoch seconds, and None where Slurm names none."""
-
-    id: JobId
-    owner: str
-    pending: bool
-    needs: Needs
-    nodes: tuple[str, ...]  # where it runs, or where the scheduler plans it
-    reason: str
-    dependency: str
-    priority: int | None  # None in a snapshot of format 1
-    submitted: float | None
-    eligible: float | None
-    start: float | None
-    accrued: float | None = None  # since when it gains priority by age; MaxJobsAccrue holds that back
+QueueRow = Job  # FORWARD
+Needs = JobNeeds  # FORWARD
 
 
 class Tally(NamedTuple):

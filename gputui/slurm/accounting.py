@@ -8,7 +8,7 @@ import re
 
 from gputui.model.cluster import User
 from gputui.model.findings import Problem
-from gputui.model.limits import Accounting, Amounts, Association, Qos
+from gputui.model.limits import Accounting, LimitValues, Association, Qos
 from gputui.slurm import queries
 from gputui.slurm.records import fields_of, read_each, whole, words
 from gputui.syntax.gres import tres
@@ -50,7 +50,7 @@ def read_accounting(texts: dict[str, str], cluster: str, user: User | None, prob
     return Accounting(None if mine is None else tuple(mine.values()), accounts, qos)
 
 
-def _amounts(text: str) -> tuple[Amounts, Amounts]:
+def _amounts(text: str) -> tuple[LimitValues, LimitValues]:
     """The limits and the use in `GrpTRES=cpu=N(7),gres/gpu=2(1)` and its like."""
     limits, used = {}, {}
     for kind, values in _LIMIT.findall(text):
@@ -100,8 +100,8 @@ def _rows(query: str, texts: dict[str, str], columns: tuple[str, ...], problems:
     return [dict(zip(columns, [*row, ""])) for row in complete]
 
 
-def _limits(row: dict[str, str], names: dict[str, str]) -> Amounts:
-    limits: Amounts = {}
+def _limits(row: dict[str, str], names: dict[str, str]) -> LimitValues:
+    limits: LimitValues = {}
     for column, kind in names.items():
         if "=" in row[column]:
             limits |= {(kind, resource.lower()): amount for resource, amount in tres(row[column])}

@@ -58,7 +58,7 @@ def live_history(cluster: Cluster, named: str | None) -> History | None:
         _kept_by_path[path] = kept
     if not kept.history.tallies:
         return None
-    present = {job.owner for job in cluster.jobs} | {rival.owner for rival in cluster.rivals}
+    present = {job.owner for job in cluster.jobs}
     known = {_sealed(digest(owner), key): digest(owner) for owner in (*present, queries.user_name())}
     return _renamed(kept.history, lambda sealed: known.get(sealed, sealed))
 

@@ -11,16 +11,16 @@ from gputui.model import releases
 from gputui.model.cluster import Config, JobRules, Partition, Reservation, User
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.findings import Problem
+from gputui.model.job import Job
 from gputui.model.limits import Accounting
 from gputui.model.node import Node
 from gputui.model.scheduling import History
 from gputui.model.site import Site
 from gputui.slurm import queries
 from gputui.slurm.accounting import read_accounting
-from gputui.slurm.jobs import Queued, read_jobs
 from gputui.slurm.nodes import read_nodes
 from gputui.slurm.policy import bare_partition, read_config, read_partitions, read_reservations
-from gputui.slurm.whole_queue import lines_of, read_queue
+from gputui.slurm.queue import read_jobs
 from gputui.syntax import hostlist
 
 T = TypeVar("T")
@@ -70,8 +70,8 @@ def read_cluster(
     reservations: tuple[Reservation, ...] = attempt(
         "reservations", lambda text: read_reservations(text, answers.zone, problems), ()
     )
-    queued = attempt(
-        "jobs", lambda text: read_jobs(text, answers.user, answers.zone, config.release, problems), Queued()
+    jobs: tuple[Job, ...] = attempt(
+        "jobs", lambda text: read_jobs(text, answers.user, answers.zone, config.release, problems), ()
     )
     accounting = Accounting()
     if config.has_accounting:
@@ -82,17 +82,14 @@ def read_cluster(
     missing = [name for name in queries.ALL if name not in texts and name not in needless]
     failed = [name for name in missing if name in failures]
     problems += [Problem(name, f"{name} could not be read: {failures[name]}") for name in failed]
-    listing, zone, history = texts.get("jobs", ""), answers.zone, answers.history  # all that stays of the answers
+    zone, history = answers.zone, answers.history  # all that stays of the answers
     cluster: Cluster = Cluster(
         nodes=nodes,
         partitions=partitions,
         config=config,
         accounting=accounting,
         reservations=reservations,
-        jobs=queued.jobs,
-        rivals=queued.rivals,
-        rows_of=lambda ids: read_queue(lines_of(listing, ids), zone, config.release),
-        queue=cache(lambda: read_queue(listing, zone, config.release)),
+        jobs=jobs,
         history=cache(lambda: ask_history(cluster) if ask_history else history),
         own_wckey=cache(lambda: ask_wckey(config.name)),
         user=answers.user,

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, lowest
 from gputui.cluster.state import Cluster
+from gputui.model import format
 from gputui.model.codes import Code
-from gputui.model.findings import Said
+from gputui.model.findings import Fact, Message, fact
 from gputui.model.units import UNLIMITED
 from gputui.verdict.access import AccountAndQos, enforces
 from gputui.verdict.effective import EffectiveRequest, too_long
@@ -18,7 +19,9 @@ from gputui.verdict.totals import submitted_totals, totals_of
 _OF_TIME = ("wall", "minutes", "budget")
 
 
-class Demand(NamedTuple):
+class _Charge(NamedTuple):
+    """What a job would count against its limits."""
+
     totals: dict[str, int]
     minutes: int
     nodes: NodeSet
@@ -27,12 +30,16 @@ class Demand(NamedTuple):
 
 
 class Counted(NamedTuple):
+    """What the limits count of a job on some nodes, and those that it breaks."""
+
     totals: dict[str, int]
     minutes: int
     breaches: list[Cause]
 
 
 class LimitCheck:
+    """Holds one request, in one partition, against the limits that bind it."""
+
     def __init__(self, cluster: Cluster, effective: EffectiveRequest, account_qos: AccountAndQos, limits: list[Limit]):
         self.cluster, self.effective, self.account_qos, self.binding = cluster, effective, account_qos, limits
         self.deny_on_limit = any("denyonlimit" in qos.flags for qos in account_qos.binding)
@@ -47,10 +54,10 @@ class LimitCheck:
         totals = totals_of(cluster, self.effective, groups)
         set_minutes = resources.minutes or partition.default_minutes or self._default_minutes(totals)
         minutes = set_minutes or partition.max_minutes
-        demand = Demand(totals, minutes, nodes_of(groups), self.submissions, enforces(cluster, "safe"))
-        causes = [cause for limit in self.binding if (cause := self._breach_or_denial(limit, demand))]
+        charge = _Charge(totals, minutes, nodes_of(groups), self.submissions, enforces(cluster, "safe"))
+        causes = [cause for limit in self.binding if (cause := self._breach_or_denial(limit, charge))]
         if not (set_minutes or resources.min_minutes):
-            causes += _needing_a_time(self.binding, demand)
+            causes += _needing_a_time(self.binding, charge)
         return Counted(totals, minutes, [*causes, *too_long(cluster, resources, minutes, partition, self.account_qos)])
 
     def rules_out(self, group: NodeGroup) -> bool:
@@ -59,26 +66,26 @@ class LimitCheck:
         return any(cause.outcome == "never" for cause in breaches)
 
     def denials(self, first: "LimitCheck") -> list[Cause]:
-        """At submission every partition of a list is held against the job, as the first of them counts it."""
+        """The refusals under DenyOnLimit. Every partition of a list has its say, on the job as the `first` counts it."""
         if not self.deny_on_limit:
             return []
         minutes = self.effective.resources.minutes or first.effective.partition.default_minutes or 0
-        demand = Demand(first.submitted, minutes, 0, self.submissions, safe=True)
-        breaches = (_breach(limit, demand) for limit in self.binding)
+        charge = _Charge(first.submitted, minutes, 0, self.submissions, safe=True)
+        breaches = (_breach(limit, charge) for limit in self.binding)
         return [cause._replace(refused=True) for cause in breaches if cause and cause.outcome == "never"]
 
-    def _breach_or_denial(self, limit: Limit, placed: Demand) -> Cause | None:
-        """With DenyOnLimit, the job as it is submitted must keep the limit too."""
+    def _breach_or_denial(self, limit: Limit, placed: _Charge) -> Cause | None:
+        """How the job breaks a limit, if it does. With DenyOnLimit, the job as submitted must keep it too."""
         cause = _breach(limit, placed)
         denial = _breach(limit, placed._replace(totals=self.submitted, safe=True)) if self.deny_on_limit else None
         if not denial or denial.outcome != "never":
             return cause
         if cause and cause.outcome == "never":
             return cause._replace(refused=True)
-        return denial._replace(message=Said("limit-at-submission", breach=denial.message), refused=True)
+        return denial._replace(message=_at_submission(denial.message), refused=True)
 
     def _default_minutes(self, totals: dict[str, int]) -> int | None:
-        """A job without a time limit gets the longest that its limits allow, even if that is over the partition's."""
+        """The time of a job that names none: the longest that its limits allow, even if over the partition's."""
         longest = UNLIMITED
         for rule in (limit.rule for limit in self.binding):
             if rule.measure == "wall" or (rule.measure == "budget" and not rule.resource):
@@ -88,65 +95,137 @@ class LimitCheck:
         return longest if longest < UNLIMITED else None
 
 
-def _needing_a_time(limits: list[Limit], demand: Demand) -> list[Cause]:
-    """Against a limit on CPU- or GPU-minutes, a job that got no time limit from anywhere counts as endless."""
+def _needing_a_time(limits: list[Limit], charge: _Charge) -> list[Cause]:
+    """The breach of a job that got no time limit from anywhere: a limit on CPU- or GPU-minutes counts it as endless."""
     for rule in (limit.rule for limit in limits):
-        amount = demand.totals.get(rule.resource)
-        if amount and (rule.measure == "minutes" or (rule.measure == "budget" and demand.safe)):
-            shortfall = Shortfall("time", UNLIMITED, min(demand.minutes, rule.value // amount))
-            return [Cause("never", Code.JOB_LIMIT, Said("limit-needs-time", rule=rule), ("time",), (shortfall,))]
+        amount = charge.totals.get(rule.resource)
+        if amount and (rule.measure == "minutes" or (rule.measure == "budget" and charge.safe)):
+            shortfall = Shortfall("time", UNLIMITED, min(charge.minutes, rule.value // amount))
+            return [Cause("never", Code.JOB_LIMIT, _needs_time(rule), ("time",), (shortfall,))]
     return []
 
 
-def _breach(limit: Limit, demand: Demand) -> Cause | None:
-    rule, used = limit.rule, limit.used
-    amount = demand.totals.get(rule.resource, 0)
-    budget_minutes = demand.minutes if demand.safe else 0
-    need = {
-        "per node": amount // max(1, demand.totals.get("node", 1)),
-        "wall": demand.minutes,
-        "minutes": amount * demand.minutes,
-        "budget": (amount if rule.resource else 1) * budget_minutes,
-        "jobs": 1,
-        "submitted": demand.submissions,
-    }.get(rule.measure, amount)
-    adds = need - (demand.nodes & limit.nodes).bit_count() if rule.measure == "amount" else need
+def _need(rule: Rule, charge: _Charge) -> int:
+    """What the job counts against the limit, in the limit's own unit."""
+    amount = charge.totals.get(rule.resource, 0)
+    match rule.measure:
+        case "amount" | "minimum":
+            return amount
+        case "per node":
+            return amount // max(1, charge.totals.get("node", 1))
+        case "wall":
+            return charge.minutes
+        case "minutes":
+            return amount * charge.minutes
+        case "budget":
+            return (amount if rule.resource else 1) * (charge.minutes if charge.safe else 0)
+        case "jobs":
+            return 1
+        case "submitted":
+            return charge.submissions
+
+
+def _breach(limit: Limit, charge: _Charge) -> Cause | None:
+    rule, used, need = limit.rule, limit.used, _need(limit.rule, charge)
     if rule.measure == "minimum":
         if need >= rule.value:
             return None
-        fact, shortfall = Said("limit-minimum", rule=rule, need=need), Shortfall(rule.resource, need, rule.value)
-        return Cause("never", Code.JOB_LIMIT, fact, options_behind(rule.resource), (shortfall,))
-    spent = rule.measure == "budget" and used >= rule.value
-    if (not spent and adds + used <= rule.value) or (rule.resource and not amount):
+        shortfall = Shortfall(rule.resource, need, rule.value)
+        return Cause("never", Code.JOB_LIMIT, _under_minimum(rule, need), options_behind(rule.resource), (shortfall,))
+    adds = need - (charge.nodes & limit.nodes).bit_count() if rule.measure == "amount" else need
+    is_spent = rule.measure == "budget" and used >= rule.value
+    if (not is_spent and adds + used <= rule.value) or (rule.resource and not charge.totals.get(rule.resource)):
         return None
+    return _excess(limit, charge, need, adds)._replace(is_own_limit=rule.scope == "user")
 
-    alone = need > rule.value
-    shortfalls = _shortfalls(rule, demand, need, max(0, rule.value if alone else rule.value - used))
-    if alone and 0 < used < rule.value:  # what would also start now
-        shortfalls += _shortfalls(rule, demand, need, rule.value - used)
+
+def _excess(limit: Limit, charge: _Charge, need: int, adds: int) -> Cause:
+    """The cause for a job that is over a limit. It `adds` less than its `need` on nodes that are counted already."""
+    rule, used = limit.rule, limit.used
+    is_over_alone = need > rule.value
+    shortfalls = _shortfalls(rule, charge, need, max(0, rule.value if is_over_alone else rule.value - used))
+    if is_over_alone and 0 < used < rule.value:  # what would also start now
+        shortfalls += _shortfalls(rule, charge, need, rule.value - used)
     if rule.measure == "submitted":
-        fact = Said("limit-on-queue", rule=rule, used=used, need=need)
-        return refusal(Code.JOB_LIMIT, fact, "array", "qos", shortfalls=shortfalls)
+        return refusal(Code.JOB_LIMIT, _queue_is_full(rule, used, need), "array", "qos", shortfalls=shortfalls)
     options = ("time", *options_behind(rule.resource)) if rule.measure in _OF_TIME else options_behind(rule.resource)
-    if alone:
-        return Cause("never", Code.JOB_LIMIT, Said("limit-exceeded", rule=rule, need=need), options, shortfalls)
+    if is_over_alone:
+        return Cause("never", Code.JOB_LIMIT, _exceeded(rule, need), options, shortfalls)
     if rule.measure == "budget":
-        return Cause(
-            "waits",
-            Code.LIMIT_IN_USE,
-            Said("limit-spent", rule=rule, used=used),
-            options,
-            shortfalls,
-            is_open_ended=True,
-        )
-    fact = Said("limit-held", rule=rule, used=used, need=adds, mine=limit.mine)
-    return Cause("waits", Code.LIMIT_IN_USE, fact, options, shortfalls)
+        return Cause("waits", Code.LIMIT_IN_USE, _spent(rule, used), options, shortfalls, is_open_ended=True)
+    return Cause("waits", Code.LIMIT_IN_USE, _in_use(rule, used, adds, limit.my_jobs), options, shortfalls)
 
 
-def _shortfalls(rule: Rule, demand: Demand, need: int, room: int) -> tuple[Shortfall, ...]:
+def _shortfalls(rule: Rule, charge: _Charge, need: int, room: int) -> tuple[Shortfall, ...]:
     if rule.measure not in _OF_TIME:
         return (Shortfall(rule.resource or rule.measure, need, room),)
-    amount = demand.totals.get(rule.resource, 1)
-    shorter = Shortfall("time", demand.minutes, room // max(1, amount))
-    smaller = Shortfall(rule.resource, amount, room // max(1, demand.minutes))
+    amount = charge.totals.get(rule.resource, 1)
+    shorter = Shortfall("time", charge.minutes, room // max(1, amount))
+    smaller = Shortfall(rule.resource, amount, room // max(1, charge.minutes))
     return (shorter, smaller) if rule.resource else (shorter,)
+
+
+def _amount(rule: Rule, number: int) -> str:
+    """A number in the limit's unit, in words."""
+    if rule.measure in ("jobs", "submitted"):
+        return format.count(number, "running job" if rule.measure == "jobs" else "submitted job")
+    if not rule.resource:
+        return format.duration(number)
+    if rule.measure not in ("minutes", "budget"):
+        return format.amount(rule.resource, number)
+    if rule.resource == "mem":
+        return format.count(round(number / 60 / 1024, 1), "GB-hour")
+    return format.count(round(number / 60, 1), f"{format.resource_noun(rule.resource)}-hour")
+
+
+def _owner(rule: Rule) -> str:
+    return f"the {'QOS' if rule.owner_kind == 'qos' else 'account'} {rule.owner}"
+
+
+def _allows(rule: Rule) -> str:
+    holders = {
+        "job": "each job",
+        "user": "you",
+        "account": f"the account {rule.account}",
+        "group": "all its users together",
+    }
+    holder = "each node" if rule.measure == "per node" else holders[rule.scope]
+    return f"{_owner(rule)} allows {_amount(rule, rule.value)} for {holder}"
+
+
+@fact
+def _at_submission(breach: Message) -> str:
+    return f"{breach}, as Slurm counts it at submission"
+
+
+@fact
+def _needs_time(rule: Rule) -> str:
+    return f"{_owner(rule)} allows {_amount(rule, rule.value)}, and counts a job without --time as endless"
+
+
+@fact
+def _under_minimum(rule: Rule, need: int) -> str:
+    return f"{_owner(rule)} wants at least {_amount(rule, rule.value)} in a job, and this has {_amount(rule, need)}"
+
+
+@fact
+def _queue_is_full(rule: Rule, used: int, need: int) -> str:
+    return f"{_allows(rule)}: the queue has {used}, and this adds {need}"
+
+
+@fact
+def _exceeded(rule: Rule, need: int) -> str:
+    reads_alike = _amount(rule, need) == _amount(rule, rule.value)
+    return f"{_allows(rule)}, and this takes {'a little more' if reads_alike else _amount(rule, need)}"
+
+
+@fact
+def _spent(rule: Rule, used: int) -> str:
+    return f"{_allows(rule)}, and {_amount(rule, used)} are spent: it waits for a reset or a top-up"
+
+
+@fact
+def _in_use(rule: Rule, used: int, need: int, my_jobs: Fact | None) -> str:
+    adds = "" if rule.measure == "jobs" else f", this adds {_amount(rule, need)}"
+    told = f"{'you' if rule.scope == 'user' else 'running jobs'} hold {_amount(rule, used)}{adds}, and {_allows(rule)}"
+    return f"{told}; {my_jobs}" if my_jobs else told

@@ -1,18 +1,28 @@
-"""QOS and association limits: which of them bind, and what counts against each already."""
+"""QOS and association limits: which of them bind a job, and what counts against each already.
 
+`binding_rules` alone decides which bind. The verdict sees them as `Limit`s, and the forecast as `Quota`s.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster, remembered
-from gputui.model.cluster import Job
-from gputui.model.limits import Amounts, Association, Qos
-from gputui.verdict.access import AccountAndQos, associations_in, enforces
+from gputui.model.findings import Fact, fact
+from gputui.model.format import duration, listed
+from gputui.model.job import Job, Tres
+from gputui.model.limits import Association, LimitValues, Qos
+from gputui.verdict.access import AccountAndQos, associations_in, binding_qos, enforces
+from gputui.verdict.result import Verdict
 
+JOBS = "jobs"  # in a quota, the number of running jobs counts as a resource
+Holder = tuple[str, ...]  # whose jobs count together
 Measure = Literal["amount", "per node", "minimum", "wall", "minutes", "budget", "jobs", "submitted"]
 Scope = Literal["job", "user", "account", "group"]
 
+# By the name that `scontrol show assoc_mgr` has for the limit.
 _KINDS: dict[str, tuple[Measure, Scope]] = {
     "MaxTRESPJ": ("amount", "job"),
     "MaxTRESPN": ("per node", "job"),
@@ -36,7 +46,9 @@ _KINDS: dict[str, tuple[Measure, Scope]] = {
     "MaxSubmitJobsPA": ("submitted", "account"),
     "GrpSubmitJobs": ("submitted", "group"),
 }
-_COUNTED_AS = {"MaxJobs": "GrpJobs", "MaxSubmitJobs": "GrpSubmitJobs"}
+_COUNTED_AS = {"MaxJobs": "GrpJobs", "MaxSubmitJobs": "GrpSubmitJobs"}  # an association's use stands there
+_YEAR = 360 * 1440  # in minutes: squeue shows that as the end of a job without a limit
+_SCALED_BY_LIMIT_FACTOR = ("GrpTRES", "MaxTRESPJ")
 
 
 class Rule(NamedTuple):
@@ -51,36 +63,27 @@ class Rule(NamedTuple):
     account: str = ""  # the job's, where a QOS sets the limit for each account
 
 
-class OwnJob(NamedTuple):
-    id: str
-    name: str
-    minutes_left: float
-
-
 class Limit(NamedTuple):
+    """A limit that binds this user's job, and how much of it is in use."""
+
     rule: Rule
     used: int
     nodes: NodeSet  # where the jobs run that count against it, as far as they are visible
-    mine: tuple[OwnJob, ...] = ()  # this user's among them, the first to end first
+    my_jobs: Fact | None = None  # names this user's among them
 
 
-def limits_of(cluster: Cluster, account_qos: AccountAndQos) -> list[Limit]:
-    made_for = account_qos.association.partition if account_qos.association else None
-    return _limits(cluster, account_qos.account, made_for, tuple(qos.name for qos in account_qos.binding))
+class Quota(NamedTuple):
+    """The limits that running jobs share: a user's, an account's, a QOS's or an array's.
+
+    All jobs of one holder count together, though a QOS may let some of them go further than others.
+    """
+
+    holder: Holder
+    allows: Tres
+    allows_minutes: Tres = ()  # for the sum of each job's amount times the minutes that it has left
 
 
-@remembered
-def _limits(cluster: Cluster, account: str, made_for: str | None, qos_names: tuple[str, ...]) -> list[Limit]:
-    """`made_for` is the association's partition, and None where there is no association."""
-    own = None if made_for is None else associations_in(cluster, made_for)[account]
-    binding = [(cluster.accounting.qos or {})[name] for name in qos_names]
-    return [
-        _of_qos(cluster, owner, kind, rule) if isinstance(owner, Qos) else _of_association(cluster, owner, kind, rule)
-        for owner, kind, rule in rules_of(cluster, account, own, binding)
-    ]
-
-
-def rules_of(
+def binding_rules(
     cluster: Cluster, account: str, own: Association | None, binding: Sequence[Qos]
 ) -> Iterator[tuple[Qos | Association, str, Rule]]:
     """The limits that bind a job, each with who sets it and Slurm's name for it.
@@ -97,16 +100,42 @@ def rules_of(
                 measure, scope = _KINDS[kind]
                 holder = account if scope == "account" else ""
                 yield qos, kind, Rule(measure, scope, resource, value, "qos", qos.name, holder)
-    factor = next(filter(None, (qos.limit_factor for qos in binding)), 1)
-    for level in (own, *cluster.accounting.lineage(account)) if own else ():
+    if own:
+        factor = next(filter(None, (qos.limit_factor for qos in binding)), 1)
+        yield from _association_rules([own, *cluster.accounting.lineage(account)], settled, factor)
+
+
+def _association_rules(
+    levels: list[Association], set_by_qos: set[tuple[str, str]], factor: float
+) -> Iterator[tuple[Association, str, Rule]]:
+    """The limits of the user's own association, which comes first, and the group limits of the accounts above it."""
+    for level in levels:
+        is_own = level is levels[0]
         for (kind, resource), value in level.limits.items():
-            displaced = {(kind + end, resource) for end in ("", "PU", "PA")} & settled
-            if kind in _KINDS and not displaced and (level is own or kind.startswith("Grp")):
+            is_displaced = any((kind + end, resource) in set_by_qos for end in ("", "PU", "PA"))
+            if kind in _KINDS and not is_displaced and (is_own or kind.startswith("Grp")):
                 measure, scope = _KINDS[kind]
                 if scope != "job":
-                    scope = "user" if level is own else "group"
-                scaled = int(value * factor) if kind in ("GrpTRES", "MaxTRESPJ") else value
+                    scope = "user" if is_own else "group"
+                scaled = int(value * factor) if kind in _SCALED_BY_LIMIT_FACTOR else value
                 yield level, kind, Rule(measure, scope, resource, scaled, "account", level.account)
+
+
+def limits_of(cluster: Cluster, account_qos: AccountAndQos) -> list[Limit]:
+    """The limits that bind this user's job under that account and QOS."""
+    made_for = account_qos.association.partition if account_qos.association else None
+    return _limits(cluster, account_qos.account, made_for, tuple(qos.name for qos in account_qos.binding))
+
+
+@remembered
+def _limits(cluster: Cluster, account: str, made_for: str | None, qos_names: tuple[str, ...]) -> list[Limit]:
+    """`limits_of`, by names. `made_for` is the association's partition, and None where there is no association."""
+    own = None if made_for is None else associations_in(cluster, made_for)[account]
+    binding = [(cluster.accounting.qos or {})[name] for name in qos_names]
+    return [
+        _of_qos(cluster, owner, kind, rule) if isinstance(owner, Qos) else _of_association(cluster, owner, kind, rule)
+        for owner, kind, rule in binding_rules(cluster, account, own, binding)
+    ]
 
 
 def _of_qos(cluster: Cluster, qos: Qos, kind: str, rule: Rule) -> Limit:
@@ -133,12 +162,13 @@ def _of_association(cluster: Cluster, level: Association, kind: str, rule: Rule)
 
 
 def _with_usage(
-    cluster: Cluster, kind: str, rule: Rule, reported: Amounts | None, counts: Callable[[Job], bool]
+    cluster: Cluster, kind: str, rule: Rule, reported: LimitValues | None, counts: Callable[[Job], bool]
 ) -> Limit:
+    """Adds what is in use: as the controller has `reported` it, or else from the jobs for which `counts` is true."""
     measure, resource = rule.measure, rule.resource
     jobs = tuple(filter(counts, cluster.occupancy.running)) if rule.scope != "job" else ()
     names = {name for job in jobs for name in job.nodes} if resource == "node" else set()
-    if reported:  # the controller's own count is the better one, where it shows it
+    if reported:
         used = reported.get((_COUNTED_AS.get(kind, kind), resource), 0)
         if measure == "budget" and enforces(cluster, "safe"):
             used += reported.get(("GrpTRESRunMins", resource), 0)
@@ -148,10 +178,90 @@ def _with_usage(
         used = sum(map(counts, cluster.jobs))
     else:
         used = len(jobs) if measure == "jobs" else 0
-    mine = (_own(cluster, job) for job in jobs if job.mine and (job.amount(resource) or not resource))
-    return Limit(rule, used, cluster.topology.named(names), tuple(sorted(mine, key=lambda job: job.minutes_left)))
+    mine = tuple(job for job in jobs if job.mine and (job.amount(resource) or not resource))
+    return Limit(rule, used, cluster.topology.named(names), _name_my_jobs(cluster, mine) if mine else None)
 
 
-def _own(cluster: Cluster, job: Job) -> OwnJob:
-    name = job.request and job.request.get("job-name")
-    return OwnJob(job.id, name or "", max(0, job.end - cluster.now) / 60 if job.end else inf)
+def _name_my_jobs(cluster: Cluster, jobs: tuple[Job, ...]) -> Fact:
+    left = (max(0, job.end - cluster.now) / 60 if job.end else inf for job in jobs)
+    return _my_jobs_count(tuple((job.id, job.name, minutes) for job, minutes in zip(jobs, left)))
+
+
+@fact
+def _my_jobs_count(jobs: tuple[tuple[str, str, float], ...]) -> str:
+    def described(job_id: str, name: str, minutes_left: float) -> str:
+        left = f"{duration(max(1, minutes_left))} left" if minutes_left < _YEAR else "no time limit"
+        return f"{job_id} ({', '.join(filter(None, (name[:20], left)))})"
+
+    names = listed((described(*job) for job in jobs), most=3)
+    return f"your job {names} counts against that" if len(jobs) == 1 else f"your jobs {names} count against that"
+
+
+def quotas_of(cluster: Cluster, owner: str | None, partition: str, account: str, qos: str) -> tuple[Quota, ...]:
+    """The limits that anyone's job shares with other running jobs. Without an owner, only those of groups."""
+    is_mine = cluster.user is not None and owner == cluster.user.name
+    quotas = []
+    for quota in _quotas(cluster, partition, account, qos, is_mine):
+        if quota.holder[-1] != "user":
+            quotas.append(quota)
+        elif owner:
+            quotas.append(quota._replace(holder=(*quota.holder, owner)))
+    return tuple(quotas)
+
+
+@remembered
+def _quotas(cluster: Cluster, partition: str, account: str, qos: str, is_mine: bool) -> list[Quota]:
+    own = associations_in(cluster, partition).get(account) if is_mine else None
+    if not own and (lineage := cluster.accounting.lineage(account)):
+        # Other people's own limits are not in sight, but they inherit their account's MaxJobs.
+        own = Association(account, {key: most for key, most in lineage[0].limits.items() if key[0] == "MaxJobs"})
+    found: dict[Holder, tuple[dict[str, int], dict[str, int]]] = {}
+    for _, _, rule in binding_rules(cluster, account, own, binding_qos(cluster, cluster.partitions[partition], qos)):
+        if rule.scope != "job" and rule.measure in ("amount", "jobs", "minutes"):
+            amounts, minutes = found.setdefault((rule.owner_kind, rule.owner, rule.account, rule.scope), ({}, {}))
+            limits, name = minutes if rule.measure == "minutes" else amounts, rule.resource or JOBS
+            limits[name] = min(rule.value, limits.get(name, rule.value))
+    return [
+        Quota(holder, tuple(amounts.items()), tuple(minutes.items())) for holder, (amounts, minutes) in found.items()
+    ]
+
+
+def is_within_quotas(cluster: Cluster, job: Job, amounts: dict[str, int], *, of_association: bool) -> bool:
+    """Whether a pending job keeps its quotas if it gets these amounts, and otherwise what it asks for.
+
+    False also where the limit in question is not in sight: an association's, or else a QOS's.
+    """
+    used, wants = _used_of_quotas(cluster), Counter(dict(job.tres) | amounts | {JOBS: 1})
+    quotas = [
+        quota
+        for partition in filter(cluster.partitions.__contains__, job.partition.split(","))
+        for quota in quotas_of(cluster, job.owner, partition, job.account, job.qos)
+    ]
+    is_in_sight = any((quota.holder[0] == "account") == of_association for quota in quotas if quota.allows)
+    return is_in_sight and all(
+        used[quota.holder, name] + wants[name] <= most for quota in quotas for name, most in quota.allows
+    )
+
+
+def jobs_allowed(cluster: Cluster, verdict: Verdict) -> float:
+    """How many jobs like the judged one this user's limits let start just now."""
+    me, wants, used = cluster.user.name if cluster.user else None, verdict.totals | {JOBS: 1}, _used_of_quotas(cluster)
+    quotas = quotas_of(cluster, me, verdict.partition, verdict.account, verdict.qos)
+    allowed = (
+        (most - used[quota.holder, name]) // wants[name]
+        for quota in quotas
+        for name, most in quota.allows
+        if wants.get(name)
+    )
+    return min(allowed, default=inf)
+
+
+@remembered
+def _used_of_quotas(cluster: Cluster) -> Counter[tuple[Holder, str]]:
+    used = Counter[tuple[Holder, str]]()
+    for job in cluster.jobs:
+        if not job.pending and job.partition in cluster.partitions:
+            for quota in quotas_of(cluster, job.owner, job.partition, job.account, job.qos):
+                for name, amount in (*job.tres, (JOBS, 1)):
+                    used[quota.holder, name] += amount
+    return used

@@ -1,10 +1,11 @@
-"""Whom a job may push aside, and whether it can be pushed aside itself."""
+"""Preemption: which jobs a job may push aside, and whether it can be pushed aside itself."""
 
 from itertools import islice
 
 from gputui.cluster.nodeset import NodeSet, positions, union
 from gputui.cluster.state import Cluster, remembered
-from gputui.model.cluster import Job, Partition
+from gputui.model.cluster import Partition
+from gputui.model.job import Job
 from gputui.model.node import Hardware
 from gputui.verdict.placement import Room
 from gputui.verdict.result import NodeAllocation
@@ -37,9 +38,9 @@ def _can_be_outranked(cluster: Cluster, partition: str, qos: str) -> bool:
     if _mode(cluster, partition, qos) == "OFF":
         return False
     members = cluster.topology.in_partition
-    rivals = [other for other in cluster.partitions.values() if members[other.name] & members[partition]]
+    overlapping = [other for other in cluster.partitions.values() if members[other.name] & members[partition]]
     names = cluster.accounting.qos or [""]
-    return any(_outranks(cluster, rival.tier, (name, rival.qos), partition, qos) for rival in rivals for name in names)
+    return any(_outranks(cluster, other.tier, (name, other.qos), partition, qos) for other in overlapping for name in names)
 
 
 @remembered

@@ -12,23 +12,35 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.model.cluster import Partition
+from gputui.model.job import Job
+from gputui.model.reasons import Reason, reason_of
 from gputui.model.limits import Association
-from gputui.model.scheduling import PriorityRules, QueueRow
+from gputui.model.scheduling import PriorityRules
 from gputui.verdict.access import associations_in
-from gputui.verdict.multifactor import FACTORS, Raw, Term, owner_terms, points, request_terms
+from gputui.verdict.totals import totals_on
 
+_Raw = frozenset[str]  # the factors that a NO_NORMAL flag leaves unnormalised
+_FACTORS = ("assoc", "part", "qos", "tres")  # as those flags call them
 _MOST_SAMPLES, _MOST_ALIKE = 100, 3
 _MANY_OWNERS = 3  # what the jobs of so many have in common, a new job is taken to get too
 _LATE = 10  # seconds by which Slurm's recalculation may be overdue
 _SLACK = 0.002  # of a priority: Slurm sizes a queued job by the CPUs that it would be given
 
 
-class _Sample(NamedTuple):
-    """A queued job."""
+class _Term(NamedTuple):
+    """One term in the sum of priority/multifactor."""
 
-    holder: tuple[str, ...]  # jobs with the same one have the same standing
+    factor: str
+    weighted: float
+    highest: int  # what it is divided by, unless it is raw
+
+
+class _Sample(NamedTuple):
+    """A pending job that the formula is held against."""
+
+    holder: tuple[str, ...]  # jobs with the same one have the same user priority
     own: Association | None  # if it is this user's, and the fair share is known
-    terms: list[Term]
+    terms: list[_Term]
     least: float  # its priority, without its age and its nice value
     most: float
     nice: int
@@ -40,7 +52,7 @@ class _Error(NamedTuple):
     least: float
     most: float
     sample: _Sample
-    unknown: float  # the width of the range that its holder's standing may lie in
+    unknown: float  # the width of the range that its holder's user priority may lie in
 
     @property
     def worst(self) -> float:
@@ -48,36 +60,86 @@ class _Error(NamedTuple):
 
 
 class _Trust(NamedTuple):
-    raw: Raw
+    """How well the formula explains the priorities in the queue."""
+
+    raw: _Raw
     offset: float = 0  # what every job gets beyond the formula
     doubt: float = 0  # by how much the formula may still overrate a new job
     is_own: bool = False  # this user's jobs are among the samples
 
 
-def merit(cluster: Cluster, partition: Partition, qos: str, totals: Mapping[str, int], minutes: float) -> float:
-    """The part that follows from the request, whoever makes it."""
-    return points(request_terms(cluster, partition, qos, totals, minutes), _raw_factors(cluster))
+def job_priority(cluster: Cluster, partition: Partition, qos: str, totals: Mapping[str, int], minutes: float) -> float:
+    """The part of the priority that follows from the request, whoever makes it."""
+    return _points(_request_terms(cluster, partition, qos, totals, minutes), _raw_factors(cluster))
 
 
-def standing(cluster: Cluster, association: Association | None) -> float | None:
-    """The part that follows from who asks. None where this user's fair share is not known."""
+def user_priority(cluster: Cluster, association: Association | None) -> float | None:
+    """The part of the priority that follows from who asks. None where this user's fair share is not known."""
     if not _has_known_share(cluster, association):
         return None
     return _own_points(cluster, association, _raw_factors(cluster)) + _trust(cluster).offset
 
 
-def sure_standing(cluster: Cluster, association: Association | None) -> float | None:
-    """As much of it as the queue bears out."""
-    if (likely := standing(cluster, association)) is None:
+def least_user_priority(cluster: Cluster, association: Association | None) -> float | None:
+    """As much of `user_priority` as the priorities of the pending jobs bear out."""
+    if (likely := user_priority(cluster, association)) is None:
         return None
     trust = _trust(cluster)
     if association and not trust.is_own and "assoc" not in trust.raw:  # others' may be higher than any in sight
-        likely -= points([term for term in owner_terms(cluster, association) if term.factor == "assoc"], trust.raw)
+        likely -= _points([term for term in _owner_terms(cluster, association) if term.factor == "assoc"], trust.raw)
     return likely - trust.doubt - _plugins_nice(cluster)
 
 
 def age_points(rules: PriorityRules, waited: float) -> float:
+    """The part of the priority that a job gains by waiting so many seconds."""
     return rules.age * min(1, max(0, waited) / rules.max_age) if rules.max_age else 0
+
+
+def _points(terms: list[_Term], raw: _Raw) -> float:
+    return sum(term.weighted / (1 if term.factor in raw else term.highest) for term in terms)
+
+
+def _request_terms(
+    cluster: Cluster, partition: Partition, qos: str, totals: Mapping[str, int], minutes: float
+) -> list[_Term]:
+    rules, highest, known = cluster.config.priority, _highest(cluster), cluster.accounting.qos or {}
+    terms = [_Term("part", rules.partition * partition.job_factor, highest["part"])]
+    if qos in known:
+        terms.append(_Term("qos", rules.qos * known[qos].priority, highest["qos"]))
+    if rules.job_size:
+        terms.append(_Term("size", rules.job_size * _size_factor(cluster, totals, minutes), 1))
+    for name, weight in rules.tres:
+        if in_partition := totals_on(cluster, cluster.topology.in_partition[partition.name])[name]:
+            terms.append(_Term("tres", weight * totals.get(name, 0), in_partition))
+    return terms
+
+
+def _owner_terms(cluster: Cluster, association: Association | None) -> list[_Term]:
+    """The terms that follow from who asks. What is not known of the association counts as the most it can be."""
+    rules, highest = cluster.config.priority, _highest(cluster)["assoc"]
+    share = 1 if association is None or association.fair_share is None else association.fair_share
+    rank = association.priority if association else highest
+    return [_Term("share", rules.fair_share * share, 1), _Term("assoc", rules.association * rank, highest)]
+
+
+@remembered
+def _highest(cluster: Cluster) -> dict[str, int]:
+    accounting = cluster.accounting
+    in_sight = [*(accounting.mine or ()), *(accounting.accounts or {}).values()]
+    return {
+        "part": max([1, *(partition.job_factor for partition in cluster.partitions.values())]),
+        "qos": max([1, *(qos.priority for qos in (accounting.qos or {}).values())]),
+        "assoc": max([1, *(association.priority for association in in_sight)]),
+    }
+
+
+def _size_factor(cluster: Cluster, totals: Mapping[str, int], minutes: float) -> float:
+    whole = totals_on(cluster, cluster.topology.everything)
+    nodes, cpus = (totals.get(name, 1) / max(1, whole[name]) for name in ("node", "cpu"))
+    factor = (nodes + cpus) / 2
+    if "small_relative_to_time" in cluster.config.priority_flags:
+        factor = max(nodes, cpus) / max(1, minutes)
+    return max(0, 1 - factor) if cluster.config.priority.favor_small else min(1, factor)
 
 
 def _has_known_share(cluster: Cluster, association: Association | None) -> bool:
@@ -85,26 +147,26 @@ def _has_known_share(cluster: Cluster, association: Association | None) -> bool:
     return not counts or (association is not None and association.fair_share is not None)
 
 
-def _own_points(cluster: Cluster, association: Association | None, raw: Raw) -> float:
-    return points(owner_terms(cluster, association), raw) if association else 0
+def _own_points(cluster: Cluster, association: Association | None, raw: _Raw) -> float:
+    return _points(_owner_terms(cluster, association), raw) if association else 0
 
 
 @remembered
-def _raw_factors(cluster: Cluster) -> Raw:
-    """Of the readings that explain the queue best, what they have in common, which rates a job lowest."""
+def _raw_factors(cluster: Cluster) -> _Raw:
+    """The factors that are not normalised. Where the flags do not tell, those in every best fit to the queue."""
     flags = cluster.config.priority_flags
     if "no_normal_all" not in flags:
-        return Raw(factor for factor in FACTORS if f"no_normal_{factor}" in flags)
+        return _Raw(factor for factor in _FACTORS if f"no_normal_{factor}" in flags)
     rules = cluster.config.priority
-    weighed = list(compress(FACTORS, (rules.association, rules.partition, rules.qos, rules.tres)))
-    readings = [Raw(factors) for count in range(len(weighed) + 1) for factors in combinations(weighed, count)]
+    weighed = list(compress(_FACTORS, (rules.association, rules.partition, rules.qos, rules.tres)))
+    readings = [_Raw(factors) for count in range(len(weighed) + 1) for factors in combinations(weighed, count)]
     misfits = {raw: _misfit(_errors(cluster, raw)) for raw in readings}
     best = min(misfits.values())
-    return Raw.intersection(*(raw for raw, misfit in misfits.items() if misfit <= best + 1))
+    return _Raw.intersection(*(raw for raw, misfit in misfits.items() if misfit <= best + 1))
 
 
 def _misfit(errors: list[_Error]) -> float:
-    """In orders of magnitude, so that a job whose priority was set by hand decides nothing."""
+    """How badly the formula fits, in orders of magnitude, so that a priority that staff have set decides nothing."""
     return sum(log1p(max(0, error.least, -error.most)) for error in errors) + sum(map(log1p, _spreads(errors)))
 
 
@@ -135,17 +197,17 @@ def _plugins_nice(cluster: Cluster) -> int:
     return max([0, *(nice for nice, owners in Counter(nice for nice, _ in pairs).items() if owners >= _MANY_OWNERS)])
 
 
-def _errors(cluster: Cluster, raw: Raw) -> list[_Error]:
-    best, errors = points(owner_terms(cluster, None), raw), []
+def _errors(cluster: Cluster, raw: _Raw) -> list[_Error]:
+    best, errors = _points(_owner_terms(cluster, None), raw), []
     for sample in _samples(cluster):
         low, high = (_own_points(cluster, sample.own, raw),) * 2 if sample.own else (0, best)
-        explained = points(sample.terms, raw)
+        explained = _points(sample.terms, raw)
         errors.append(_Error(sample.least - explained - high, sample.most - explained - low, sample, high - low))
     return errors
 
 
 def _spreads(errors: list[_Error]) -> Iterator[float]:
-    """For each holder, how far the standings lie apart that its jobs imply."""
+    """For each holder, how far the user priorities lie apart that its jobs imply."""
     floors, ceilings = dict[tuple[str, ...], float](), dict[tuple[str, ...], float]()
     for least, most, sample, unknown in errors:
         floors[sample.holder] = max(floors.get(sample.holder, -inf), least + unknown)
@@ -155,35 +217,36 @@ def _spreads(errors: list[_Error]) -> Iterator[float]:
 
 @remembered
 def _samples(cluster: Cluster) -> list[_Sample]:
-    """This user's first, then the planned ones, and few of each kind. A job for several partitions is left out."""
+    """Picks pending jobs: this user's first, then the planned ones, few of each kind, and none with several partitions."""
     if cluster.config.priority.is_first_come:
         return []
-    me, seen, ids = cluster.user.name if cluster.user else None, Counter[tuple[str, str]](), set[str]()
-    for rival in sorted(cluster.rivals, key=lambda rival: (rival.owner != me, not rival.is_planned)):
-        if len(ids) == _MOST_SAMPLES:
+    seen, samples = Counter[tuple[str, str]](), list[_Sample]()
+    for job in sorted(cluster.pending_jobs, key=lambda job: (not job.mine, not job.nodes)):
+        if len(samples) == _MOST_SAMPLES:
             break
-        if rival.priority and rival.partition in cluster.partitions and rival.reason not in ("Dependency", "BeginTime"):
-            seen[rival.owner, rival.partition] += 1
-            if seen[rival.owner, rival.partition] <= _MOST_ALIKE:
-                ids.add(rival.id)
-    return [_sample(cluster, row, row.owner == me) for row in cluster.rows_of(ids) if row.pending and row.priority]
+        is_ageing = reason_of(job.reason) not in (Reason.DEPENDENCY, Reason.BEGIN_TIME)
+        if job.priority and job.partition in cluster.partitions and is_ageing:
+            seen[job.owner, job.partition] += 1
+            if seen[job.owner, job.partition] <= _MOST_ALIKE:
+                samples.append(_sample(cluster, job))
+    return samples
 
 
-def _sample(cluster: Cluster, row: QueueRow, is_mine: bool) -> _Sample:
-    rules, needs, priority = cluster.config.priority, row.needs, row.priority or 0
+def _sample(cluster: Cluster, job: Job) -> _Sample:
+    rules, needs, priority = cluster.config.priority, job.needs, job.priority or 0
     totals = Counter({"node": needs.nodes, "cpu": needs.cpus, "mem": needs.memory})
     for name, type, total in needs.gres:
         totals.update(dict.fromkeys({f"gres/{name}", f"gres/{name}:{type}".lower()}, total))
-    terms = request_terms(cluster, cluster.partitions[needs.partition], needs.qos, totals, needs.time_limit / 60)
-    oldest = age_points(rules, cluster.now + _LATE - (row.accrued or row.submitted or 0))
-    youngest = age_points(rules, cluster.now - _LATE - rules.period - (row.accrued or row.eligible or inf))
-    if not row.accrued and _limits_ageing(cluster):
+    terms = _request_terms(cluster, cluster.partitions[job.partition], needs.qos, totals, needs.time_limit / 60)
+    oldest = age_points(rules, cluster.now + _LATE - (job.accrued or job.submitted or 0))
+    youngest = age_points(rules, cluster.now - _LATE - rules.period - (job.accrued or job.eligible or inf))
+    if not job.accrued and _limits_ageing(cluster):
         youngest = 0
     slack, rest = 2 + _SLACK * priority, priority + needs.nice
-    own = associations_in(cluster, needs.partition).get(needs.account) if is_mine else None
+    own = associations_in(cluster, needs.partition).get(needs.account) if job.mine else None
     by_partition = any(association.partition for association in cluster.accounting.mine or ())
     return _Sample(
-        (row.owner, needs.account, needs.partition if by_partition else ""),
+        (job.owner, needs.account, needs.partition if by_partition else ""),
         own if _has_known_share(cluster, own) else None,
         terms,
         rest - oldest - slack if priority > 1 else -inf,  # Slurm gives no job less than 1
@@ -199,3 +262,8 @@ def _limits_ageing(cluster: Cluster) -> bool:
     holders = [*(accounting.mine or ()), *(accounting.accounts or {}).values()]
     limits = [*(holder.limits for holder in holders), *(qos.limits for qos in (accounting.qos or {}).values())]
     return any("Accrue" in kind for amounts in limits for kind, _ in amounts)
+
+
+merit = job_priority  # FORWARD
+standing = user_priority  # FORWARD
+sure_standing = least_user_priority  # FORWARD
