@@ -10,9 +10,9 @@ from typing import Any, TypeVar, TypeVarTuple
 from gputui.cluster.nodeset import NodesByAmount, NodeSet, grouped, positions, union
 from gputui.cluster.topology import Topology
 from gputui.gpus.kinds import GpuKind
-from gputui.model.job import Job
 from gputui.model.cluster import Config, Partition, Reservation, User
 from gputui.model.findings import Problem
+from gputui.model.job import Job
 from gputui.model.limits import Accounting
 from gputui.model.node import Availability, Node
 from gputui.model.scheduling import History
@@ -57,7 +57,7 @@ class Occupancy:
         return self._by_amount(f"gres/{name}:{type or ''}", lambda node: node.free(name, type), having)
 
     def free_of(self, kind: GpuKind) -> int | None:
-        """How many GPUs of a kind are free, or None if Slurm does not tell. For undeclared GPUs, the idle nodes."""
+        """How many GPUs of a kind are free; None if Slurm does not tell. Of undeclared GPUs, the idle nodes."""
         nodes = (node for at in positions(kind.nodes) if (node := self.nodes[at]).accepts_jobs)
         if self._topology.has_undeclared_gpus:
             return sum(node.free_cpus == node.hardware.cpus for node in nodes)
@@ -69,7 +69,9 @@ class Occupancy:
         ]
         return None if None in amounts else sum(filter(None, amounts))
 
-    def _by_amount(self, resource: str, measure: Callable[[Node], int | None], among: NodeSet | None = None) -> NodesByAmount:
+    def _by_amount(
+        self, resource: str, measure: Callable[[Node], int | None], among: NodeSet | None = None
+    ) -> NodesByAmount:
         if resource not in self._sorted:
             members = range(len(self.nodes)) if among is None else positions(among)
             self._sorted[resource] = NodesByAmount((at, measure(self.nodes[at])) for at in members)

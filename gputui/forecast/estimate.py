@@ -14,9 +14,8 @@ from gputui.forecast.result import NO_WAIT, Basis, Pause, Wait, no_pause
 from gputui.forecast.run_times import RunTimes
 from gputui.forecast.scheduler import JobsAhead, SimStart, Simulation
 from gputui.forecast.simulation_input import SimulationInput
-from gputui.model.cluster import Job
+from gputui.model.job import Job
 from gputui.model.scheduling import History
-from gputui.syntax.tasks import read_tasks
 from gputui.verdict.result import Verdict
 
 _MOST_RUNS = 200
@@ -60,7 +59,7 @@ class Forecaster:
             return NO_WAIT
         if self._cluster.queue_is_hidden:
             return None
-        tasks = read_tasks(job.id)
+        tasks = job.id.task_list
         before = sum(bisect_left(span, task) for span in tasks.ranges) if tasks and task is not None else 0
         return self._of_my_jobs((job.id, before) if before else None).get(job.id)
 

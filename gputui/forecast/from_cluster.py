@@ -1,40 +1,33 @@
 """Turns a reading of the cluster, and a request that waits, into the simulator's jobs."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from math import inf
 from statistics import median
 
-from gputui.cluster.nodeset import NodeSet, positions, union
+from gputui.cluster.nodeset import Booking, NodeSet, positions, union
 from gputui.cluster.state import Cluster
-from gputui.cluster.timeline import Block
 from gputui.forecast.inputs import CPUS, MEMORY, Awaited, NodeUse, SimJob, SimQueue, SimRequest
 from gputui.forecast.queued_requests import NodeCapacities, gres_amounts, requests_of
 from gputui.forecast.result import Pause, no_pause
 from gputui.forecast.run_times import is_session
 from gputui.forecast.sampling import Sample, sample_of
 from gputui.model.codes import Code
-from gputui.model.findings import old
-from gputui.model.job_record import number_of
-from gputui.model.reasons import reason_in, reason_of
-from gputui.model.scheduling import Needs, QueueRow
+from gputui.model.job import Job, JobId, JobNeeds, Tres
+from gputui.model.reasons import Reason, limit_named, reason_in, reason_of
 from gputui.model.units import UNLIMITED
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
-from gputui.syntax.tasks import task_count
 from gputui.verdict.access import associations_in
-from gputui.verdict.dependencies import Stuck, awaited_rows, dependencies_in
+from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in
 from gputui.verdict.judge import judge
-from gputui.verdict.priority import age_points, standing
-from gputui.verdict.quotas import JOBS, Amounts, Quota, quotas_of
+from gputui.verdict.limits import JOBS, Quota, quotas_of
+from gputui.verdict.priority import age_points, user_priority
 from gputui.verdict.reservations import reserved_block
-from gputui.verdict.result import Cause, Verdict
+from gputui.verdict.result import Verdict
 
-_BUSY = ("Resources", "Priority")
+_BUSY = (Reason.RESOURCES, Reason.PRIORITY)
 _FRESH_PASSES = 3
-_OWN_LIMIT = re.compile("PerUser|AssocMaxJobs")
-_THROTTLE = re.compile(r"%(\d+)")
 _UNSEEN = ""  # the id and the owner of whatever uses a node without showing in the queue
 
 
@@ -45,51 +38,53 @@ class QueueAtStart:
         self._cluster, self._capacity, self._pause = cluster, NodeCapacities(cluster), pause
         self._plain_requests = cache(lambda needs: requests_of(cluster, self._capacity, needs))
         self._requests = cache(self._with_quotas)
-        self._sample = sample_of(cluster, [row for row in cluster.queue() if row.pending or row.nodes])
-        rows = self._sample.rows
+        self._sample = sample_of(cluster, [row for row in cluster.jobs if row.pending or row.nodes])
+        rows = self._sample.jobs
         self.is_whole = all(row.priority is not None for row in rows)
         self.by_priority = self.is_whole and not cluster.config.priority.is_first_come
         self._extra_quotas = _unseen_limits(cluster, self._sample) | _throttles(rows)
-        unforeseeable = (row.id for row in cluster.queue() if row.pending and not self._is_foreseeable(row))
+        unforeseeable = (row.id for row in cluster.jobs if row.pending and not self._is_foreseeable(row))
         self._stuck = Stuck(cluster, unforeseeable)
-        self._my_requests = {job.id: job.request for job in cluster.my_jobs}
-        self._latest_of = {row.owner: number_of(row.id) for row in rows if not row.pending}
+        self._latest_of = {row.owner: row.id.number for row in rows if not row.pending}
         pending = [row for row in rows if row.pending and row.id not in self._stuck.behind]
-        pending.sort(key=lambda row: row.start or inf)  # the plan is all that format 1 has of their order
+        pending.sort(key=lambda row: row.expected_start or inf)  # the plan is all that format 1 has of their order
         self.waiting: dict[str, SimJob] = {row.id: self._job(row) for row in pending}
         self.queue = self._whole_queue()
 
     def _whole_queue(self) -> SimQueue:
         cluster, backfill = self._cluster, self._cluster.config.scheduler
-        reserved = [block for found in cluster.reservations if (block := reserved_block(cluster, found))]
+        reserved = [booking for found in cluster.reservations if (booking := reserved_block(cluster, found))]
         return SimQueue(
             self._capacity.amounts,
             self._in_service(reserved),
-            (*self.waiting.values(), *self._running([row for row in self._sample.rows if not row.pending])),
-            tuple(block._replace(start=block.start - cluster.now, end=block.end - cluster.now) for block in reserved),
+            (*self.waiting.values(), *self._running([row for row in self._sample.jobs if not row.pending])),
+            tuple(
+                booking._replace(start=booking.start - cluster.now, end=booking.end - cluster.now)
+                for booking in reserved
+            ),
             backfill._replace(max_job_test=backfill.max_job_test * self._sample.share),
             cluster.config.priority,
             self.is_whole,
             self._sample.nodes if self._sample.share < 1 else 0,
         )
 
-    def _in_service(self, reserved: list[Block]) -> NodeSet:
+    def _in_service(self, reserved: list[Booking]) -> NodeSet:
         in_state = self._cluster.occupancy.in_state
         unexplained = in_state("reserved")
-        for block in reserved:
-            unexplained &= ~block.nodes
+        for booking in reserved:
+            unexplained &= ~booking.nodes
         return self._sample.nodes & ~in_state("out") & ~unexplained
 
-    def _is_foreseeable(self, row: QueueRow) -> bool:
+    def _is_foreseeable(self, row: Job) -> bool:
         """Whether a simulation can start this job: not if it waits for a person, a licence or a budget."""
         dependency = dependencies_in(self._cluster).get(row.id)
         if dependency and (dependency.has_failed or not all(map(self._is_in_sight, dependency.conditions))):
             return False
-        return reason_in(row.reason, row.needs.partition).is_foreseeable
+        return reason_in(row.reason, row.partition).is_foreseeable
 
     def _is_in_sight(self, condition: Condition) -> bool:
         """Whether the queue shows when this is met. A delay counts from a start, which goes when the job ends."""
-        return not condition.minutes or bool(awaited_rows(self._cluster, condition))
+        return not condition.minutes or bool(awaited_jobs(self._cluster, condition))
 
     def awaited(self, dependency: Dependency, dependant: str = "") -> tuple[Awaited, ...] | None:
         """The events that a dependency still needs. None if it waits for a job that no simulation starts."""
@@ -98,27 +93,26 @@ class QueueAtStart:
         return tuple(self._awaited(each) for each in self._stuck.open_conditions(dependency, dependant) if each.job)
 
     def _awaited(self, condition: Condition) -> Awaited:
-        rows, delay = awaited_rows(self._cluster, condition), 60.0 * condition.minutes
+        rows, delay = awaited_jobs(self._cluster, condition), 60.0 * condition.minutes
         # A task that still shares a row with others is simulated as one of them.
-        job = condition.job if len(rows) == 1 and rows[0].id == condition.job else number_of(condition.job)
+        job = condition.job if len(rows) == 1 and rows[0].id == condition.job else JobId(condition.job).number
         if not rows:
             job = condition.job
         elif not any(row.pending for row in rows):
             delay = max(0, delay + max(row.start or 0 for row in rows) - self._cluster.now) if delay else 0
         return Awaited((job, "starts" if condition.awaits_start else "ends"), delay)
 
-    def _with_quotas(self, needs: Needs, owner: str | None, extra: tuple[Quota, ...]) -> tuple[SimRequest, ...]:
+    def _with_quotas(self, needs: JobNeeds, owner: str | None, extra: tuple[Quota, ...]) -> tuple[SimRequest, ...]:
         return tuple(
             request._replace(quotas=(*quotas_of(self._cluster, owner, name, needs.account, needs.qos), *extra))
             for name, request in self._plain_requests(needs).items()
         )
 
-    def _job(self, row: QueueRow) -> SimJob:
+    def _job(self, row: Job) -> SimJob:
         self._pause()
-        cluster, number, now = self._cluster, number_of(row.id), self._cluster.now
+        cluster, number, now = self._cluster, row.id.number, self._cluster.now
         extra = tuple(filter(None, map(self._extra_quotas.get, (("array", number), ("unseen", row.owner)))))
-        is_mine = cluster.user is not None and row.owner == cluster.user.name
-        requests = self._requests(row.needs, row.owner if self.is_whole or is_mine else None, extra)
+        requests = self._requests(row.needs, row.owner if self.is_whole or row.mine else None, extra)
         started = 0 if row.pending else min(0, (row.start or now) - now)
         submitted = min(started, (row.submitted or now - 1) - now)
         eligible = self._eligible(row)
@@ -126,7 +120,6 @@ class QueueAtStart:
         after = self._awaited_by(row, dependency)
         if row.pending:
             self._latest_of[row.owner] = number
-        request = self._my_requests.get(row.id)
         return SimJob(
             id=number,
             owner=row.owner,
@@ -134,17 +127,17 @@ class QueueAtStart:
             user_priority=self._user_priority(row, requests, age=started - eligible),
             submitted=submitted,
             eligible=eligible,
-            tasks=self._sample.tasks.get(row.id) or task_count(row.id),
+            tasks=self._sample.tasks.get(row.id) or row.id.job_count,
             after=after,
             started=started,
-            is_blocked=is_mine and row.pending and self._is_blocked(row),
+            is_blocked=row.mine and row.pending and self._is_blocked(row),
             after_any_one=dependency.any_one and bool(after),
             task_id=row.id if row.id != number else "",
-            runs_to_limit=bool(request and is_session(request.get("job-name") or "")),
-            is_at_own_limit=bool(request and row.pending and _OWN_LIMIT.search(row.reason)),
+            runs_to_limit=row.mine and is_session(row.name),
+            is_at_own_limit=row.mine and row.pending and limit_named(row.reason).is_per_user,
         )
 
-    def _user_priority(self, row: QueueRow, requests: Sequence[SimRequest], age: float) -> float:
+    def _user_priority(self, row: Job, requests: Sequence[SimRequest], age: float) -> float:
         """What is left of a job's priority without the points for the job itself and for its age."""
         if not (self.by_priority and requests and row.priority):
             return 0.0
@@ -152,33 +145,33 @@ class QueueAtStart:
         counted_age = max(0, age - rules.period / 2)  # Slurm worked it out half a period ago, on average
         return row.priority - max(request.job_priority for request in requests) - age_points(rules, counted_age)
 
-    def _awaited_by(self, row: QueueRow, dependency: Dependency) -> tuple[Awaited, ...]:
-        after, number = self.awaited(dependency, row.id) or (), number_of(row.id)
+    def _awaited_by(self, row: Job, dependency: Dependency) -> tuple[Awaited, ...]:
+        after, number = self.awaited(dependency, row.id) or (), row.id.number
         # The names of other people's jobs are not read, so their latest job stands for the namesake.
         if Condition("singleton") in dependency.conditions and self._latest_of.get(row.owner, number) != number:
             return (*after, Awaited((self._latest_of[row.owner], "ends")))
         return after
 
-    def _eligible(self, row: QueueRow) -> float:
+    def _eligible(self, row: Job) -> float:
         """From when a job may start. A moment in the past is when it began to gain priority by age."""
-        now, rules = self._cluster.now, self._cluster.config.priority
-        if row.reason == "BeginTime" and row.start:
-            return row.start - now
+        now, rules, reason = self._cluster.now, self._cluster.config.priority, reason_of(row.reason)
+        if reason is Reason.BEGIN_TIME and row.expected_start:
+            return row.expected_start - now
         if row.eligible and row.eligible > now:
             return row.eligible - now
-        if row.pending and rules.is_multifactor and reason_of(row.reason).meaning == "running-time-limit":
+        if row.pending and rules.is_multifactor and reason is Reason.RUNNING_TIME_LIMIT:
             return rules.period / 2  # when Slurm next counts the minutes down
         return (row.accrued or now - 1) - now
 
-    def _is_blocked(self, row: QueueRow) -> bool:
+    def _is_blocked(self, row: Job) -> bool:
         """Whether one of this user's jobs lacks room now. Its reason tells that only once backfill has tried it."""
-        cluster = self._cluster
+        cluster, reason = self._cluster, reason_of(row.reason)
         is_fresh = row.eligible and cluster.now - row.eligible <= _FRESH_PASSES * cluster.config.scheduler.interval
-        if is_fresh and row.reason in (*_BUSY, "None") and (request := self._my_requests.get(row.id)):
-            return judge(cluster, request, row.id).outcome != "starts"
-        return row.reason in _BUSY
+        if is_fresh and reason in (*_BUSY, Reason.NONE) and row.request:
+            return judge(cluster, row.request, row.id).outcome != "starts"
+        return reason in _BUSY
 
-    def _running(self, rows: Sequence[QueueRow]) -> list[SimJob]:
+    def _running(self, rows: Sequence[Job]) -> list[SimJob]:
         """The running jobs with what they hold, and a stand-in wherever a node is used by no job that we see."""
         cluster, capacity = self._cluster, self._capacity
         rows = sorted(rows, key=lambda row: (row.start or 0) + row.needs.time_limit)
@@ -203,24 +196,31 @@ class QueueAtStart:
         return running
 
 
-def _throttles(rows: Sequence[QueueRow]) -> dict[tuple[str, str], Quota]:
+def _throttles(rows: Sequence[Job]) -> dict[tuple[str, str], Quota]:
     """The limits of arrays such as 0-99%4."""
-    found = ((("array", number_of(row.id)), int(most[1])) for row in rows if (most := _THROTTLE.search(row.id)))
+    found = ((("array", row.id.number), row.id.throttle) for row in rows)
     return {holder: Quota(holder, ((JOBS, most),)) for holder, most in found if most}
 
 
 def _unseen_limits(cluster: Cluster, sample: Sample) -> dict[tuple[str, str], Quota]:
     """Guesses the limits of other users' associations, which are hidden: who is at one runs no more jobs than now."""
-    rows = sample.rows
+    rows = sample.jobs
     running = Counter(row.owner for row in rows if not row.pending)
-    limited = {row.owner for row in rows if row.reason.startswith("Assoc") and row.priority is not None}
+    limited = {row.owner for row in rows if limit_named(row.reason).of_association and row.priority is not None}
     accounts = cluster.accounting.accounts or {}
     if any(kind.startswith("Grp") for account in accounts.values() for kind, _ in account.limits):
-        limited &= {row.owner for row in rows if row.reason.startswith("AssocMax")}  # the others are the account's
+        limited &= {
+            row.owner for row in rows if limit_named(row.reason).of_own_association
+        }  # the others are the account's
     if sample.share < 1:  # a part of a user's jobs stays under any limit
-        limited |= {row.owner for row in rows if row.pending and row.reason.startswith(("QOS", "Assoc"))}
+        limited |= {row.owner for row in rows if row.pending and _names_a_limit(row)}
     limited -= {cluster.user.name} if cluster.user else set()
     return {("unseen", owner): Quota(("unseen", owner), ((JOBS, running[owner]),)) for owner in limited}
+
+
+def _names_a_limit(row: Job) -> bool:
+    limit = limit_named(row.reason)
+    return limit.of_qos or limit.of_association
 
 
 def job_for_verdict(cluster: Cluster, present: QueueAtStart, verdict: Verdict) -> SimJob | None:
@@ -243,12 +243,7 @@ def job_for_verdict(cluster: Cluster, present: QueueAtStart, verdict: Verdict) -
     if not_before := [cause.until - cluster.now for cause in verdict.causes if cause.until]:
         job = job._replace(eligible=max(not_before))
     is_blocked = all(chance.outcome == "waits" for chance in chances)
-    return job._replace(is_blocked=is_blocked, is_at_own_limit=all(map(_is_own_limit, verdict.causes)))
-
-
-def _is_own_limit(cause: Cause) -> bool:  # INTERIM: cause.is_own_limit
-    rule = old(cause.message).values.get("rule")
-    return cause.is_own_limit or (isinstance(rule, Rule) and rule.scope == "user")
+    return job._replace(is_blocked=is_blocked, is_at_own_limit=all(cause.is_own_limit for cause in verdict.causes))
 
 
 def _is_simulated(chance: Verdict) -> bool:
@@ -274,7 +269,7 @@ def _sim_request(cluster: Cluster, present: QueueAtStart, me: str, verdict: Verd
     )
 
 
-def _per_node(verdict: Verdict, chance: Verdict) -> Amounts:
+def _per_node(verdict: Verdict, chance: Verdict) -> Tres:
     """What a request takes of each node. Where its nodes differ, the least that any of them gives."""
     assert verdict.resources
     count, given = chance.totals["node"], [fit.allocation for fit in chance.fits]
@@ -297,7 +292,7 @@ def _own_priority(cluster: Cluster, present: QueueAtStart, me: str, verdict: Ver
     """This user's points. Where the fair share is hidden, their other jobs tell it, or else the median serves."""
     if not present.by_priority:
         return 0
-    known = standing(cluster, associations_in(cluster, verdict.partition).get(verdict.account))
+    known = user_priority(cluster, associations_in(cluster, verdict.partition).get(verdict.account))
     if known is not None:
         return known
     user_priorities = present.queue.user_priorities()

@@ -6,10 +6,10 @@ Durations are in seconds, and moments in seconds from now, so the past is negati
 from math import inf
 from typing import Literal, NamedTuple
 
-from gputui.cluster.nodeset import NodeSet
-from gputui.cluster.timeline import Block
+from gputui.cluster.nodeset import Booking, NodeSet
+from gputui.model.job import Tres
 from gputui.model.scheduling import Backfill, PriorityRules
-from gputui.verdict.quotas import Amounts, Quota
+from gputui.verdict.limits import Quota
 
 CPUS, MEMORY, GPUS, NODES = "cpu", "mem", "gres/gpu", "node"
 
@@ -19,7 +19,7 @@ class SimRequest(NamedTuple):
 
     nodes: NodeSet  # those that could run it when empty
     node_count: int
-    per_node: Amounts
+    per_node: Tres
     time_limit: float  # inf if it has none; its --time-min if it has one
     partition_nodes: NodeSet
     tier: int = 1
@@ -34,7 +34,7 @@ class NodeUse(NamedTuple):
     """What a running job holds of one node."""
 
     node: int  # its position
-    amounts: Amounts
+    amounts: Tres
 
 
 Event = tuple[str, Literal["starts", "ends"]]  # of a job, a task, or the last task of an array
@@ -74,10 +74,10 @@ class SimJob(NamedTuple):
 class SimQueue(NamedTuple):
     """The nodes, the jobs and the scheduler's settings."""
 
-    capacities: tuple[Amounts, ...]  # of each node
+    capacities: tuple[Tres, ...]  # of each node
     in_service: NodeSet
     jobs: tuple[SimJob, ...]  # without those that wait for a person
-    reservations: tuple[Block, ...]
+    reservations: tuple[Booking, ...]
     backfill: Backfill
     priority: PriorityRules
     is_whole: bool = True

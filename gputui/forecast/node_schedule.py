@@ -3,12 +3,11 @@
 from math import inf
 from typing import Literal, NamedTuple
 
-from gputui.cluster.nodeset import NodeSet, lowest, union
+from gputui.cluster.nodeset import Booking, NodeSet, lowest, union
 from gputui.cluster.state import Cluster, remembered
-from gputui.cluster.timeline import Block
 from gputui.forecast.result import Wait
+from gputui.model.job import Job
 from gputui.model.reasons import READY, reason_in
-from gputui.model.scheduling import QueueRow
 from gputui.model.units import UNLIMITED
 from gputui.verdict.reservations import reserved_block
 from gputui.verdict.result import Verdict
@@ -26,10 +25,10 @@ class Span(NamedTuple):
 
 def spans_on(cluster: Cluster, node: int, verdict: Verdict | None = None, wait: Wait | None = None) -> list[Span]:
     """The spans on the node at this position. Jobs mostly end early, so the request may overlap those that run."""
-    spans = [_span(cluster, row) for row in _rows_by_node(cluster).get(cluster.nodes[node].name, ())]
-    for block in _reserved(cluster):
-        if block.nodes >> node & 1:
-            spans.append(Span("reserved", max(0, block.start - cluster.now), block.end - cluster.now, 0, False))
+    spans = [_span(cluster, job) for job in _jobs_by_node(cluster).get(cluster.nodes[node].name, ())]
+    for booking in _reserved(cluster):
+        if booking.nodes >> node & 1:
+            spans.append(Span("reserved", max(0, booking.start - cluster.now), booking.end - cluster.now, 0, False))
     if verdict and wait and (wait.nodes or _first_free(verdict)) >> node & 1:
         gpus = next((fit.allocation.gpus for fit in verdict.fits if fit.nodes >> node & 1), 0)
         length = inf if verdict.minutes >= UNLIMITED else 60 * verdict.minutes
@@ -41,23 +40,24 @@ def _first_free(verdict: Verdict) -> NodeSet:
     return lowest(union(fit.free_now for fit in verdict.fits), verdict.totals.get("node", 1))
 
 
-def _span(cluster: Cluster, row: QueueRow) -> Span:
-    start = (row.start or cluster.now) - cluster.now
-    gpus = sum(gres.total for gres in row.needs.gres if gres.name == "gpu") // len(row.nodes)
-    mine = cluster.user is not None and row.owner == cluster.user.name
-    return Span("queued" if row.pending else "running", max(0, start), max(0, start + row.needs.time_limit), gpus, mine)
+def _span(cluster: Cluster, job: Job) -> Span:
+    start = (job.start or cluster.now) - cluster.now
+    gpus = sum(gres.total for gres in job.needs.gres if gres.name == "gpu") // len(job.nodes)
+    return Span(
+        "queued" if job.pending else "running", max(0, start), max(0, start + job.needs.time_limit), gpus, job.mine
+    )
 
 
 @remembered
-def _reserved(cluster: Cluster) -> list[Block]:
-    return [block for reservation in cluster.reservations if (block := reserved_block(cluster, reservation))]
+def _reserved(cluster: Cluster) -> list[Booking]:
+    return [booking for reservation in cluster.reservations if (booking := reserved_block(cluster, reservation))]
 
 
 @remembered
-def _rows_by_node(cluster: Cluster) -> dict[str, list[QueueRow]]:
-    found: dict[str, list[QueueRow]] = {}
-    for row in cluster.queue():
-        if not row.pending or (row.start and reason_in(row.reason, row.needs.partition).readiness is READY):
-            for name in row.nodes:
-                found.setdefault(name, []).append(row)
+def _jobs_by_node(cluster: Cluster) -> dict[str, list[Job]]:
+    found: dict[str, list[Job]] = {}
+    for job in cluster.jobs:
+        if not job.pending or (job.start and reason_in(job.reason, job.partition).readiness is READY):
+            for name in job.nodes:
+                found.setdefault(name, []).append(job)
     return found

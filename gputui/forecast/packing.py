@@ -7,13 +7,13 @@ from math import inf
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from gputui.cluster.nodeset import NodeSet, positions
-from gputui.cluster.timeline import Block
+from gputui.cluster.nodeset import Booking, NodeSet, positions
 from gputui.forecast.inputs import CPUS, GPUS, NODES, SimQueue, SimRequest
 from gputui.forecast.result import Pause, no_pause
 from gputui.forecast.run_times import RunTimeDistribution, RunTimes
+from gputui.model.job import Tres
 from gputui.model.scheduling import PriorityRules
-from gputui.verdict.quotas import JOBS, Amounts
+from gputui.verdict.limits import JOBS
 
 MOST_JOBS = 2**20  # on a node: a job that takes them all has it to itself
 _WIDTH = 44
@@ -36,13 +36,13 @@ class Packing:
         self._shifts = {name: at * _WIDTH for at, name in enumerate(ordered)}
         self.guards = sum(1 << (shift + _WIDTH - 1) for shift in self._shifts.values())
 
-    def need(self, amounts: Amounts) -> int:
+    def need(self, amounts: Tres) -> int:
         return sum(amount << self._shifts[name] for name, amount in amounts if name in self._shifts)
 
-    def supply(self, amounts: Amounts) -> int:
+    def supply(self, amounts: Tres) -> int:
         return self.guards + self.need(amounts)
 
-    def allowance(self, limits: Amounts) -> int:
+    def allowance(self, limits: Tres) -> int:
         """A supply in which what is not named is boundless."""
         boundless, named = 1 << (_WIDTH - 2), dict(limits)
         return self.supply(tuple((name, min(named.get(name, boundless), boundless)) for name in self._shifts))
@@ -59,7 +59,7 @@ class NodeShare(NamedTuple):
 class FreeResources:
     """What is free on each node, as jobs start and finish."""
 
-    def __init__(self, packing: Packing, capacities: Sequence[Amounts]) -> None:
+    def __init__(self, packing: Packing, capacities: Sequence[Tres]) -> None:
         self.guards = packing.guards
         supplies = {amounts: packing.supply((*amounts, (JOBS, MOST_JOBS))) for amounts in set(capacities)}
         self.free = [supplies[amounts] for amounts in capacities]
@@ -132,7 +132,7 @@ class PackedRequest:
     charge: int  # against each of them
     minute_limits: tuple[MinutesLimit, ...]
     partition: str
-    obstacles: tuple[Block, ...]
+    obstacles: tuple[Booking, ...]
     owner: int
     run_times: RunTimeDistribution
 

@@ -13,17 +13,15 @@ from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import GpuKindKey
 from gputui.model.cluster import Partition
 from gputui.model.errors import InputError
+from gputui.model.job import GresNeed, JobNeeds, Tres
 from gputui.model.node import Hardware, Node
-from gputui.model.scheduling import GresNeed, Needs
 from gputui.syntax import hostlist
 from gputui.syntax.constraint import read_constraint
-from gputui.syntax.tasks import task_count
 from gputui.verdict.eligible import nodes_meeting
-from gputui.verdict.priority import merit
-from gputui.verdict.quotas import Amounts
+from gputui.verdict.priority import job_priority
 
 
-def gres_amounts(name: str, type: str | None, count: int) -> Amounts:
+def gres_amounts(name: str, type: str | None, count: int) -> Tres:
     """Counts a GRES as accounting does: once in the total, and once for its type."""
     total = (f"gres/{name}".lower(), count)
     return (total, (f"gres/{name}:{type}".lower(), count)) if type else (total,)
@@ -41,7 +39,7 @@ class NodeCapacities:
             for gres in hardware.gres
             if gres.count < hardware.count(gres.name) and gres.type
         }
-        amounts: list[Amounts] = [()] * len(cluster.nodes)
+        amounts: list[Tres] = [()] * len(cluster.nodes)
         for hardware, nodes in alike.items():
             own = tuple(
                 self._summed(hardware, hardware.cpus, hardware.memory, [gres.count for gres in hardware.gres]).items()
@@ -52,7 +50,7 @@ class NodeCapacities:
         self._by_amount = cache(self._sorted)
         self._counted = {name for own in set(amounts) for name, _ in own}
 
-    def able(self, per_node: Amounts) -> NodeSet:
+    def able(self, per_node: Tres) -> NodeSet:
         """The nodes that have so much when they are empty."""
         nodes = -1
         for name, amount in per_node:
@@ -64,7 +62,7 @@ class NodeCapacities:
         of_kind = {own: dict(own).get(name, 0) for own in set(self.amounts)}
         return NodesByAmount(enumerate(map(of_kind.__getitem__, self.amounts)))
 
-    def shared_out(self, at: int, asked: Sequence[Amounts]) -> list[NodeUse]:
+    def shared_out(self, at: int, asked: Sequence[Tres]) -> list[NodeUse]:
         """Divides what is in use on a node among its jobs, which come in the order of their end.
 
         Slurm tells only a job's totals, so its part on one node is a guess. The last one gets what is left over.
@@ -93,7 +91,7 @@ class NodeCapacities:
         return amounts
 
 
-def nodes_for(cluster: Cluster, needs: Needs) -> NodeSet:
+def nodes_for(cluster: Cluster, needs: JobNeeds) -> NodeSet:
     """The nodes with a job's GRES, features, names and reservation, in any partition and of any size."""
     topology = cluster.topology
     nodes = topology.everything
@@ -110,7 +108,7 @@ def nodes_for(cluster: Cluster, needs: Needs) -> NodeSet:
     return nodes
 
 
-def nodes_in_reach(cluster: Cluster, needs: Needs) -> NodeSet:
+def nodes_in_reach(cluster: Cluster, needs: JobNeeds) -> NodeSet:
     """The nodes of the right kind in a job's partitions."""
     members = cluster.topology.in_partition
     return nodes_for(cluster, needs) & union(members.get(name, 0) for name in needs.partition.split(","))
@@ -124,13 +122,13 @@ def _having(cluster: Cluster, gres: GresNeed) -> NodeSet:
     )
 
 
-def _may_run(cluster: Cluster, partition: Partition, needs: Needs) -> bool:
+def _may_run(cluster: Cluster, partition: Partition, needs: JobNeeds) -> bool:
     qos = (cluster.accounting.qos or {}).get(needs.qos)
     too_long = 60 * partition.max_minutes < needs.time_limit < inf and not (qos and "partitiontimelimit" in qos.flags)
     return partition.state not in ("DOWN", "INACTIVE") and not too_long
 
 
-def requests_of(cluster: Cluster, capacity: NodeCapacities, needs: Needs) -> dict[str, SimRequest]:
+def requests_of(cluster: Cluster, capacity: NodeCapacities, needs: JobNeeds) -> dict[str, SimRequest]:
     """What a job asks of each of its partitions, without the limits that it counts against."""
     totals = {CPUS: needs.cpus, MEMORY: needs.memory, "billing": needs.billing}
     for gres in needs.gres:
@@ -140,7 +138,7 @@ def requests_of(cluster: Cluster, capacity: NodeCapacities, needs: Needs) -> dic
     requests = {}
     for name in filter(cluster.partitions.__contains__, needs.partition.split(",")):
         partition, members = cluster.partitions[name], cluster.topology.in_partition[name]
-        points = merit(cluster, partition, needs.qos, totals | {NODES: needs.nodes}, needs.time_limit / 60)
+        points = job_priority(cluster, partition, needs.qos, totals | {NODES: needs.nodes}, needs.time_limit / 60)
         requests[name] = SimRequest(
             nodes & members if _may_run(cluster, partition, needs) else 0,
             needs.nodes,
@@ -168,19 +166,19 @@ def gpus_queued_for(cluster: Cluster, kind: GpuKind) -> int | None:
 def _sees_every_job(cluster: Cluster) -> bool:
     if cluster.queue_is_hidden:
         return False
-    if all(row.priority is not None for row in cluster.queue()):
+    if all(job.priority is not None for job in cluster.jobs):
         return True
     # A snapshot of format 1 has only the jobs that Slurm had planned, which may be all.
     counted = cluster.accounting.pending_jobs
-    return counted is not None and counted <= sum(task_count(rival.id) for rival in cluster.rivals)
+    return counted is not None and counted <= sum(job.id.job_count for job in cluster.pending_jobs)
 
 
 @remembered
 def _gpus_queued_by_kind(cluster: Cluster) -> dict[GpuKindKey, float]:
-    tasks = Counter[Needs]()
-    for row in cluster.queue():
-        if row.pending and row.needs.gres:
-            tasks[row.needs] += task_count(row.id)
+    tasks = Counter[JobNeeds]()
+    for job in cluster.jobs:
+        if job.pending and job.needs.gres:
+            tasks[job.needs] += job.id.job_count
     asked = Counter[tuple[str, str, NodeSet]]()
     for needs, count in tasks.items():
         nodes = nodes_in_reach(cluster, needs)

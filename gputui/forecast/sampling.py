@@ -11,8 +11,7 @@ from typing import NamedTuple
 from gputui.cluster.nodeset import NodeSet, positions, union
 from gputui.cluster.state import Cluster
 from gputui.forecast.queued_requests import nodes_in_reach
-from gputui.model.scheduling import Needs, QueueRow
-from gputui.syntax.tasks import task_count
+from gputui.model.job import Job, JobNeeds
 
 LARGE_QUEUE = 8_000  # jobs, running and queued
 SAMPLED_JOBS = 3_000
@@ -21,34 +20,34 @@ FEW_NODES = 16  # so many of each sort all stay
 
 class Sample(NamedTuple):
     nodes: NodeSet
-    rows: Sequence[QueueRow]
-    tasks: dict[str, int]  # by row, where it is only some of them
+    jobs: Sequence[Job]
+    tasks: dict[str, int]  # by job, where it is only some of them
     share: float = 1
 
 
-def sample_of(cluster: Cluster, rows: Sequence[QueueRow]) -> Sample:
-    topology, me = cluster.topology, cluster.user.name if cluster.user else None
-    if len(rows) <= LARGE_QUEUE:
-        return Sample(topology.everything, rows, {})
-    nodes = _some_nodes(cluster, SAMPLED_JOBS / len(rows))
+def sample_of(cluster: Cluster, jobs: Sequence[Job]) -> Sample:
+    topology = cluster.topology
+    if len(jobs) <= LARGE_QUEUE:
+        return Sample(topology.everything, jobs, {})
+    nodes = _some_nodes(cluster, SAMPLED_JOBS / len(jobs))
     names = set(topology.names(nodes))
 
     @cache
-    def share_for(needs: Needs) -> float:
+    def share_for(needs: JobNeeds) -> float:
         wanted = nodes_in_reach(cluster, needs)
         return (wanted & nodes).bit_count() / max(1, wanted.bit_count())
 
     kept, owed = [], 0.5
     tasks: dict[str, int] = {}
-    for row in rows:
-        if row.owner == me or (not row.pending and not names.isdisjoint(row.nodes)):
-            kept.append(row)
-        elif row.pending and not row.dependency:  # what it depends on may be left out
-            count, owed = divmod(owed + share_for(row.needs) * task_count(row.id), 1)
+    for job in jobs:
+        if job.mine or (not job.pending and not names.isdisjoint(job.nodes)):
+            kept.append(job)
+        elif job.pending and not job.dependency:  # what it depends on may be left out
+            count, owed = divmod(owed + share_for(job.needs) * job.id.job_count, 1)
             if count:
-                kept.append(row)
-                tasks[row.id] = int(count)
-    return Sample(nodes, kept, tasks, len(kept) / len(rows))
+                kept.append(job)
+                tasks[job.id] = int(count)
+    return Sample(nodes, kept, tasks, len(kept) / len(jobs))
 
 
 def _some_nodes(cluster: Cluster, share: float) -> NodeSet:

@@ -12,7 +12,7 @@ from gputui.forecast.inputs import Awaited, Event, SimJob, SimQueue
 from gputui.forecast.packing import FreeResources, LimitUsage, NodeShare, PackedRequest, RequestPacker
 from gputui.forecast.result import Pause
 from gputui.forecast.run_times import RunTimes
-from gputui.verdict.quotas import JOBS
+from gputui.verdict.limits import JOBS
 
 # Events within a share of the time gone by are scheduled in one pass. It widens as passes grow dearer.
 _STEP, _STEP_PER_JOB, _WIDEST_STEP = 0.06, 1 / 50_000, 0.25

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 
-from gputui.cluster.giving_way import give_way
 from gputui.cluster.state import Cluster, remembered
 from gputui.forecast import estimate
 from gputui.forecast.result import NO_WAIT as NO_WAIT  # FORWARD
@@ -20,7 +19,7 @@ def wait_for(cluster: Cluster, verdict: Verdict, effort: float = 1) -> Wait | No
 
 @remembered
 def _forecaster(cluster: Cluster) -> estimate.Forecaster:
-    return estimate.Forecaster(cluster, cluster.history(), give_way)
+    return estimate.Forecaster(cluster, cluster.history())
 
 
 def waits_for(cluster: Cluster, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:  # INTERIM

@@ -1,4 +1,7 @@
-"""A cluster's configuration, partitions and reservations. Memory is in MiB, durations in minutes, moments in epoch seconds."""
+"""A cluster's configuration, partitions and reservations.
+
+Memory is in MiB, durations in minutes, moments in epoch seconds.
+"""
 
 from typing import Literal, NamedTuple
 

@@ -184,6 +184,7 @@ class JobDetails(NamedTuple):
     submitted: float | None = None
     eligible: float | None = None
     accrued: float | None = None
+    expected_start: float | None = None
 
 
 class Job(NamedTuple):
@@ -198,7 +199,7 @@ class Job(NamedTuple):
     reason: str = ""  # squeue's text, which `reason_of` looks up
     priority: int | None = None  # None in a snapshot of format 1
     nodes: tuple[str, ...] = ()  # where it runs, or where the scheduler plans it
-    start: float | None = None
+    start: float | None = None  # for another user's job without nodes, see `expected_start`
     end: float | None = None
     tres: Tres = ()
     dependency: str = ""
@@ -244,6 +245,11 @@ class Job(NamedTuple):
     def accrued(self) -> float | None:
         """Since when it gains priority by age. MaxJobsAccrue holds that back."""
         return self.read_details(self.line).accrued
+
+    @property
+    def expected_start(self) -> float | None:
+        """The start that squeue shows, for any job. That of one without nodes may be its begin time."""
+        return self.start or self.read_details(self.line).expected_start
 
     def amount(self, resource: str) -> int:
         return next((count for name, count in self.tres if name == resource), 0)

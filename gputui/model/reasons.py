@@ -191,9 +191,6 @@ class Reason(_Row, Enum):
         return "not-yet-seen" if self is Reason.NONE else self.name.lower().replace("_", "-")
 
 
-REASONS = Reason  # FORWARD
-
-
 @lru_cache(256)
 def reason_of(text: str) -> Reason:
     return next(reason for reason in Reason if re.match(reason.pattern, text))

@@ -8,7 +8,7 @@ import re
 
 from gputui.model.cluster import User
 from gputui.model.findings import Problem
-from gputui.model.limits import Accounting, LimitValues, Association, Qos
+from gputui.model.limits import Accounting, Association, LimitValues, Qos
 from gputui.slurm import queries
 from gputui.slurm.records import fields_of, read_each, whole, words
 from gputui.syntax.gres import tres

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from gputui.forecast.habits import OTHERS, digest, is_session, merged
 from gputui.model.cluster import User
 from gputui.model.scheduling import History
-from gputui.slurm.queue import COLUMN, job_rows
 from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
+from gputui.slurm.queue import COLUMN, job_rows
 from gputui.slurm.reading import Answers
 
 _SOMEONE = "someone"

@@ -10,8 +10,8 @@ from gputui.model.cluster import User
 from gputui.model.errors import NoSlurmError
 from gputui.model.releases import Release
 from gputui.slurm import queries
-from gputui.slurm.queue import with_exclusiveness
 from gputui.slurm.policy import read_config
+from gputui.slurm.queue import with_exclusiveness
 from gputui.slurm.reading import Answers
 from gputui.syntax.options import Option, plugin_options
 

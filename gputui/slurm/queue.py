@@ -32,8 +32,8 @@ _EXCLUSIVE = {"NODE": "", "USER": "user", "MCS": "mcs", "TOPO": "topo"}  # squeu
 _IN_OLD_SNAPSHOTS = (COLUMN["PriorityLong"], COLUMN["AccrueTime"])  # how many columns stand before the name
 
 _JOB_COLUMNS = (
-    *("JobArrayID", "UserName", "State", "Partition", "Account", "QOS", "Reason", "PriorityLong", "NodeList"),
-    *("SchedNodes", "StartTime", "EndTime", "tres-alloc", "Dependency"),
+    *("JobArrayID", "UserName", "State", "Partition", "Account", "QOS", "Reason", "PriorityLong"),
+    *("tres-alloc", "Dependency"),
 )
 _NEEDS_COLUMNS = (
     *("Partition", "Account", "QOS", "tres-alloc", "TimeLimit", "NumTasks", "tres-per-node", "tres-per-job"),
@@ -64,7 +64,7 @@ def job_rows(text: str) -> Iterator[list[str]]:
 
 
 def with_exclusiveness(text: str, listing: str) -> str:
-    """Copies squeue's Exclusive column, from `listing`, to where older releases have it, so that a snapshot keeps it."""
+    """Copies squeue's Exclusive column, from `listing`, to where older releases have it, for snapshots to keep."""
     cells = (row.split(SEPARATOR) for row in _ROW.findall(listing))
     exclusive = {job_id: kind for job_id, kind, *_ in cells if kind in _EXCLUSIVE}
     column = COLUMN["OverSubscribe"]
@@ -97,24 +97,27 @@ class _RowReader:
         row = _cells(line)
         if len(row) < len(JOB_FIELDS):
             raise ValueError("its line is cut short")
-        job_id, owner, state, partition, account, qos, reason, priority, runs_on, planned_on, *rest = _job_cells(row)
-        start, end, amounts, dependency = rest
-        state, nodes = ("PENDING", planned_on) if state in _WAITING else (intern(state), runs_on)
+        job_id, owner, state, partition, account, qos, reason, priority, amounts, dependency = _job_cells(row)
+        is_pending, is_mine = state in _WAITING, owner == self._me
+        hosts = row[COLUMN["SchedNodes" if is_pending else "NodeList"]]
+        nodes, start, end = () if hosts in _UNSET else hostlist.expand(hosts), None, None
+        if nodes or is_mine:
+            start, end = (timestamp(row[COLUMN[name]], self._zone) for name in ("StartTime", "EndTime"))
         return Job(
             JobId(job_id),
             intern(owner),
-            state,
+            "PENDING" if is_pending else intern(state),
             intern(partition),
             intern(account),
             intern(qos),
             intern(reason),
             int(priority) if priority.isdecimal() else None,
-            () if nodes in _UNSET else hostlist.expand(nodes),
-            timestamp(start, self._zone),
-            timestamp(end, self._zone),
+            nodes,
+            start,
+            end,
             _tres(amounts),
             "" if dependency in _UNSET else dependency,
-            _request(_set_fields(JOB_FIELDS, row), self._release) if owner == self._me else None,
+            _request(_set_fields(JOB_FIELDS, row), self._release) if is_mine else None,
             line,
             self._details,
         )
@@ -124,11 +127,14 @@ class _RowReader:
         row, zone = _cells(line), self._zone
         needs = self._needs(_needs_cells(row))
         submitted, eligible, accrued, start, end = _time_cells(row)
+        begins = timestamp(start, zone)
         is_format_1 = not row[COLUMN["PriorityLong"]]  # which has no time limit for other people's jobs
-        if is_format_1 and (begins := timestamp(start, zone)) and (ends := timestamp(end, zone)):
+        if is_format_1 and begins and (ends := timestamp(end, zone)):
             needs = needs._replace(time_limit=max(60, ends - begins))
         accrued = accrued or eligible  # an old snapshot has no such column
-        return JobDetails(needs, timestamp(submitted, zone), timestamp(eligible, zone), timestamp(accrued, zone))
+        return JobDetails(
+            needs, timestamp(submitted, zone), timestamp(eligible, zone), timestamp(accrued, zone), begins
+        )
 
     def _read_needs(self, cells: tuple[str, ...]) -> JobNeeds:
         """What the job asks for. A cell that cannot be read counts as empty."""

@@ -68,8 +68,11 @@ def access(allow: str | None, deny: str | None = None) -> Access:
 
 @lru_cache(4096)
 def timestamp(text: str, zone: tzinfo | None) -> float | None:
-    """Slurm prints local time with no zone; None for `zone` is this machine's."""
+    """Reads a moment, which Slurm prints in local time. A `zone` of None is this machine's."""
     try:
-        return float(text) if text.isdecimal() else datetime.fromisoformat(text).replace(tzinfo=zone).timestamp()
+        if text.isdecimal():
+            return float(text)
+        local = datetime.fromisoformat(text)
+        return datetime.combine(local, local.time(), zone).timestamp()  # twice as fast as `replace`
     except ValueError:
         return None

@@ -22,8 +22,8 @@ from textual.filter import LineFilter
 from textual.widgets import Static
 from textual.worker import WorkerFailed
 
-from gputui.cluster.giving_way import key_pressed
 from gputui.flow.cluster_source import ClusterSource
+from gputui.host.giving_way import key_pressed
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.slurm import queries

@@ -66,7 +66,7 @@ class LimitCheck:
         return any(cause.outcome == "never" for cause in breaches)
 
     def denials(self, first: "LimitCheck") -> list[Cause]:
-        """The refusals under DenyOnLimit. Every partition of a list has its say, on the job as the `first` counts it."""
+        """The refusals under DenyOnLimit, which holds each listed partition against the job as `first` counts it."""
         if not self.deny_on_limit:
             return []
         minutes = self.effective.resources.minutes or first.effective.partition.default_minutes or 0

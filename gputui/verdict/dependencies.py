@@ -131,7 +131,9 @@ def stranded(cluster: Cluster) -> Stuck:
     """The jobs behind a dependency that can no longer be met. Slurm says so only of the first job of a chain."""
     failed = {job_id for job_id, dependency in dependencies_in(cluster).items() if dependency.has_failed}
     jobs = cluster.pending_jobs
-    return Stuck(cluster, (job.id for job in jobs if job.id in failed or reason_of(job.reason) is Reason.DEAD_DEPENDENCY))
+    return Stuck(
+        cluster, (job.id for job in jobs if job.id in failed or reason_of(job.reason) is Reason.DEAD_DEPENDENCY)
+    )
 
 
 def dependency_causes(cluster: Cluster, text: str, job_name: str | None) -> Iterator[Cause]:

@@ -40,7 +40,9 @@ def _can_be_outranked(cluster: Cluster, partition: str, qos: str) -> bool:
     members = cluster.topology.in_partition
     overlapping = [other for other in cluster.partitions.values() if members[other.name] & members[partition]]
     names = cluster.accounting.qos or [""]
-    return any(_outranks(cluster, other.tier, (name, other.qos), partition, qos) for other in overlapping for name in names)
+    return any(
+        _outranks(cluster, other.tier, (name, other.qos), partition, qos) for other in overlapping for name in names
+    )
 
 
 @remembered

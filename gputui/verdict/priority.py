@@ -13,8 +13,8 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster, remembered
 from gputui.model.cluster import Partition
 from gputui.model.job import Job
-from gputui.model.reasons import Reason, reason_of
 from gputui.model.limits import Association
+from gputui.model.reasons import Reason, reason_of
 from gputui.model.scheduling import PriorityRules
 from gputui.verdict.access import associations_in
 from gputui.verdict.totals import totals_on
@@ -217,7 +217,7 @@ def _spreads(errors: list[_Error]) -> Iterator[float]:
 
 @remembered
 def _samples(cluster: Cluster) -> list[_Sample]:
-    """Picks pending jobs: this user's first, then the planned ones, few of each kind, and none with several partitions."""
+    """Picks pending jobs with one partition: this user's first, then the planned ones, and few of each kind."""
     if cluster.config.priority.is_first_come:
         return []
     seen, samples = Counter[tuple[str, str]](), list[_Sample]()

@@ -3,14 +3,14 @@ from random import Random
 
 import pytest
 
-from gputui.cluster.timeline import Block
+from gputui.cluster.nodeset import Booking
 from gputui.forecast import arrivals
 from gputui.forecast.estimate import simulate
 from gputui.forecast.inputs import Awaited, NodeUse, SimJob, SimQueue, SimRequest
 from gputui.forecast.packing import RequestPacker
 from gputui.forecast.run_times import PRIOR, PastJob, RunTimes, summarize
 from gputui.model.scheduling import Backfill, PriorityRules
-from gputui.verdict.quotas import Quota
+from gputui.verdict.limits import Quota
 
 HOUR = 3600
 FULL_LENGTH = summarize([PastJob("other", 1, True), PastJob("third", 1, True)] * 2500, 7 * 24 * HOUR)
@@ -103,8 +103,10 @@ ONE_AT_A_TIME = (Quota(("array",), (("jobs", 1),)),)
         ),
         pytest.param(cluster(), job(1, 1, eligible=2 * HOUR), 2, id="begin"),
         pytest.param(cluster(in_service=0b10), job(1, 1), None, id="node down"),
-        pytest.param(cluster(reservations=(Block(HOUR, 9 * HOUR, 1, "r", True),)), job(1, 2), 9, id="reservation"),
-        pytest.param(cluster(reservations=(Block(-1, inf, 1, "r", True),)), job(1, 2), None, id="endless reservation"),
+        pytest.param(cluster(reservations=(Booking(HOUR, 9 * HOUR, 1, "r", True),)), job(1, 2), 9, id="reservation"),
+        pytest.param(
+            cluster(reservations=(Booking(-1, inf, 1, "r", True),)), job(1, 2), None, id="endless reservation"
+        ),
         pytest.param(cluster(job(4, 2, "1", tasks=3, eligible=-1)), job(1, 1), 6, id="array"),
         pytest.param(
             cluster(job(2, 2, "1", tasks=3, quotas=ONE_AT_A_TIME, eligible=-1)), job(1, 9), 0, id="throttled array"

@@ -5,8 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.jobs import pending
-from gputui.model.reasons import REASONS
-from gputui.report.job_findings import MEANINGS
 from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
 from gputui.syntax.tasks import exact_id, read_tasks
 from tests.support import BUSY, IDLE, altered
@@ -104,10 +102,6 @@ def test_a_job_that_has_to_be_submitted_again_names_those_that_depend_on_it(why)
     first = {"JobArrayID": "12", "Reason": "BadConstraints", "TimeLimit": "5:00", "tres-per-node": "gres:gpu:t4:3"}
     second = {"JobArrayID": "13", "Reason": "Dependency", "TimeLimit": "5:00", "Dependency": "afterok:12(unfulfilled)"}
     assert "Then give the new id to what depends on it: job 13." in why([first, second], "12").out
-
-
-def test_every_reason_has_its_words():
-    assert [reason.meaning for reason in REASONS] == list(MEANINGS)
 
 
 @pytest.mark.parametrize("reason", ["ReqNodeNotAvail, May be reserved for other job", "BeginTime"])

@@ -28,7 +28,8 @@ MEANINGS = {
     Reason.CHANNELS: "MpiPortsBusy NvidiaImexChannels",
     Reason.LAST_RUN_ENDED: """NonZeroExitCode RaisedSignal:9(Killed) TimeLimit OutOfMemory InactiveLimit
         JobLaunchFailure SystemFailure DeadLine""",
-    Reason.NOT_YET_SEEN: "None Prolog Cleaning SchedDefer FedJobLock",
+    Reason.NONE: "None",
+    Reason.NOT_YET_SEEN: "Prolog Cleaning SchedDefer FedJobLock",
     Reason.UNKNOWN: "InvalidReason 251",
 }
 

@@ -3,7 +3,7 @@
 import pytest
 
 from gputui.jobs.updates import Commands, Origin
-from gputui.model.cluster import Job
+from gputui.model.job import Job, JobId
 from tests.support import LAB, RECORDED, cluster_of, request_of
 
 OLD, NEW = (cluster_of(LAB / f"campus/snapshots/{release}-idle") for release in ("22.05", "24.11"))
@@ -14,7 +14,7 @@ def command(cluster, options, changes, origin=PLAIN, named=None):
     request = request_of(f"-p gpu -t 60 --gres=gpu:t4:2 {options}")
     memory = 61440 if "60G" in options else 2048
     totals = (("cpu", int(request.get("cpus-per-task") or 1)), ("mem", memory), ("node", 1))
-    job = Job("12", True, "PENDING", request.get("partition"), "", "", (), None, None, totals, request=request)
+    job = Job(JobId("12"), "me", "PENDING", request.get("partition"), tres=totals, request=request)
     return Commands(cluster, named, lambda _: origin).to_change(job, job.id, request.edited(changes))
 
 

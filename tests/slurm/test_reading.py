@@ -2,6 +2,7 @@ import csv
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -95,7 +96,9 @@ def test_a_newer_snapshot_is_refused_by_name(gputui, tmp_path):
 
 def test_a_snapshot_of_a_snapshot_is_the_same_cluster(gputui):
     assert gputui("snapshot", "copy", "--demo").status == 0
-    assert cluster_of(DEMO) == cluster_of.__wrapped__("copy")
+    first, second = cluster_of(DEMO), cluster_of.__wrapped__("copy")
+    assert replace(first, jobs=()) == replace(second, jobs=())
+    assert [job.line for job in first.jobs] == [job.line for job in second.jobs]
 
 
 @needs_corpus

@@ -39,9 +39,8 @@ def misses(cases, change=lambda cluster: cluster):
     return pairs.count((True, False)), pairs.count((False, True))
 
 
-def with_rows(cluster, change):
-    """`change` gives each sampled job anew, or None to leave it out of the sample."""
-    return replace(cluster, rows_of=lambda ids: tuple(filter(None, map(change, cluster.rows_of(ids)))))
+def with_jobs(cluster, change):
+    return replace(cluster, jobs=tuple(map(change, cluster.jobs)))
 
 
 def test_every_verdict_is_right(cases):
@@ -66,7 +65,7 @@ def test_other_peoples_jobs_are_enough_to_promise_no_false_start(cases):
     """But in the first minute: while all have the same fair share, a site's factor looks like a lower one."""
 
     def others(cluster):
-        return with_rows(cluster, lambda row: None if row.owner == cluster.user.name else row)
+        return with_jobs(cluster, lambda job: job._replace(owner="other", request=None))
 
     assert misses(cases[10:], others)[0] == 0
 
@@ -80,8 +79,8 @@ def test_a_flag_that_is_misread_promises_no_false_start(cases):
 
 def test_a_job_that_staff_have_raised_lifts_no_other(cases):
     def raised(cluster):
-        own = next((rival.id for rival in cluster.rivals if rival.owner == cluster.user.name), None)
-        return with_rows(cluster, lambda row: row._replace(priority=10**9) if row.id == own else row)
+        own = next((job.id for job in cluster.my_jobs if job.pending), None)
+        return with_jobs(cluster, lambda job: job._replace(priority=10**9) if job.id == own else job)
 
     false_starts, false_waits = misses(cases, raised)
     assert false_starts == 0
@@ -100,5 +99,5 @@ def test_weights_may_be_negative_or_have_a_unit():
 def test_backfill_looks_only_so_far_into_a_partition(tmp_path, setting, outcome):
     """Another user's job waits in it."""
     cluster = cluster_of(altered(tmp_path, BUSY, config=("bf_interval=1", f"{setting},bf_interval=1")))
-    cluster = replace(cluster, rivals=tuple(rival._replace(priority=9) for rival in cluster.rivals))
+    cluster = with_jobs(cluster, lambda job: job._replace(priority=9))
     assert judge(cluster, request_of("-p gpu -w amp02 --gres=gpu:1 --mem=8G -t 10")).outcome == outcome
