@@ -11,6 +11,7 @@ os.environ.pop("NO_COLOR", None)
 os.environ.update(LC_ALL="C.UTF-8", TERM="xterm-256color")
 
 from gputui.cli.main import main
+from tests.replay.clock import Clock
 from tests.replay.stand_ins import StandIns
 from tests.support import ROOT, Ran
 
@@ -84,15 +85,13 @@ def replay(fake, tmp_path):
 
 
 @pytest.fixture
-def watch(gputui, monkeypatch):
-    """In a pipe, with no pause between its looks at the job. One that would wait for ever fails."""
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
-    def pauses():
-        yield from [0.01] * 20
-        pytest.fail("watch goes on waiting")
 
-    monkeypatch.setattr("gputui.flow.following.pauses", pauses)
-    monkeypatch.setattr("gputui.flow.following._LOG_PAUSE", 0.01)
+@pytest.fixture
+def watch(gputui, clock):
+    """Runs `gputui watch` in a pipe, on a clock whose pauses take no time."""
     return lambda *words: gputui("watch", *words)
 
 

@@ -4,9 +4,8 @@ import os
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.flow.job_list import list_jobs
-from gputui.flow.kept import kept_notice
-from gputui.flow.load import ClusterReading, load
+from gputui.cli.reading import read_cluster
+from gputui.flow.jobs import list_jobs
 from gputui.jobs.rows import JobRow
 from gputui.report import job_rows
 
@@ -15,24 +14,17 @@ _LONGEST_NAME = 20
 
 def run(args: CliArgs) -> int:
     args.arguments(0)
-    reading = load(args.origin, args.batch)
-    rows, problems = list_jobs(reading)
-    for problem in problems:
-        output.tell(f"gputui: {problem!s}")
+    rows, trouble = list_jobs(read_cluster(args))
+    if trouble:
+        output.tell(f"gputui: {trouble}")
     if "--json" in args.flags:
         for row in rows:
             output.show_json(job_rows.json_of_row(row))
     elif rows:
         _show(rows)
     else:
-        output.tell("You have no job in the queue" + ("." if problems else ", and none ended in the last day."))
-    mention_kept(reading)
+        output.tell("You have no job in the queue" + ("." if trouble else ", and none ended in the last day."))
     return 0
-
-
-def mention_kept(reading: ClusterReading) -> None:
-    if notice := kept_notice(reading):
-        output.tell(notice)
 
 
 def _show(rows: list[JobRow]) -> None:
@@ -52,7 +44,7 @@ def _show(rows: list[JobRow]) -> None:
 
 
 def short_path(path: str) -> str:
-    """As short as it can be typed from here."""
+    """The path without the present folder, if it lies in that."""
     try:
         return path.removeprefix(os.path.join(os.getcwd(), ""))
     except OSError:

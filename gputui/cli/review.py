@@ -4,25 +4,30 @@ import os
 import shlex
 import shutil
 import sys
+import termios
 import textwrap
+import tty
 from collections import Counter
 from collections.abc import Iterator
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.jobs import mention_kept, short_path
+from gputui.cli.jobs import short_path
+from gputui.cli.reading import read_cluster
+from gputui.cli.verdicts import show_verdict
+from gputui.cluster.state import Cluster
 from gputui.flow.job_logs import death_in_log
-from gputui.flow.jobs import checked_id
-from gputui.flow.load import ClusterReading, load
-from gputui.flow.repeating import launchable_from_here
-from gputui.flow.review import Review, review_job, verdict_of
-from gputui.jobs.diagnosis import Diagnosis
+from gputui.flow.review import Review, review_job
+from gputui.jobs.logs.diagnosis import DeathCause, Diagnosis
+from gputui.jobs.retry import Retry, for_the_builder
+from gputui.jobs.rows import EARLIER_TASKS_UNKNOWN, checked_id
 from gputui.model import format
 from gputui.model.errors import InputError
-from gputui.model.findings import Said, old
+from gputui.model.job import JobId
 from gputui.report import as_json, job_rows, summary
 from gputui.slurm import history
 from gputui.syntax.command import argv_of
+from gputui.verdict.judge import judge
 
 
 def run(args: CliArgs) -> int:
@@ -34,15 +39,14 @@ def run(args: CliArgs) -> int:
     if named and not named[0].isdecimal() and os.path.isfile(named[0]):
         raise InputError(f"for a log, use `gputui review --log {shlex.quote(named[0])}`")
     job_id = checked_id(named[0]) if named else _last_ended(args)
-    reading = load(args.origin, args.batch)
+    reading = read_cluster(args)
     review = review_job(reading, job_id)
-    mention_kept(reading)
     status = int(any(finding.severity == "error" for finding in review.findings))
     if "--json" in args.flags:
         output.show_json(_as_json(review))
         return status
     _show_end(review)
-    _show_next_time(reading, review)
+    _show_next_time(reading.cluster, review)
     at_a_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     if at_a_terminal and _key("\nb opens this in the builder; any other key leaves.") == b"b":
         return _open_builder(args, review, status)
@@ -53,19 +57,19 @@ def _open_builder(args: CliArgs, review: Review, status: int) -> int:
     from gputui.cli import screen
 
     line = as_json.options(review.next_time.source.request)
-    if review.retry:
-        loaded = launchable_from_here(review.row, review.submitted, review.retry)
+    if isinstance(review.retry, Retry):
+        loaded = for_the_builder(review.past, review.retry)
         line = argv_of(loaded.request)[1:]
         if unseen := [doubt for doubt in loaded.doubts if doubt not in review.retry.doubts]:
-            notes = "".join(f"Check first: {doubt!s}.\n" for doubt in unseen)
+            notes = "".join(f"Check first: {doubt}.\n" for doubt in unseen)
             if _key(f"{notes}b opens it all the same.") != b"b":
                 return status
     return screen.run(CliArgs({"--sbatch": [""]}, line, args.origin, args.origin.ask(for_screen=True)))
 
 
-def _last_ended(args: CliArgs) -> str:
+def _last_ended(args: CliArgs) -> JobId:
     if ended := history.lately_ended(args.origin.cluster):
-        return ended[0]
+        return JobId(ended[0])
     raise InputError("no job of yours has ended in the last 14 days; name one: gputui review JOBID")
 
 
@@ -75,32 +79,45 @@ def _review_log(args: CliArgs) -> int:
     if "--json" in args.flags:
         log = None if path == "-" else os.path.abspath(path)
         output.show_json({**job_rows.json_of_death(diagnosis), "log": log, "command": None})
-    elif diagnosis.remedy:
+    elif diagnosis.trouble:
         _show_death(diagnosis, None if path == "-" else path)
     else:
         output.show("The log shows no error that ended the job.")
-    return int(diagnosis.remedy is not None)
+    return int(diagnosis.trouble is not None)
 
 
-def _as_json(review: Review) -> as_json.Json:
-    retry = review.retry
-    notes = [str(fact) for fact in (review.no_retry, *(retry.doubts if retry else ()), *review.notes) if fact]
-    if review.row.may_lack_tasks:
-        notes = list(dict.fromkeys((str(Said("earlier-tasks-unknown")), *notes)))
+def _as_json(review: Review) -> dict[str, object]:
+    usage, next_time, row = review.usage, review.next_time, review.past.row
+    if isinstance(review.retry, Retry):
+        command, caveats = review.retry.command, review.retry.doubts
+    else:
+        command, caveats = None, (review.retry,)
+    notes = [str(note) for note in (*caveats, *review.notes)]
+    if row.may_lack_tasks:
+        notes = list(dict.fromkeys((EARLIER_TASKS_UNKNOWN, *notes)))
     return {
-        **as_json.of_review(review.usage, review.findings, review.next_time),
+        "job_id": usage.job_id,
+        "state": usage.state,
+        "cpu_efficiency": usage.cpu_efficiency,
+        "memory_efficiency": usage.memory_efficiency,
+        "gpu_load": usage.gpu_load,
+        "gpu_memory_mib": usage.gpu_memory,
+        "findings": as_json.of_findings(review.findings),
+        "options": as_json.options(next_time.source.request),
+        "verdict": next_time.verdict.outcome,
+        "summary": summary.sentence(next_time.cluster, next_time.verdict),
         **job_rows.json_of_death(review.diagnosis),
         "log": review.log,
-        "tasks": dict(review.row.counts) or None,
-        "runs": review.usage.runs,
-        "command": retry.command if retry and not retry.doubts else None,
-        "likely_command": retry.command if retry and retry.doubts else None,
+        "tasks": row.counts or None,
+        "runs": usage.runs,
+        "command": None if caveats else command,
+        "likely_command": command if caveats else None,
         "notes": notes,
     }
 
 
 def _show_death(diagnosis: Diagnosis, log: str | None) -> None:
-    headline, *details = job_rows.death_of(diagnosis, log)
+    headline, *details = job_rows.death_lines(diagnosis, log)
     output.show(headline)
     for line in details:
         if sys.stdout.isatty():
@@ -110,10 +127,10 @@ def _show_death(diagnosis: Diagnosis, log: str | None) -> None:
 
 
 def _show_end(review: Review) -> None:
-    row, job, usage = review.row, review.job, review.usage
+    row, job, usage = review.past.row, review.job, review.usage
     if row.is_array:
         output.show(f"Array {row.id}: {job_rows.state_of(row)}")
-    causes = Counter(job_rows.headline_of(failure.diagnosis) for failure in review.failures)
+    causes = Counter(failure.diagnosis.headline for failure in review.failures)
     if len(causes) > 1:
         output.show("  " + "; ".join(f"{format.count(tasks, 'task')}: {cause}" for cause, tasks in causes.items()))
     after = f" after {job_rows.span(usage.seconds)}" if job.failed else ""
@@ -123,42 +140,46 @@ def _show_end(review: Review) -> None:
     else:
         runs = f", in {usage.runs} runs" if usage.runs > 1 else ""
         output.show(f"Job {job.id} ({job.name}): {job_rows.end_of(job)} on {where}{after}{runs}\n")
-    if review.diagnosis.remedy:
+    if review.diagnosis.trouble:
         _show_death(review.diagnosis, review.log and short_path(review.log))
         output.show()
     if review.shows_use:
         output.table(list(_bars(review)), right=(2,))
         output.show()
-    told_above = ("ended-badly", "ran-out-of-ram", "ran-out-of-vram", "ran-out-of-time", "was-preempted")
-    findings = [
-        found for found in review.findings if not (review.diagnosis.remedy and old(found.message).kind in told_above)
-    ]
+    findings = review.other_findings if review.diagnosis.trouble else review.findings
     output.findings(findings, sys.stdout)
     if findings:
         output.show()
 
 
-def _show_next_time(reading: ClusterReading, review: Review) -> None:
+def _show_next_time(cluster: Cluster, review: Review) -> None:
     next_time, retry = review.next_time, review.retry
-    if retry:
-        heading = "Run it again" if review.diagnosis.remedy else "Next time"
-        is_as_before = all(change.startswith(("--array=", "--output=", "--error=")) for change in retry.changes)
-        needs_mending = review.diagnosis.evidence and review.diagnosis.cause != "hardware" and review.job.failed
-        if needs_mending and is_as_before and not review.submitted.edit:
-            heading = "Once that is mended, run it again"
-        elif not review.diagnosis.remedy and any(change.startswith("--array=") for change in retry.changes):
-            heading = "Run what is left"
-        output.show(f"{heading}, with {shlex.join(retry.changes)}:" if retry.changes else f"{heading}:")
+    if isinstance(retry, Retry):
+        heading = _heading(review, retry)
+        output.show(f"{heading}, with {shlex.join(retry.changed_words)}:" if retry.changes else f"{heading}:")
         output.show_exact(f"  {retry.command}\n")
         for doubt in retry.doubts:
-            output.show(f"Check first: {doubt!s}.")
-    elif review.no_retry:
-        output.show(f"No command can repeat it: {review.no_retry!s}.")
+            output.show(f"Check first: {doubt}.")
+    else:
+        output.show(f"No command can repeat it: {retry}.")
         output.show(f"Next time, ask for:\n  {shlex.join(as_json.options(next_time.source.request))}")
     for note in review.notes:
         output.show(f"Note: {note!s}.")
-    verdict = verdict_of(reading, retry) if retry else next_time.verdict
-    output.verdict(summary.of_request(reading.cluster, verdict), () if retry else next_time.fixes, sys.stdout)
+    if isinstance(retry, Retry):
+        show_verdict(summary.of_request(cluster, judge(cluster, retry.request)), (), sys.stdout)
+    else:
+        show_verdict(summary.of_request(cluster, next_time.verdict), next_time.fixes, sys.stdout)
+
+
+def _heading(review: Review, retry: Retry) -> str:
+    diagnosis = review.diagnosis
+    needs_mending = diagnosis.evidence and diagnosis.cause is not DeathCause.HARDWARE and review.job.failed
+    asks_as_before = retry.changes.keys() <= {"array", "output", "error"}
+    if needs_mending and asks_as_before and not review.past.submission.edit:
+        return "Once that is mended, run it again"
+    if diagnosis.trouble:
+        return "Run it again"
+    return "Run what is left" if "array" in retry.changes else "Next time"
 
 
 def _bars(review: Review) -> Iterator[tuple[str, ...]]:
@@ -190,9 +211,7 @@ def _bar(name: str, share: float | None, detail: str) -> tuple[str, ...]:
 
 
 def _key(prompt: str) -> bytes:
-    import termios
-    import tty
-
+    """Shows the prompt, and waits for one key."""
     before = termios.tcgetattr(0)
     try:
         tty.setcbreak(0)

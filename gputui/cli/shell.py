@@ -1,10 +1,9 @@
 """gputui shell: a shell, or a program, inside a running job."""
 
-import re
-
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.flow.shells import enter, entry_to
+from gputui.jobs.rows import TYPED_ID
 from gputui.model.errors import InputError, NoSlurmError, SlurmError
 from gputui.slurm.cluster_source import has_slurm
 
@@ -12,7 +11,7 @@ from gputui.slurm.cluster_source import has_slurm
 def run(args: CliArgs) -> int:
     end = args.words.index("--") if "--" in args.words else len(args.words)
     ours, program = args.words[:end], args.words[end + 1 :]
-    job_id = ours.pop(0) if ours and re.fullmatch(r"[0-9]{1,10}([_+][0-9]{1,10})?", ours[0]) else ""
+    job_id = ours.pop(0) if ours and TYPED_ID.fullmatch(ours[0]) else ""
     if ours:
         raise InputError(
             f"shell does not take {ours[0]}. It takes a job's id, such as 1234 or 1234_5, and a program after --"

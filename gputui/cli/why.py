@@ -4,70 +4,72 @@ import sys
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.flow.jobs import checked_id, my_jobs
-from gputui.flow.kept import kept_notice
-from gputui.flow.load import load
-from gputui.flow.waiting import Waiting
+from gputui.cli.reading import read_cluster
+from gputui.cli.verdicts import show_verdict
+from gputui.cluster.state import Cluster
+from gputui.flow.waiting import WaitExplainer, my_jobs
+from gputui.jobs.pending import QueuedJob
+from gputui.jobs.rows import checked_id
 from gputui.model.cluster import Job
+from gputui.model.errors import InputError
+from gputui.model.job import JobId
 from gputui.report import as_json, summary
-from gputui.syntax.tasks import exact_id, read_tasks, task_of
 
 _FORECAST_FIXES = 3  # for so many jobs of a list, as each costs a forecast
 
 
 def run(args: CliArgs) -> int:
     wanted = [checked_id(part) for word in args.arguments() for part in word.split(",")]
-    reading = load(args.origin, args.batch)
-    if notice := kept_notice(reading):
-        output.tell(notice)
-    jobs, waiting = my_jobs(reading), Waiting(reading)
-    if not wanted:
-        pending = [job for job in jobs if job.pending]
-        if not pending:
-            output.tell("You have no pending jobs.")
-        return max(
-            (_report(args, waiting, job, forecasts_fixes=at < _FORECAST_FIXES) for at, job in enumerate(pending)),
-            default=0,
-        )
-    by_number: dict[str, list[Job]] = {}
+    reading = read_cluster(args)
+    jobs, explainer, in_json = my_jobs(reading), WaitExplainer(reading), "--json" in args.flags
+    by_id: dict[JobId, list[Job]] = {}
     for job in jobs:
-        by_number.setdefault(job.id.partition("_")[0], []).append(job)
+        by_id.setdefault(job.id.without_task, []).append(job)
+    if wanted:
+        asked = [(job_id, _rows_named(job_id, by_id.get(job_id.without_task, []))) for job_id in wanted]
+    else:
+        asked = [(job.id, [job]) for job in jobs if job.pending]
+    if not asked:
+        output.tell("You have no pending jobs.")
     status = 0
-    for at, job_id in enumerate(wanted):
-        found = _named(by_number.get(job_id.partition("_")[0], []), job_id)
-        status = max(
-            [status, *(_report(args, waiting, job, job_id, forecasts_fixes=at < _FORECAST_FIXES) for job in found)]
-        )
-        if not found:
-            status, message = 2, f"you have no job {job_id} in the queue; if it has ended, try `gputui review {job_id}`"
-            output.tell(f"gputui: {message}")
-            if "--json" in args.flags:
-                output.show_json({"job_id": job_id, **as_json.unanswered(f"job {job_id}", message)})
+    for at, (job_id, rows) in enumerate(asked):
+        if not rows:
+            status = _not_in_the_queue(job_id, in_json)
+        for job in rows:
+            queued = explainer.explain(job, _subject(job, job_id), forecasts_fixes=at < _FORECAST_FIXES)
+            _show(reading.cluster, queued, in_json)
+            status = max(status, int(queued.verdict.outcome == "never"))
     return status
 
 
-def _named(rows: list[Job], job_id: str) -> list[Job]:
-    """Among the rows of one job or array. An array's pending tasks are one row, such as 12_[3-9]."""
-    _, is_task, task = job_id.partition("_")
-    if not is_task:
+def _rows_named(job_id: JobId, rows: list[Job]) -> list[Job]:
+    """Those rows of one job or array that the id names. An array's pending tasks are one row, such as 12_[3-9]."""
+    if job_id.task is None:
         return [job for job in rows if job.pending] or rows[:1]
-    return [job for job in rows if job.id == job_id] or [
-        job for job in rows if (tasks := read_tasks(job.id)) and tasks.may_have(int(task))
-    ]
+    own = [job for job in rows if job.id == job_id]
+    return own or [job for job in rows if (tasks := job.id.task_list) and tasks.may_have(job_id.task)]
 
 
-def _report(args: CliArgs, waiting: Waiting, job: Job, named: str = "", *, forecasts_fixes: bool = True) -> int:
-    cluster, tasks = waiting.reading.cluster, read_tasks(job.id)
-    task = task_of(named)
-    # Beyond a cut in the id, the task may as well have ended.
-    about = named if tasks and task is not None and task in tasks else job.id
-    queued = waiting.explain(job, about, forecasts_fixes=forecasts_fixes)
-    if "--json" in args.flags:
+def _subject(job: Job, named: JobId) -> JobId:
+    """The task that was named, if the row surely has it: beyond a cut in the row's id, it may as well have ended."""
+    tasks = job.id.task_list
+    return named if tasks and named.task is not None and named.task in tasks else job.id
+
+
+def _not_in_the_queue(job_id: JobId, in_json: bool) -> int:
+    message = f"you have no job {job_id} in the queue; if it has ended, try `gputui review {job_id}`"
+    output.tell(f"gputui: {message}")
+    if in_json:
+        output.show_json({"job_id": job_id, **as_json.unanswered(f"job {job_id}", message)})
+    return InputError.status
+
+
+def _show(cluster: Cluster, queued: QueuedJob, in_json: bool) -> None:
+    if in_json:
         output.show_json(as_json.of_queued_job(cluster, queued))
-    else:
-        output.verdict(summary.of_queued_job(cluster, queued), queued.fixes, sys.stdout, f"job {about}")
-        if queued.fixes and exact_id(about) is None:
-            output.show("  No command is given: the list of these tasks is cut short, or too long for one.")
-        elif not all(fix.command for fix in queued.fixes):
-            output.show(f"  {summary.how_to_resubmit(cluster, queued)}")
-    return int(queued.verdict.outcome == "never")
+        return
+    show_verdict(summary.of_queued_job(cluster, queued), queued.fixes, sys.stdout, f"job {queued.id}")
+    if queued.fixes and JobId(queued.id).for_scontrol is None:
+        output.show("  No command is given: the list of these tasks is cut short, or too long for one.")
+    elif not all(fix.command for fix in queued.fixes):
+        output.show(f"  {summary.how_to_resubmit(cluster, queued)}")

@@ -1,20 +1,187 @@
-"""The user's own jobs in the queue."""
+"""The user's jobs as rows: running, queued and lately ended, with their logs, waits and causes of death."""
 
-import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from gputui.flow.job_logs import Allowance, death_of, logs_of
 from gputui.flow.load import ClusterReading
+from gputui.flow.shells import is_kept
+from gputui.flow.submissions import submission_of
+from gputui.host import submitted
+from gputui.host.job_files import notebook_of
+from gputui.jobs.chains import stranded_by
+from gputui.jobs.rows import JobRow, NotebookAddress, queue_rows, row_named, rows_of, tasks_of, with_cancelled_tasks
+from gputui.jobs.script_reads import most_runs
 from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.job import JobId, tasks_in
+from gputui.model.job_record import FORGOTTEN, JobRecord
+from gputui.model.reasons import Reason, reason_of
+from gputui.model.submitted import SubmittedJob
+from gputui.slurm import history, log_names, queries, submit
+from gputui.slurm.history import History
+
+_MOST_GOOD_LOGS_READ = 50  # of jobs that Slurm calls COMPLETED, for an error that their scripts hid
+_JUST_SUBMITTED = 60  # seconds
 
 
-def checked_id(text: str) -> str:
-    if not re.fullmatch(r"[0-9]{1,10}([_+][0-9]{1,10})?", text):
-        raise InputError(f"{text!r} is not a job id, such as 1234 or 1234_5")
-    return re.sub("[0-9]+", lambda number: str(int(number[0])), text)  # a log's name may pad it with zeros
+class NoSuchJobError(InputError):
+    pass
 
 
-def my_jobs(reading: ClusterReading) -> list[Job]:
-    if "jobs" in reading.cluster.missing:
-        problems = (str(problem.message) for problem in reading.cluster.problems if problem.query == "jobs")
-        raise SlurmError(next(problems, "the snapshot has no queue"))
-    return sorted(reading.cluster.my_jobs, key=lambda job: [int(number) for number in re.findall(r"\d+", job.id)])
+class JobList(NamedTuple):
+    rows: list[JobRow]
+    trouble: str = ""  # why some may be missing
+
+
+def list_jobs(reading: ClusterReading) -> JobList:
+    """The jobs in the queue and those that ended in the last day, the newest first."""
+    if not reading.origin.is_live:
+        return JobList(_with_waits(reading, queue_rows(reading.cluster)))
+    rows, trouble = _last_day(reading)
+    allowance = Allowance()
+    rows = [
+        _filled_in(reading, row, allowance, reads_good_log=at < _MOST_GOOD_LOGS_READ) for at, row in enumerate(rows)
+    ]
+    return JobList(_with_waits(reading, rows), trouble)
+
+
+def job_row(reading: ClusterReading, job_id: JobId, *, counts_tasks: bool = True) -> JobRow:
+    """Asks Slurm for one job, array or task. Without `counts_tasks`, the accounting is not asked before its end."""
+    past = history_for(reading)
+    past.read_queue(job_id)
+    queued = row_named(job_id, past.records())
+    if not queued or queued.phase == "ended":
+        past.await_accounting(job_id)
+    elif counts_tasks and queued.is_array:
+        past.read_accounting(job_id)
+    return _with_waits(reading, [_filled_in(reading, find_row(reading, past, job_id))])[0]
+
+
+def latest_to_watch(reading: ClusterReading) -> JobRow:
+    """The latest batch job, unless that has ended and an earlier one has not."""
+    rows = _last_day(reading).rows
+    if not rows:
+        raise InputError("you have no job in the queue, and none ended in the last day")
+    batch = [row for row in rows if row.focus.is_batch] or rows
+    just_now = time.time() - _JUST_SUBMITTED  # one that died at once is still the one that is meant
+    suitable = (row for row in batch if row.phase != "ended" or (row.focus.submitted or 0) > just_now)
+    return _with_waits(reading, [_filled_in(reading, next(suitable, batch[0]))])[0]
+
+
+def cancel_job(reading: ClusterReading, row: JobRow, *, only_pending: bool = False) -> str:
+    """Cancels a job, or an array's tasks. Returns Slurm's complaint, if it has one."""
+    if not reading.origin.is_live:
+        raise InputError("the jobs of a saved cluster cannot be cancelled")
+    if not only_pending:
+        return submit.cancel(row.id, reading.origin.cluster)
+    argv = ["scancel", "--state=PENDING", *submit.ids_for_scancel(row.id)]
+    result = queries.ask(argv, reading.origin.cluster).result()
+    return result.complaint if result.err.strip() or not result.ok else ""
+
+
+def history_for(reading: ClusterReading) -> History:
+    if not reading.origin.is_live:
+        raise InputError("a saved cluster has only its queue: no logs, and no jobs that have ended")
+    return History(reading.origin.cluster, reading.cluster.config.release)
+
+
+def find_row(reading: ClusterReading, past: History, job_id: JobId) -> JobRow:
+    """Finds a job among those that `past` has read or, if the accounting is down, among gputui's own records."""
+    if row := row_named(job_id, past.records()):
+        return _checked_for_gaps(past, row)
+    if past.has_lost(job_id):
+        raise SlurmError(f"job {job_id} has left the queue, but the accounting records do not have its end yet")
+    if not past.accounting_trouble:
+        no_record = ": a task that is cancelled while it waits leaves none" if job_id.in_array else ""
+        raise NoSuchJobError(f"the accounting records have no job {job_id} that you may see{no_record}")
+    if job_id == job_id.number and (ours := submitted.find(reading.cluster.config.name, job_id)):
+        return rows_of([_forgotten(reading, ours)])[0]
+    raise history.no_accounting(past.accounting_trouble)
+
+
+def notebook_in(reading: ClusterReading, job: JobRecord) -> NotebookAddress | None:
+    """The address of the notebook that a running job serves, if it has one and that is ready."""
+    if job.state != "RUNNING":
+        return None
+    return notebook_of(reading.cluster.config.name, job.raw_id, reading.cluster.site.login_host)
+
+
+def _last_day(reading: ClusterReading) -> JobList:
+    past = history_for(reading)
+    past.read_last_day()
+    records = past.records()
+    if not past.accounting_trouble:
+        return JobList(rows_of(records))
+    known = {job.number for job in records}
+    ours = submitted.latest(reading.cluster.config.name, since=time.time() - history.DAY)
+    records += [_forgotten(reading, job) for job in ours if job.job_id not in known]
+    rows = [_checked_for_gaps(past, row) for row in rows_of(records)]
+    return JobList(rows, f"jobs that ended over some minutes ago may be missing: {past.accounting_trouble}")
+
+
+def _checked_for_gaps(past: History, row: JobRow) -> JobRow:
+    submitted_at = min(job.submitted or 0 for job in row.records)
+    return replace(row, may_lack_tasks=row.is_array and past.may_have_forgotten(submitted_at))
+
+
+def _forgotten(reading: ClusterReading, job: SubmittedJob) -> JobRecord:
+    """A job of which only gputui's own record is left."""
+    row = {"JobID": job.job_id, "JobIDRaw": job.job_id, "User": queries.user_name(), "JobName": job.name}
+    symbols = log_names.symbols_of(row | {"Restarts": "0", "SLUID": ""}, "", reading.cluster.config.release) | {"a": ""}
+    record = JobRecord(JobId(job.job_id), job.job_id, job.name, FORGOTTEN, submitted=job.time, folder=job.folder)
+    return replace(record, is_batch=job.output is not None, log_symbols=tuple(symbols.items()))
+
+
+def _filled_in(
+    reading: ClusterReading, row: JobRow, allowance: Allowance | None = None, *, reads_good_log: bool = True
+) -> JobRow:
+    """Adds what files tell of a job: its logs, its notebook and why it died."""
+    row = _with_unrecorded_tasks(reading, row)
+    job = row.focus
+    row = replace(row.at(time.time()), logs=logs_of(reading, job), notebook=notebook_in(reading, job))
+    if job.restarts and job.phase != "ended":
+        submission = submission_of(reading, job)
+        row = replace(row, most_runs=None if submission.edit else most_runs(submission.script))
+    if job.state == "RUNNING":
+        row = replace(row, kept=is_kept(reading.cluster.config.name, job.id, job.name))
+    dead = next(iter(row.failed_records), job)
+    if dead.phase != "ended" or not (dead.failed or reads_good_log):
+        return row
+    death = death_of(dead, row.logs if dead is job else logs_of(reading, dead), reading, allowance)
+    return replace(row, diagnosis=death.diagnosis, evidence_log=death.log)
+
+
+def _with_unrecorded_tasks(reading: ClusterReading, row: JobRow) -> JobRow:
+    """Adds the tasks of --array that have no record. They were cancelled, though the array seems to have gone well."""
+    if not row.is_array or row.may_lack_tasks or not row.all_completed:
+        return row
+    submission = submission_of(reading, row.focus)
+    missing = tasks_in(submission.request.get("array")) - tasks_of(row.records)
+    if not missing or (submission.edit and "array" not in submission.typed):
+        return row
+    return with_cancelled_tasks(row, missing)
+
+
+def _with_waits(reading: ClusterReading, rows: Sequence[JobRow]) -> list[JobRow]:
+    """Adds when each starts, or that it never will, to the jobs that were pending when the cluster was read."""
+    pending: dict[JobId, list[Job]] = {}
+    for job in reading.cluster.my_jobs:
+        if job.pending:
+            pending.setdefault(job.id.without_task, []).append(job)
+    return [_with_wait(reading, row, pending.get(row.focus.id.without_task, ())) for row in rows]
+
+
+def _with_wait(reading: ClusterReading, row: JobRow, pending: Sequence[Job]) -> JobRow:
+    """`pending` are the queue's rows of the same job or array."""
+    own = next((job for job in pending if row.is_within(job.id)), None)
+    if own and row.phase == "queued":
+        row = replace(row, wait=reading.wait_of_job(own, row.id.task))
+    waiting, by_id = row.unfinished_records, {job.id: job for job in pending}
+    dependent = (Reason.DEPENDENCY, Reason.DEAD_DEPENDENCY)
+    if not waiting or not all(job.id in by_id and reason_of(job.reason) in dependent for job in waiting):
+        return row
+    blockers = [stranded_by(reading.cluster, by_id[job.id]) for job in waiting]
+    return replace(row, stranded_by=blockers[0]) if all(blockers) else row

@@ -2,181 +2,156 @@
 
 import os
 import shlex
-from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import assess
-from gputui.flow.job_list import find_row, history_for
+from gputui.flow.inputs import login_node_for
 from gputui.flow.job_logs import Allowance, death_of, logs_of
+from gputui.flow.jobs import find_row, history_for
 from gputui.flow.load import ClusterReading
-from gputui.flow.machine import Machine
-from gputui.flow.repeating import Loaded, launchable_from_here, repetition
-from gputui.flow.submissions import Submitted, submission_of
-from gputui.host import files, probes
+from gputui.flow.submissions import submission_of
+from gputui.host import job_files
 from gputui.jobs import next_request, review
-from gputui.jobs.diagnosis import Diagnosis
-from gputui.jobs.next_request import Failure
-from gputui.jobs.retry import Retry
-from gputui.jobs.rows import Death, JobRow, tasks_of
-from gputui.jobs.unwritten import unwritten_options
+from gputui.jobs.logs.diagnosis import Death, Diagnosis
+from gputui.jobs.logs.log_files import NO_LOG_FOLDER
+from gputui.jobs.next_request import Failure, NextRequest
+from gputui.jobs.retry import LoadedRequest, PastJob, Retry, for_the_builder, plan_retry
+from gputui.jobs.retry_options import unwritten_options
+from gputui.jobs.rows import JobRow
+from gputui.jobs.submission import PastSubmission
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding, Message, Said
+from gputui.model.findings import Finding, Message
+from gputui.model.job import JobId
 from gputui.model.job_record import FORGOTTEN, JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.report.assessment import Assessment
-from gputui.scripts.additions import monitor_log
 from gputui.slurm import history
 from gputui.slurm.usage import usage_of
-from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.syntax.command import option_words
-from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
-from gputui.syntax.resources import parse_resources
 from gputui.syntax.source import Source
-from gputui.syntax.tasks import array_of
-from gputui.verdict.judge import judge
-from gputui.verdict.layout import layout_of
-from gputui.verdict.result import Verdict
 
 _MOST_TASKS_READ = 50
+_MONITOR_BYTES = 2**21
 
 
 class Review(NamedTuple):
-    row: JobRow
+    """All that there is to say of a job that has run."""
+
+    past: PastJob
     job: JobRecord  # of an array, the first task that failed
     usage: Usage
     diagnosis: Diagnosis
     log: str | None  # where the evidence stands, or else the job's output
-    findings: list[Finding]
+    death: Finding | None  # in short, what a diagnosis tells at length
+    other_findings: tuple[Finding, ...]
     shows_use: bool
     vram: int | None  # MiB
     failures: tuple[Failure, ...]  # of an array's tasks
     next_time: Assessment
-    submitted: Submitted
-    retry: Retry | None
-    no_retry: Message | None
+    retry: Retry | str  # or why there is none
     notes: tuple[Message, ...]  # on the next request
 
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (self.death, *self.other_findings) if self.death else self.other_findings
 
-def review_job(reading: ClusterReading, job_id: str) -> Review:
-    cluster, past = reading.cluster, history_for(reading)
-    row = _row_that_ran(reading, past, job_id)
-    ran = [job for job in row.records if job.nodes]
-    failed = [job for job in ran if job.failed] if row.is_array else []
-    job = next(iter(failed), row.focus if row.focus.nodes else ran[0])
-    submitted, logs = submission_of(reading, job, may_ask=True), logs_of(reading, job)
-    usage = usage_of(past, job.raw_id)
-    unwritten = _unwritten(cluster, submitted, row, usage)
-    submitted = submitted._replace(typed=submitted.typed.edited(unwritten.options))
-    usage = _with_monitor(_as_submitted(cluster, usage, submitted.request), job)
+
+def review_job(reading: ClusterReading, job_id: JobId) -> Review:
+    cluster, accounting = reading.cluster, history_for(reading)
+    row = _row_that_ran(reading, accounting, job_id)
+    failed_tasks = [task for task in row.failed_records if task.nodes] if row.is_array else []
+    job = next(job for job in (*failed_tasks, row.focus, *row.records) if job.nodes)
+
+    submission, logs = submission_of(reading, job, may_ask=True), logs_of(reading, job)
+    usage = usage_of(accounting, job.raw_id)
+    unwritten = unwritten_options(cluster, row, submission, usage)
+    past = _past_job(row, submission.with_typed(unwritten.options))
+    usage = review.with_submitted_options(cluster, usage, past.submission.request)
+    usage = review.with_monitor_samples(usage, job_files.monitor_samples(job, _MONITOR_BYTES))
+
     death = death_of(job, logs, reading, thorough=True)
     if job.phase != "ended" and not death.diagnosis.cause:
         death = Death()  # an error of its own may yet be dealt with
     diagnosis = death.diagnosis
-    allowance = Allowance()
-    others = (
-        Failure(task, death_of(task, logs_of(reading, task), reading, allowance).diagnosis)
-        for task in failed[1:_MOST_TASKS_READ]
-    )
-    failures = (Failure(job, diagnosis), *others)
-    if review.ran_its_course(job, diagnosis) and not row.is_array:
-        wanted = next_request.after_success(cluster, usage)
-    else:  # one task's use says too little of the others'
-        wanted = next_request.after_failure(cluster, usage, failures, _unasked(submitted))
+    failures = (Failure(job, diagnosis), *_diagnosed(reading, failed_tasks[1:_MOST_TASKS_READ]))
 
-    kinds = next_request.kinds_used(cluster, usage)
-    kind = kinds[0] if len(kinds) == 1 else None
-    sizes = kind.identity.sizes if kind else ()
+    wanted = _next_request(cluster, past, usage, failures)
     source = Source(f"job {usage.job_id}", wanted.request)
-    again, no_retry, notes = repetition(cluster, row, submitted, usage, wanted)
-    if again and diagnosis.remedy == "no-log-folder" and death.log:
-        again = again._replace(log_folder=os.path.dirname(death.log))
-    if again and unwritten.options:
-        notes += (Said("options-from-accounting", options=shlex.join(option_words(unwritten))),)
-    if job.state == "COMPLETED" and not diagnosis.remedy and 0 < usage.memory < (usage.peak_memory or 0):
-        notes += (Said("memory-overcounted"),)
+    retry = _retry(cluster, past, usage, wanted, death, unwritten)
+    retry_notes = retry.notes if isinstance(retry, Retry) else ()
+
+    cards = next_request.kinds_used(cluster, usage)
+    card = cards[0] if len(cards) == 1 else None
+    ending = review.death_finding(job, usage, diagnosis, card)
     return Review(
-        row=row,
+        past=past,
         job=job,
         usage=usage,
         diagnosis=diagnosis,
         log=death.log or next(iter(logs), None),
-        findings=[*review.end_findings(job, usage, diagnosis, kind), *review.use_findings(job, usage, diagnosis)],
+        death=ending,
+        other_findings=(*review.hidden_failure(job, diagnosis, ending), *review.use_findings(job, usage, diagnosis)),
         shows_use=review.use_tells_something(job, usage, diagnosis),
-        vram=sizes[0] * 1024 if len(sizes) == 1 else None,
-        failures=failures if failed else (),
-        next_time=assess(source, cluster, Machine(reading).environment_for(source), judged=wanted.verdict),
-        submitted=submitted,
-        retry=again,
-        no_retry=no_retry,
-        notes=(*wanted.unmet, *notes),
+        vram=card.identity.sizes[0] * 1024 if card and len(card.identity.sizes) == 1 else None,
+        failures=failures if failed_tasks else (),
+        next_time=assess(source, reading, login_node_for(reading), judged=wanted.verdict),
+        retry=retry,
+        notes=(*wanted.unmet, *retry_notes, *review.memory_notes(job, usage, diagnosis)),
     )
 
 
-def _unwritten(cluster: Cluster, submitted: Submitted, row: JobRow, usage: Usage) -> Request:
-    if submitted.unknown:
-        return Request({})
-    found = unwritten_options(cluster, submitted.typed, submitted.directives, usage, edited=bool(submitted.edit))
-    if row.is_array and "array" not in submitted.request and not (submitted.edit or row.unlisted_rest):
-        return found.edited({"array": array_of(tasks_of(row.records))})
-    return found
+def request_of(reading: ClusterReading, row: JobRow) -> LoadedRequest:
+    """A job's request for the builder: as it was submitted, with its script, or failing that as Slurm holds it."""
+    doubts: tuple[str, ...] = ()
+    if reading.origin.is_live:
+        submission = submission_of(reading, row.focus, may_ask=True)
+        if not submission.unknown:
+            return for_the_builder(_past_job(row, submission))
+        doubts = (submission.unknown,) if row.focus.is_batch else ()
+    queued = (job.request for job in reading.cluster.my_jobs if job.id.without_task == row.focus.number)
+    return LoadedRequest(next(queued, None) or review_job(reading, row.id).usage.request, doubts)
 
 
-def _unasked(submitted: Submitted) -> list[str]:
-    """What the job had of these came with its nodes."""
-    if submitted.unknown:
-        return []
-    rivals = {"mem": MEMORY_OPTIONS, "cpus-per-task": CPU_OPTIONS}
-    asked = {name for name, value in submitted.request.options.items() if value != "0"}  # --mem=0 is all there is
-    return [name for name, options in rivals.items() if asked.isdisjoint(options)]
+def _past_job(row: JobRow, submission: PastSubmission) -> PastJob:
+    return PastJob(row, submission, os.environ, job_files)
 
 
-def _row_that_ran(reading: ClusterReading, past: history.History, job_id: str) -> JobRow:
-    past.read_queue(job_id)
-    past.await_accounting(job_id)
-    row = find_row(reading, past, job_id)
+def _row_that_ran(reading: ClusterReading, accounting: history.History, job_id: JobId) -> JobRow:
+    accounting.read_queue(job_id)
+    accounting.await_accounting(job_id)
+    row = find_row(reading, accounting, job_id)
     if row.state == FORGOTTEN:
-        raise history.no_accounting(past.accounting_trouble)
+        raise history.no_accounting(accounting.accounting_trouble)
     if not any(job.nodes for job in row.records):
         hint = f"; try `gputui why {job_id}`" if row.phase == "queued" else ""
         raise InputError(f"job {job_id} has not run{hint}")
     return row
 
 
-def request_of(reading: ClusterReading, row: JobRow) -> Loaded:
-    """As it was submitted, with its script and arguments; where that is not known, as Slurm holds it."""
-    doubts: tuple[Message, ...] = ()
-    if reading.origin.is_live:
-        found = submission_of(reading, row.focus, may_ask=True)
-        if not found.unknown:
-            return launchable_from_here(row, found)
-        doubts = (found.unknown,) if row.focus.is_batch else ()
-    queued = (job.request for job in reading.cluster.my_jobs if job.id.partition("_")[0] == row.focus.number)
-    return Loaded(next(queued, None) or review_job(reading, row.id).usage.request, doubts)
+def _diagnosed(reading: ClusterReading, tasks: list[JobRecord]) -> list[Failure]:
+    allowance = Allowance()
+    return [Failure(task, death_of(task, logs_of(reading, task), reading, allowance).diagnosis) for task in tasks]
 
 
-def verdict_of(reading: ClusterReading, again: Retry) -> Verdict:
-    return judge(reading.cluster, again.request)
+def _next_request(cluster: Cluster, past: PastJob, usage: Usage, failures: tuple[Failure, ...]) -> NextRequest:
+    """Less of what went unused, or more of what was lacking. One task's use says too little of an array's."""
+    if review.ran_its_course(failures[0].job, failures[0].diagnosis) and not past.row.is_array:
+        return next_request.after_success(cluster, usage)
+    return next_request.after_failure(cluster, usage, failures, review.left_to_defaults(past.submission))
 
 
-def _as_submitted(cluster: Cluster, usage: Usage, submitted: Request) -> Usage:
-    """Accounting often drops the type of GPU, may not count GPUs or shards at all, and never has excluded nodes."""
-    request, asked = usage.request, gpu_item(submitted)
-    if asked and asked.item.count and (asked.item.name != "gpu" or not gpu_item(request)):
-        on_each = layout_of(parse_resources(submitted, cluster.config.version)).gpus_per_node
-        count = asked.item.count if asked.option == "gres" else on_each or 1
-        request = with_gpu(request, asked.item.name, asked.item.type, count)
-    elif asked and asked.item.type and gpu_item(request):
-        request = with_gpu(request, type=asked.item.type)
-    kept = {name: submitted.get(name) or None for name in ("exclude", "reservation")}
-    return replace(usage, request=request.edited(kept))
-
-
-def _with_monitor(usage: Usage, job: JobRecord) -> Usage:
-    samples = probes.monitor_samples(files.read_tail(os.path.join(job.folder, monitor_log(job.raw_id)), 2**21))
-    loads = [sample.load for sample in samples if sample.load is not None]
-    peak = max((sample.memory_used or 0 for sample in samples), default=0)
-    if not loads:  # a MIG slice has none
-        return replace(usage, gpu_memory=peak) if peak else usage
-    return replace(usage, gpu_load=sum(loads) / len(loads), gpu_memory=peak or None, gpu_source="mean, from --monitor")
+def _retry(
+    cluster: Cluster, past: PastJob, usage: Usage, wanted: NextRequest, death: Death, unwritten: Request
+) -> Retry | str:
+    retry = plan_retry(cluster, past, usage, wanted)
+    if isinstance(retry, str):
+        return retry
+    if death.diagnosis.trouble is NO_LOG_FOLDER and death.log:
+        retry = retry._replace(log_folder=os.path.dirname(death.log))
+    if unwritten.options:
+        had = shlex.join(option_words(unwritten))
+        note = f"the job had {had}, though neither its line nor its script says so; perhaps from SBATCH_* variables"
+        retry = retry._replace(notes=(*retry.notes, note))
+    return retry

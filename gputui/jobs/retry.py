@@ -1,182 +1,377 @@
-"""The line that submits a job's script again. Options on the command line beat the script's, which is left alone."""
+"""The same experiment again: its script, arguments, folder, variables and tasks, and what is in doubt about them."""
 
-import math
 import os
-import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
+from gputui.jobs import retry_options, script_reads
 from gputui.jobs.next_request import NextRequest
-from gputui.model.findings import Message
+from gputui.jobs.retry_options import Changes, logs_of_its_own, without_dependency
+from gputui.jobs.rows import EARLIER_TASKS_UNKNOWN, JobRow, tasks_of
+from gputui.jobs.script_reads import PYTHON_ENVIRONMENT, JobCode, is_of_a_library, is_secret
+from gputui.jobs.submission import JobFiles, PastSubmission, Variables
+from gputui.model import format
+from gputui.model.job import array_of, tasks_in
 from gputui.model.request import Request
 from gputui.model.usage import Usage
-from gputui.suggest.gpu_choice import gpu_item, with_gpu
-from gputui.syntax import hostlist
 from gputui.syntax.arguments import spell
 from gputui.syntax.command import option_words
-from gputui.syntax.gres import Item
-from gputui.syntax.options import GPU_OPTIONS
-from gputui.syntax.quantities import write_size
-from gputui.syntax.resources import parse_resources
-from gputui.verdict.result import Verdict
 
-Changes = dict[str, str | None]
 _ONLY_THAT_TIME = ("begin", "deadline", "hold", "wait", "parsable", "quiet")
-_NAMES_THE_JOB = re.compile(r"%\d*[jJA]")
+_MOST_LOGS_COPIED = 8
+
+
+@dataclass(frozen=True)
+class PastJob:
+    """A job that is to run again, and the surroundings in which it would be submitted today."""
+
+    row: JobRow
+    submission: PastSubmission
+    environment: Mapping[str, str]
+    files: JobFiles
+
+    @cached_property
+    def code(self) -> JobCode:
+        folders = (self.row.focus.folder, self.submission.folder)
+        return self.files.code_run_by(self.submission.script, self.submission.typed.program[1:], folders)
+
+    def changed_after(self, path: str, moment: float | None) -> bool:
+        """Whether a file was written after a moment of Slurm's, which drops the fraction of a second."""
+        return moment is not None and self.files.modified_at(path) > moment + 1
 
 
 class Retry(NamedTuple):
+    """The command that submits a job again."""
+
     argv: list[str]
     folder: str
-    changes: tuple[str, ...]  # the options that differ from last time
+    changes: Mapping[str, str]  # the options that differ from last time
     request: Request  # with the script's directives
     log_folder: str = ""  # one that is missing
     variables: Mapping[str, str | None] = {}  # None unsets one
     copies: tuple[tuple[str, str], ...] = ()  # of logs that the script itself would overwrite
-    doubts: tuple[Message, ...] = ()  # that it is the same experiment
+    doubts: tuple[str, ...] = ()  # that it is the same experiment
+    notes: tuple[str, ...] = ()
+
+    @property
+    def changed_words(self) -> list[str]:
+        return [spell(name, value) for name, value in self.changes.items()]
 
     @property
     def line(self) -> list[str]:
-        return [*env_words(self.variables), *self.argv]
-
-    @property
-    def command(self) -> str:
-        making = [["mkdir", "-p", self.log_folder]] if self.log_folder else []
-        return " && ".join(map(shlex.join, (["cd", self.folder], *making, *self.copying, self.line)))
+        """The call of sbatch, with its variables."""
+        return [*_env_words(self.variables), *self.argv]
 
     @property
     def copying(self) -> list[list[str]]:
+        """The commands that save the logs first."""
         return [["cp", "-p", "--backup=numbered", "--", *pair] for pair in self.copies]
 
+    @property
+    def command(self) -> str:
+        """All of it, for a shell in any folder."""
+        making = [["mkdir", "-p", self.log_folder]] if self.log_folder else []
+        return " && ".join(map(shlex.join, (["cd", self.folder], *making, *self.copying, self.line)))
 
-def env_words(variables: Mapping[str, str | None]) -> list[str]:
+
+def plan_retry(cluster: Cluster, past: PastJob, usage: Usage, wanted: NextRequest) -> Retry | str:
+    """The command that repeats the job with the next request, or else why there is none."""
+    row, submission = past.row, past.submission
+    if submission.unknown:
+        return submission.unknown
+    if row.phase == "queued" and not row.is_array:
+        return f"it was requeued, and waits for run {row.focus.run}"
+    edited = retry_options.edited_options(cluster, submission, usage)
+    tasks = _tasks_to_repeat(past, edited)
+    if isinstance(tasks, str):
+        return tasks
+    doubts = (*_doubts(past, edited), *tasks.doubts)
+
+    if tasks.is_another_array and "array" in submission.directives:
+        edited.add("array")
+    submission = submission.with_typed(dict.fromkeys(edited))
+    theirs = retry_options.left_to_the_user(edited)
+    wished = retry_options.changes_for(cluster, submission, usage, wanted)
+    changes = {name: value for name, value in wished.items() if name not in theirs}
+    if tasks.some:
+        changes["array"] = array_of(tasks.some, submission.request.get("array"))
+    notes = tasks.notes
+    if new_logs := logs_of_its_own(submission.request.edited(changes)):
+        notes += ("the new log has a name of its own, so that the earlier one stays",)
+
+    retry = retry_with(submission, changes | new_logs)
+    retry = retry._replace(variables=_variables_to_set(past), doubts=doubts, notes=notes)
+    return _with_logs_copied(retry, _logs_overwritten(past, tasks.some), row.focus.number)
+
+
+def retry_with(submission: PastSubmission, changes: Changes) -> Retry:
+    """The submission's line with these changes. A directive cannot be taken back, so it is given an empty value."""
+    before, directives = submission.request, submission.directives
+    line = submission.typed.edited(dict.fromkeys(_ONLY_THAT_TIME)).edited(without_dependency(before, directives))
+    differing = {name: value for name, value in changes.items() if value != before.get(name)}
+    edits = {name: "" if value is None and name in directives else value for name, value in differing.items()}
+    line = line.edited(edits)
+    return Retry(
+        argv=["sbatch", *option_words(line), *line.program],
+        folder=submission.folder,
+        changes={name: value for name, value in edits.items() if value is not None},
+        request=Request(directives.options | line.options, line.program).edited(differing),
+    )
+
+
+def _doubts(past: PastJob, edited: Set[str]) -> Iterator[str]:
+    """Why the job may not do what it did before."""
+    submission = past.submission
+    if submission.edit:
+        yield _script_edited(submission, edited, is_certain=submission.edit.is_certain)
+    script = os.path.normpath(os.path.join(submission.folder, *submission.typed.program[:1]))
+    for path in past.code.shell_files:
+        if path != script and past.changed_after(path, past.row.focus.started):
+            yield f"{os.path.basename(path)}, which the script reads, has changed since the job was submitted"
+    yield from submission.doubts
+    yield from _doubts_on_variables(past)
+
+
+def _script_edited(submission: PastSubmission, edited: Set[str], *, is_certain: bool) -> str:
+    told = f"{submission.typed.program[0]} {'has' if is_certain else 'may have'} changed since the job was submitted"
+    standing = [f"--{name}={value}" for name, value in submission.directives.options.items() if name in edited]
+    return f"{told}; its {format.listed(standing)} {'stands' if len(standing) == 1 else 'stand'}" if standing else told
+
+
+# Logs that the script itself writes
+
+
+def _logs_overwritten(past: PastJob, tasks: Set[int] = frozenset()) -> list[str]:
+    """The logs of the job, or of these tasks, that another run would overwrite. Relative to where it was submitted."""
+    row, submission = past.row, past.submission
+    began = min((job.started for job in row.records if job.started), default=None)
+    if not began:
+        return []
+    variables = {**past.environment, **(submission.variables or {})}
+    known = {name: value for name, value in variables.items() if value is not None}
+    known |= {"SLURM_SUBMIT_DIR": submission.folder, "SLURM_JOB_NAME": row.name}
+    numbers = sorted(tasks) if 0 < len(tasks) <= _MOST_LOGS_COPIED else ["*"]
+    patterns = {
+        pattern
+        for task in numbers
+        for pattern in script_reads.logs_written_afresh(past.code.shell, known | {"SLURM_ARRAY_TASK_ID": str(task)})
+        if not pattern.startswith("*/")
+    }
+    paths = {path for pattern in patterns for path in past.files.files_matching(row.focus.folder, pattern)}
+    own = (path for path in paths if past.changed_after(path, began - 2))
+    return sorted(path.removeprefix(os.path.join(submission.folder, "")) for path in own)
+
+
+def _with_logs_copied(retry: Retry, logs: list[str], job_number: str) -> Retry:
+    """Has each of these logs copied first or, where they are too many, warns of them."""
+    if not logs:
+        return retry
+    if len(logs) > _MOST_LOGS_COPIED:
+        return retry._replace(doubts=(*retry.doubts, _overwrites(logs)))
+    copies = {path: f"-{job_number}".join(os.path.splitext(path)) for path in logs}
+    note = f"the script writes its log afresh, so that is first copied to {format.listed(copies.values())}"
+    return retry._replace(copies=tuple(copies.items()), notes=(*retry.notes, note))
+
+
+def _overwrites(logs: list[str]) -> str:
+    return f"the script itself writes {format.listed(logs, most=3)} afresh: copy that first, if you need it"
+
+
+# An array's tasks
+
+
+class _Tasks(NamedTuple):
+    some: Set[int] = frozenset()  # or else all
+    is_another_array: bool = False
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _tasks_to_repeat(past: PastJob, edited: Set[str]) -> _Tasks | str:
+    """The tasks that have neither gone well nor may still, or else why no retry is possible."""
+    row, submission = past.row, past.submission
+    if not row.focus.in_array and not row.is_array:
+        return _Tasks()
+    is_another_array = _is_another_array(past)
+    # A task that was cancelled while it waited may have left no record, and only --array tells of it.
+    written = set() if is_another_array or row.may_lack_tasks else tasks_in(submission.request.get("array"))
+    if row.unlisted_rest and not written and not is_another_array:
+        return "Slurm has not kept which of the array's tasks never started"
+    left = _tasks_left(row, written)
+    if row.is_array and not left and row.phase != "ended":
+        return "the array is still running, and no task has failed"
+    if not is_another_array:
+        return _of_the_same_array(past, left, edited)
+    renumbered = (
+        "this runs the whole array, since a task's number may now mean other work; "
+        f"--array={array_of(left)} was left to do"
+    )
+    return _Tasks(is_another_array=True, doubts=(renumbered,) if left else ())
+
+
+def _tasks_left(row: JobRow, written: Set[int]) -> set[int]:
+    """What is left to do of an array. A task that was named by itself is repeated however it ended."""
+    if not row.is_array:
+        return tasks_of(row.records)
+    fine = (job for job in row.records if job.phase != "ended" or (job.state == "COMPLETED" and not job.failed))
+    return tasks_of(row.records).union(written) - tasks_of(fine)
+
+
+def _of_the_same_array(past: PastJob, left: Set[int], edited: Set[str]) -> _Tasks:
+    submission = past.submission
+    written = tasks_in(submission.request.get("array"))
+    if not left or left == written:
+        # The line may have picked some of the script's tasks, and an edit of that directive takes it off the line.
+        is_dropped = "array" in edited and "array" in submission.typed
+        return _Tasks(written if is_dropped else frozenset(), doubts=tuple(_doubts_on_tasks(past, left)))
+    if past.code.counts_its_tasks:
+        counts_them = (
+            "this runs all its tasks again: the job counts them, "
+            f"so --array={array_of(left)} alone would give them other work"
+        )
+        return _Tasks(doubts=(counts_them,))
+    tasks = _Tasks(left, doubts=tuple(_doubts_on_tasks(past, left)))
+    if past.code.mentions("SLURM_ARRAY_TASK_ID"):
+        return tasks
+    out_of_sight = (
+        f"SLURM_ARRAY_TASK_COUNT will be {len(left)}: if the program shares out its work by that, run the whole array"
+    )
+    return tasks._replace(notes=(out_of_sight,))
+
+
+def _is_another_array(past: PastJob) -> bool:
+    """Whether an edit to the script may have given the tasks' numbers other meanings."""
+    row, submission = past.row, past.submission
+    if not (edit := submission.edit):
+        return False
+    written, has_list = tasks_in(submission.directives.get("array")), script_reads.lists_its_tasks(past.code.shell)
+    if edit.earlier is not None:
+        return written != tasks_in(edit.earlier.get("array")) or bool(edit.of_commands and has_list)
+    if "array" in submission.typed or not row.is_array:
+        return False
+    recorded = tasks_of(row.records)
+    return not recorded <= written or (edit.is_certain and has_list and recorded != written and not row.unlisted_rest)
+
+
+def _doubts_on_tasks(past: PastJob, tasks: Set[int]) -> Iterator[str]:
+    row, submission = past.row, past.submission
+    for name in _changed_task_lists(past):
+        yield f"if the list in {name} has changed, a task's number now means other work"
+    dependency = submission.request.get("dependency") or ""
+    if "aftercorr" in dependency and not tasks <= tasks_of(job for job in row.records if job.nodes):
+        yield f"this drops --dependency={dependency}, which may not have been met for the tasks that never ran"
+    if row.may_lack_tasks:
+        yield EARLIER_TASKS_UNKNOWN
+
+
+def _changed_task_lists(past: PastJob) -> Iterator[str]:
+    """The files from which a task picks its work, if they have changed since the end. Before, they may be results."""
+    edit, shell = past.submission.edit, past.code.shell
+    if edit and edit.of_commands is None and script_reads.lists_its_tasks(shell):
+        yield past.submission.typed.program[0]
+    for name in dict.fromkeys(script_reads.lists_of_tasks(shell)):
+        if past.changed_after(os.path.join(past.row.focus.folder, name), past.row.last_end):
+            yield name
+
+
+# Variables
+
+
+def _variables_to_set(past: PastJob) -> dict[str, str | None]:
+    """The variables as they were. SBATCH_* ones have become options, so one that is set now would be a new wish."""
+    then, now = past.submission.variables, past.environment
+    if then is None:
+        return {}
+    variables: dict[str, str | None] = {
+        name: None for name in now if name.startswith("SBATCH_") and then.get(name) != now[name]
+    }
+    for name, value in then.items():
+        if name.startswith("SBATCH_") or name in PYTHON_ENVIRONMENT or is_secret(name):
+            continue
+        if value != now.get(name) or (value is not None and not is_of_a_library(name)):
+            variables[name] = value
+    return variables
+
+
+def _doubts_on_variables(past: PastJob) -> Iterator[str]:
+    then, now = past.submission.variables, past.environment
+    exported = (past.submission.request.get("export") or "ALL").split(",")
+    passes_all = "ALL" in map(str.upper, exported)
+    if then is None:
+        needed = past.code.variables_read - script_reads.variables_set(past.code.shell)
+        needed -= {item.partition("=")[0] for item in exported if "=" in item}
+        passed = needed if passes_all else needed.intersection(exported)
+        if unknown := [f"${name}" for name in sorted(passed) if not (is_secret(name) and name in now)]:
+            shown = format.listed(unknown, most=5)
+            yield f"the job reads {shown}, and Slurm does not keep variables: if you set one for it, set it again"
+        return
+    if secrets := [name for name in sorted(then) if is_secret(name) and then[name] is not None and name not in now]:
+        yield f"it had {format.listed(secrets)}, which gputui does not store: set that again"
+    if passes_all and not script_reads.chooses_its_python(past.code.shell):
+        yield from _doubt_on_python(then, now)
+
+
+def _doubt_on_python(then: Variables, now: Mapping[str, str]) -> Iterator[str]:
+    if name := next((name for name in PYTHON_ENVIRONMENT if name in then and then[name] != now.get(name)), None):
+        was = f"in the Python environment {then[name]}" if then[name] else "with no Python environment active"
+        yield f"it was submitted {was}, and now {now.get(name) or 'none'} is active"
+
+
+def _env_words(variables: Variables) -> list[str]:
     unset = [word for name, value in variables.items() if value is None for word in ("-u", name)]
     words = [*unset, *(f"{name}={value}" for name, value in variables.items() if value is not None)]
     return ["env", *words] if words else []
 
 
-def retry_of(folder: str, typed: Request, directives: Request, changes: Changes) -> Retry:
-    """A directive cannot be taken back, only given an empty value. `changes_for` replaces those that allow none."""
-    before = Request(directives.options | typed.options, typed.program)
-    line = typed.edited(dict.fromkeys(_ONLY_THAT_TIME))
-    line = line.edited(without_dependency(before, directives))
-    differing = {name: value for name, value in changes.items() if value != before.get(name)}
-    edits = {name: "" if value is None and name in directives else value for name, value in differing.items()}
-    line = line.edited(edits)
-    argv = ["sbatch", *option_words(line), *line.program]
-    shown = tuple(spell(name, value) for name, value in edits.items() if value is not None)
-    return Retry(argv, folder, shown, Request(directives.options | line.options, line.program).edited(differing))
+# The same job in the builder
 
 
-def without_dependency(request: Request, directives: Request) -> Changes:
-    """For a job that ran: it was met, and Slurm may have forgotten that other job."""
-    if request.get("dependency") in (None, "singleton"):
-        return {}
-    return {"dependency": "" if "dependency" in directives else None}
+class LoadedRequest(NamedTuple):
+    """An earlier job's request, as the builder is to open it."""
+
+    request: Request
+    doubts: tuple[str, ...] = ()
 
 
-def changes_for(
-    cluster: Cluster, submitted: Request, directives: Request, usage: Usage, wanted: NextRequest
-) -> Changes:
-    """The next request is in accounting's terms, and sbatch refuses --mem beside a script's --mem-per-cpu."""
-    differing = wanted.request.changes_from(usage.request)
-    changes = _sizes(cluster, submitted, usage, wanted)
-    if "time" in differing or ("partition" in differing and "time" not in submitted):  # whose default may differ
-        changes["time"] = wanted.request.get("time") or submitted.get("time")
-    newly_excluded = _excluded(cluster, wanted.request) if wanted.moves else set(wanted.bad_nodes)
-    asked_for = parse_resources(submitted, cluster.config.version)
-    if 0 < parse_resources(wanted.request, cluster.config.version).minutes < asked_for.min_minutes:
-        changes["time-min"] = wanted.request.get("time")
-    listed = asked_for.nodelist
-    if newly_excluded - _excluded(cluster, submitted):
-        changes["exclude"] = hostlist.compress(sorted(newly_excluded | _excluded(cluster, submitted)))
-    if wanted.moves:
-        changes |= _place_changes(submitted, differing, wanted)
-        if asked := gpu_item(wanted.request):
-            changes |= _gpu_changes(cluster, submitted, asked.item)
-    if listed and (wanted.moves or newly_excluded.intersection(listed)):
-        # sbatch refuses an empty --nodelist, so a script's own can only be replaced.
-        others = _nodes_that_fit(cluster, wanted.verdict, len(usage.nodes)) or directives.get("nodelist")
-        changes["nodelist"] = others if "nodelist" in directives else None
-    return changes
+def for_the_builder(past: PastJob, retry: Retry | None = None) -> LoadedRequest:
+    """The job as it was, or as `retry` has it, such that it runs in its own folder when submitted from this one.
 
-
-def _place_changes(submitted: Request, differing: Changes, wanted: NextRequest) -> Changes:
-    """sbatch refuses an empty partition, account or QOS, so the default is named."""
-    request, verdict = wanted.request, wanted.verdict
-    changes: Changes = {
-        "partition": request.get("partition") or verdict.partition or submitted.get("partition"),
-        "constraint": request.get("constraint"),
+    Where that cannot be done, or its variables cannot be passed, the request comes without its program.
+    """
+    request, doubts = (retry.request, retry.doubts) if retry else _as_it_was(past)
+    if overwritten := _logs_overwritten(past):
+        doubts = (*doubts, _overwrites(overwritten))
+    alone = Request(request.edited(dict.fromkeys(("wrap", "array", "output", "error"))).options)
+    folder = past.submission.folder
+    if not past.files.is_present_folder(folder):
+        if past.code.mentions("SLURM_SUBMIT_DIR"):
+            why = f"it works from where it is submitted: start gputui in {folder} for that"
+            return LoadedRequest(alone, (f"its program is left out, since {why}",))
+        request = request.edited({"chdir": past.row.focus.folder})
+        if request.program:
+            script = os.path.normpath(os.path.join(folder, request.program[0]))
+            request = replace(request, program=(script, *request.program[1:]))
+    differing = {
+        name: value
+        for name, value in _variables_to_set(past).items()
+        if past.environment.get(name) != value and not name.startswith("SBATCH_")  # which the builder shows
     }
-    # These name features of the old nodes, and even an empty --prefer takes the place of --constraint.
-    changes |= {name: request.get("constraint") for name in ("prefer", "batch") if name in submitted}
-    for name, default in (("account", verdict.account or submitted.get("account")), ("qos", verdict.qos or "normal")):
-        if name in differing:
-            changes[name] = request.get(name) or (default if name in submitted else None)
-    if "reservation" in differing:
-        changes["reservation"] = request.get("reservation")
-    return changes
+    if not differing:
+        return LoadedRequest(request, doubts)
+    if "export" in request or not all(value and "," not in value for value in differing.values()):
+        why = f"it ran with other variables: start gputui with `{shlex.join(_env_words(differing))}` for that"
+        return LoadedRequest(alone, (f"its program is left out, since {why}",))
+    exported = ("ALL", *(f"{name}={value}" for name, value in differing.items()))
+    return LoadedRequest(request.edited({"export": ",".join(exported)}), doubts)
 
 
-def _gpu_changes(cluster: Cluster, submitted: Request, wanted: Item) -> Changes:
-    """Every option that names GPUs gets the new type. A count of shards, or of none, is no count of cards."""
-    had = gpu_item(submitted)
-    if not had or not had.item.count or had.item.name != wanted.name:
-        refuses_all = (submitted.get("gres") or "").lower() == "none"
-        request = submitted.edited({"gres": None}) if refuses_all else submitted
-        spelling = "gres" if refuses_all else cluster.site.gpu_option
-        return with_gpu(request, wanted.name, wanted.type, wanted.count, spelling).changes_from(submitted)
-    changes: Changes = {}
-    for option in GPU_OPTIONS:
-        alone = Request({option: submitted.get(option) or ""})
-        if (asked := gpu_item(alone)) and asked.item.name == wanted.name:
-            changes |= with_gpu(alone, type=wanted.type).changes_from(alone)
-    return changes
-
-
-def _nodes_that_fit(cluster: Cluster, verdict: Verdict, count: int) -> str:
-    free, suitable = union(fit.free_now for fit in verdict.fits), union(fit.nodes for fit in verdict.fits)
-    return hostlist.compress(cluster.topology.names(free if free.bit_count() >= count else suitable)[:count])
-
-
-def _excluded(cluster: Cluster, request: Request) -> set[str]:
-    return set(parse_resources(request, cluster.config.version).exclude)
-
-
-def _sizes(cluster: Cluster, submitted: Request, usage: Usage, wanted: NextRequest) -> Changes:
-    before, after, asked = (
-        parse_resources(request, cluster.config.version) for request in (usage.request, wanted.request, submitted)
-    )
-    nodes, cpus = max(1, len(usage.nodes)), max(1, usage.cpus)
-    changes: Changes = {}
-    if after.cpus_per_task < before.cpus_per_task and "cpus-per-task" in submitted and asked.exclusive is None:
-        for_each = math.ceil(asked.cpus_per_task * after.cpus_per_task / before.cpus_per_task)
-        changes["cpus-per-task"] = str(for_each)
-        cpus = math.ceil(cpus * for_each / asked.cpus_per_task)
-    follows_defaults = asked.memory is None and (after.partitions != before.partitions or bool(changes))
-    follows_cpus = asked.memory is not None and asked.memory.per == "cpu" and bool(changes)
-    if not after.memory or (after.memory == before.memory and not follows_defaults and not follows_cpus):
-        return changes
-    if "mem-per-cpu" in submitted:
-        changes["mem-per-cpu"] = write_size(math.ceil(after.memory.mib * nodes / cpus))
-    elif "mem-per-gpu" in submitted:
-        changes["mem-per-gpu"] = write_size(math.ceil(after.memory.mib * nodes / max(1, usage.gpus)))
-    else:
-        changes["mem"] = write_size(after.memory.mib)
-    return changes
-
-
-def logs_of_its_own(request: Request) -> Changes:
-    """Slurm empties a log that is there already."""
-    changes: Changes = {}
-    for name in ("output", "error"):
-        pattern = request.get(name) or "none"
-        if "\\" in pattern:  # which turns every % off
-            changes["open-mode"] = "append"
-        elif not (re.match("(?i)none$|/dev/(?!shm)", pattern) or _NAMES_THE_JOB.search(pattern.replace("%%", ""))):
-            stem, ending = os.path.splitext(pattern)
-            changes[name] = f"{stem}-{'%A' if 'array' in request else '%j'}{ending}"
-    return changes
+def _as_it_was(past: PastJob) -> LoadedRequest:
+    edited = retry_options.changed_directives(past.submission)
+    request = past.submission.with_typed(dict.fromkeys(edited)).request
+    if all(job.nodes for job in past.row.records):
+        request = request.edited(without_dependency(request, past.submission.directives))
+    return LoadedRequest(request.edited(logs_of_its_own(request)), tuple(_doubts(past, edited)))

@@ -1,63 +1,160 @@
 """What a job's end and its use say about it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
-from gputui.jobs.diagnosis import Diagnosis
+from gputui.jobs.logs.diagnosis import LACK_OF_RAM, DeathCause, Diagnosis
+from gputui.jobs.logs.troubles.slurm import PREEMPTED
+from gputui.jobs.submission import PastSubmission
+from gputui.model import format
 from gputui.model.codes import Code
-from gputui.model.findings import Finding, Said
+from gputui.model.findings import Finding
 from gputui.model.job_record import JobRecord
-from gputui.model.usage import Usage
+from gputui.model.request import Request
+from gputui.model.usage import Device, Usage
+from gputui.suggest.gpu_choice import gpu_item, with_gpu
+from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
+from gputui.syntax.resources import parse_resources
+from gputui.verdict.layout import layout_of
 
 _TOO_SHORT_TO_JUDGE = 300  # seconds, for a job that did not finish
 
 
+def with_submitted_options(cluster: Cluster, usage: Usage, submitted: Request) -> Usage:
+    """Adds what the accounting drops of a request: often the GPU's type, at times its count, always excluded nodes."""
+    request, asked = usage.request, gpu_item(submitted)
+    if asked and asked.item.count and (asked.item.name != "gpu" or not gpu_item(request)):
+        on_each = layout_of(parse_resources(submitted, cluster.config.version)).gpus_per_node
+        count = asked.item.count if asked.option == "gres" else on_each or 1
+        request = with_gpu(request, asked.item.name, asked.item.type, count)
+    elif asked and asked.item.type and gpu_item(request):
+        request = with_gpu(request, type=asked.item.type)
+    kept = {name: submitted.get(name) or None for name in ("exclude", "reservation")}
+    return replace(usage, request=request.edited(kept))
+
+
+def with_monitor_samples(usage: Usage, samples: Sequence[Device]) -> Usage:
+    """Puts what --monitor measured in place of Slurm's figures for the GPU."""
+    loads = [sample.load for sample in samples if sample.load is not None]
+    peak = max((sample.memory_used or 0 for sample in samples), default=0)
+    if not loads:  # a MIG slice has none
+        return replace(usage, gpu_memory=peak) if peak else usage
+    return replace(usage, gpu_load=sum(loads) / len(loads), gpu_memory=peak or None, gpu_source="mean, from --monitor")
+
+
+def left_to_defaults(submission: PastSubmission) -> list[str]:
+    """Which of --mem and --cpus-per-task the job did not ask for, in any spelling: those came with its nodes."""
+    if submission.unknown:
+        return []
+    spellings = {"mem": MEMORY_OPTIONS, "cpus-per-task": CPU_OPTIONS}
+    asked = {name for name, value in submission.request.options.items() if value != "0"}  # --mem=0 is all there is
+    return [name for name, options in spellings.items() if asked.isdisjoint(options)]
+
+
 def ran_its_course(job: JobRecord, diagnosis: Diagnosis) -> bool:
-    """A run that was cut short tells what was too small, but not what was too large."""
-    return job.state in ("COMPLETED", "RUNNING") and not diagnosis.remedy
+    """Whether nothing cut the job short. A run that was tells what was too small, but not what was too large."""
+    return job.state in ("COMPLETED", "RUNNING") and not diagnosis.trouble
 
 
 def use_tells_something(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> bool:
     return ran_its_course(job, diagnosis) or usage.seconds >= _TOO_SHORT_TO_JUDGE
 
 
-def end_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis, kind: GpuKind | None) -> Iterator[Finding]:
-    survived = job.state == "COMPLETED" or job.phase != "ended"
-    if diagnosis.cause == "out-of-memory" or usage.killed_for_memory:
-        yield Finding(
-            Code.HOST_OUT_OF_MEMORY, Said("ran-out-of-ram", memory=usage.memory), downgrade_to_warning=survived
+def death_finding(job: JobRecord, usage: Usage, diagnosis: Diagnosis, card: GpuKind | None) -> Finding | None:
+    """What the job ran out of, or else that it ended badly."""
+    if diagnosis.cause is DeathCause.OUT_OF_MEMORY or usage.killed_for_memory:
+        message = f"it ran out of its {format.size(usage.memory)} of system RAM, not of VRAM: raise --mem"
+        return Finding(Code.HOST_OUT_OF_MEMORY, message, downgrade_to_warning=_survived(job))
+    if diagnosis.cause is DeathCause.GPU_OUT_OF_MEMORY:
+        vram = f"its {card.identity.vram} of VRAM" if card and card.identity.sizes else "VRAM"
+        message = (
+            f"the GPU ran out of {vram}. More --mem never cures that: "
+            "use a smaller batch or lower precision, or a larger card"
         )
-    elif diagnosis.cause == "gpu-out-of-memory":
-        fact = Said("ran-out-of-vram", vram=kind.identity.vram if kind and kind.identity.sizes else "")
-        yield Finding(Code.CUDA_OUT_OF_MEMORY, fact, downgrade_to_warning=survived)
-    elif job.state == "TIMEOUT":
-        yield Finding(Code.TIMED_OUT, Said("ran-out-of-time", limit=usage.limit_minutes or 0))
-    elif diagnosis.remedy == "preempted":
-        yield Finding(Code.PREEMPTED, Said("was-preempted"))
-    elif not survived:
-        yield Finding(Code.JOB_FAILED, Said("ended-badly", state=job.state, exit_code=usage.exit_code))
-    elif diagnosis.remedy and not job.failed_step:
-        yield Finding(Code.JOB_FAILED, Said("error-behind-state", state=job.state))
-    if survived and (step := job.failed_step):
-        fact = Said("step-failed", step=f"{job.id}.{step.name}", state=step.state, exit_code=step.exit_code)
-        yield Finding(Code.JOB_FAILED, fact)
+        return Finding(Code.CUDA_OUT_OF_MEMORY, message, downgrade_to_warning=_survived(job))
+    if job.state == "TIMEOUT":
+        return Finding(
+            Code.TIMED_OUT,
+            f"it reached its time limit of {format.duration(usage.limit_minutes or 0)}: ask for longer, "
+            "or save checkpoints (gputui build --checkpoint)",
+        )
+    if diagnosis.trouble is PREEMPTED:
+        return Finding(
+            Code.PREEMPTED,
+            "another job pushed it aside: save checkpoints (gputui build --checkpoint), "
+            "or use a partition or QOS that is not preempted",
+        )
+    if _survived(job):
+        return None
+    return Finding(
+        Code.JOB_FAILED,
+        f"it ended as {job.state} (exit code {usage.exit_code}), so its use may not show what a whole run needs",
+    )
+
+
+def hidden_failure(job: JobRecord, diagnosis: Diagnosis, death: Finding | None) -> Iterator[Finding]:
+    """A failure behind a state that says nothing of it, unless `death` has told of it."""
+    if not _survived(job):
+        return
+    if step := job.failed_step:
+        yield Finding(
+            Code.JOB_FAILED,
+            f"step {job.id}.{step.name} ended as {step.state} (exit code {step.exit_code}), "
+            "and the script went on; `set -e` would stop it there",
+        )
+    elif diagnosis.trouble and not death:
+        yield Finding(Code.JOB_FAILED, f"Slurm calls it {job.state}, but its log ends in an error")
+
+
+def _survived(job: JobRecord) -> bool:
+    return job.state == "COMPLETED" or job.phase != "ended"
 
 
 def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator[Finding]:
+    """What the job held and did not use, and what was not measured."""
     if not use_tells_something(job, usage, diagnosis):
         return
-    cpu, memory, limit = usage.cpu_efficiency, usage.memory_efficiency, usage.limit_minutes or 0
-    lacked_memory = diagnosis.cause in ("out-of-memory", "shared-memory") or usage.killed_for_memory
-    if memory is not None and memory < 0.5 and usage.memory > 2048 and not lacked_memory:
-        yield Finding(Code.UNUSED_MEMORY, Said("used-little-ram", peak=usage.peak_memory or 0, memory=usage.memory))
-    if cpu is not None and cpu < 0.5 and usage.cpus > 2:
-        yield Finding(Code.UNUSED_CPUS, Said("used-few-cpus", busy=cpu * usage.cpus, cpus=usage.cpus))
-    was_one_good_run = job.state == "COMPLETED" and not diagnosis.remedy and not job.restarts
-    if was_one_good_run and limit > 30 and usage.seconds / 60 < limit / 4:
-        yield Finding(Code.UNUSED_TIME, Said("used-little-time", minutes=math.ceil(usage.seconds / 60), limit=limit))
+    if diagnosis.cause not in LACK_OF_RAM and not usage.killed_for_memory:
+        yield from _unused_memory(usage)
+    if usage.cpu_efficiency is not None and usage.cpu_efficiency < 0.5 and usage.cpus > 2:
+        busy = usage.cpu_efficiency * usage.cpus
+        yield Finding(Code.UNUSED_CPUS, f"it kept {busy:.1f} of its {usage.cpus} CPUs busy")
+    if job.state == "COMPLETED" and not diagnosis.trouble and not job.restarts:
+        yield from _unused_time(usage)
     if usage.gpu_load is not None and usage.gpu_load < 0.05:
-        yield Finding(Code.IDLE_GPU, Said("gpu-was-idle"))
-    figures = {"cpu": cpu, "mem": memory, "gpu": usage.gpu_load if usage.gpus and not usage.gpu_memory else 0}
-    if unmeasured := tuple(resource for resource, figure in figures.items() if figure is None):
-        yield Finding(Code.NOT_MEASURED, Said("use-not-measured", resources=unmeasured))
+        message = "the GPU was all but idle. The usual cause: the model and the data were never moved to the device"
+        yield Finding(Code.IDLE_GPU, message)
+    yield from _not_measured(usage)
+
+
+def _unused_memory(usage: Usage) -> Iterator[Finding]:
+    if usage.memory_efficiency is not None and usage.memory_efficiency < 0.5 and usage.memory > 2048:
+        peak, held = format.size(usage.peak_memory or 0), format.size(usage.memory)
+        yield Finding(Code.UNUSED_MEMORY, f"it used {peak} of its {held} of RAM; a smaller request starts sooner")
+
+
+def _unused_time(usage: Usage) -> Iterator[Finding]:
+    minutes, limit = usage.seconds / 60, usage.limit_minutes or 0
+    if limit > 30 and minutes < limit / 4:
+        took, held = format.duration(math.ceil(minutes)), format.duration(limit)
+        yield Finding(Code.UNUSED_TIME, f"it took {took} of {held}; a shorter job slips into gaps")
+
+
+def _not_measured(usage: Usage) -> Iterator[Finding]:
+    lacks_gpu = bool(usage.gpus) and usage.gpu_load is None and not usage.gpu_memory
+    lacks = {"CPU use": usage.cpu_efficiency is None, "RAM use": usage.memory_efficiency is None, "GPU load": lacks_gpu}
+    if figures := [figure for figure, is_lacking in lacks.items() if is_lacking]:
+        hint = "; `gputui build --script --monitor` logs the GPU's" if lacks_gpu else ""
+        yield Finding(Code.NOT_MEASURED, f"Slurm has no figure for {format.listed(figures, 'or')}{hint}")
+
+
+def memory_notes(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator[str]:
+    """Explains a job that went well on more RAM than it had."""
+    if job.state == "COMPLETED" and not diagnosis.trouble and 0 < usage.memory < (usage.peak_memory or 0):
+        yield (
+            "Slurm's figure for RAM may count the file cache, and shared memory once for each process; "
+            "the job had enough"
+        )

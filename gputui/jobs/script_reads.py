@@ -4,8 +4,10 @@ These patterns err on the side of too much, since they only decide what a retry 
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
+PYTHON_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX")
 _MOST_LOGS, _DEEPEST_VARIABLE, _LONGEST_PATH = 50, 4, 1000
 _NAME = r"([A-Za-z_]\w*)"
 _COMMENT = re.compile(r"(?m)(?:^|(?<=\s))#.*")
@@ -31,6 +33,7 @@ _DIFFERS_IN_EACH_RUN = re.compile(r"JOB_?ID|\bdate\b|RANDOM|mktemp|\$\$|%\d*[jJA
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 _PLAIN_SETTING = re.compile(rf"(?m)(?:^|[\s;]){_NAME}=([^\s;]{{1,200}})")
 _ARITHMETIC = re.compile(r"\(\(([^()\n]{1,200})\)\)")
+_NAME_IN_ARITHMETIC = re.compile(rf"(?<!\w){_NAME}(?![\w.'\"])")
 _COUNTS_ITS_TASKS = re.compile(r"SLURM_ARRAY_TASK_(?:COUNT|MAX|MIN|STEP)")
 # Slurm, a launcher, the shell, the login or a module sets these, and not the line that submits.
 _ORDINARY = re.compile(
@@ -48,21 +51,46 @@ _OF_LIBRARIES = re.compile(
 _SECRET = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS|(?:API|ACCESS)_?KEY)(?:$|_)", re.IGNORECASE)
 
 
-def code_of(text: str) -> str:
+class JobCode(NamedTuple):
+    """The code that a job runs, as far as it lies in plain files, without its comments."""
+
+    shell: str  # the script, with the shell files that it names
+    programs: tuple[str, ...]  # those that it starts, and what they import
+    shell_files: tuple[str, ...]  # their paths
+
+    def mentions(self, word: str) -> bool:
+        return any(word in text for text in (self.shell, *self.programs))
+
+    @property
+    def counts_its_tasks(self) -> bool:
+        """Whether it reads the size of its array, and so would share out its work differently among fewer tasks."""
+        return any(map(_COUNTS_ITS_TASKS.search, (self.shell, *self.programs)))
+
+    @property
+    def variables_read(self) -> set[str]:
+        """The variables that it reads, but for those that Slurm, the shell or a module sets."""
+        sums = _ARITHMETIC.findall(self.shell)
+        names = {
+            *_SHELL_READS.findall(self.shell),
+            *(name for text in sums for name in _NAME_IN_ARITHMETIC.findall(text)),
+            *(name for text in (self.shell, *self.programs) for name in _PROGRAM_READS.findall(text)),
+        }
+        return {name for name in names if not _ORDINARY.fullmatch(name)}
+
+
+def without_comments(text: str) -> str:
     return _COMMENT.sub("", text)
 
 
-def variables_read(shell: str, programs: Iterable[str]) -> set[str]:
-    names = {
-        *_SHELL_READS.findall(shell),
-        *(name for sum in _ARITHMETIC.findall(shell) for name in re.findall(rf"(?<!\w){_NAME}(?![\w.'\"])", sum)),
-        *(name for code in (shell, *programs) for name in _PROGRAM_READS.findall(code)),
-    }
-    return {name for name in names if not _ORDINARY.fullmatch(name)}
+def variables_to_record(code: JobCode, environment: Mapping[str, str]) -> dict[str, str | None]:
+    """The variables that a retry will need, with None for one that is not set. A secret is recorded as empty."""
+    names = {*code.variables_read, *PYTHON_ENVIRONMENT}
+    names.update(name for name in environment if name.startswith("SBATCH_") or is_of_a_library(name))
+    return {name: "" if name in environment and is_secret(name) else environment.get(name) for name in sorted(names)}
 
 
 def variables_set(shell: str) -> set[str]:
-    """Before they are first read, so `MODEL=${MODEL:-small}` does not count."""
+    """The variables that it sets before it first reads them, so `MODEL=${MODEL:-small}` does not count."""
     first_read: dict[str, int] = {}
     for found in _SHELL_READS.finditer(shell):
         first_read.setdefault(found[1], found.start())
@@ -75,7 +103,7 @@ def variables_set(shell: str) -> set[str]:
 
 
 def most_runs(script: str) -> int | None:
-    """Of a script that --checkpoint wrote."""
+    """How many runs a script that --checkpoint wrote allows itself."""
     return int(found[1]) if (found := re.search(r"\bgputui_runs=([0-9]{1,9})", script)) else None
 
 
@@ -88,16 +116,12 @@ def is_secret(variable: str) -> bool:
 
 
 def chooses_its_python(shell: str) -> bool:
+    """Whether it activates an environment or a container, whichever was active when it was submitted."""
     return re.search(r"\b(?:activate|(?:conda|mamba|uv|pixi|poetry) run|apptainer|singularity)\b", shell) is not None
 
 
-def counts_its_tasks(code: str) -> bool:
-    """It would share out its work differently among fewer tasks."""
-    return _COUNTS_ITS_TASKS.search(code) is not None
-
-
 def lists_its_tasks(shell: str) -> bool:
-    """A task's number picks its values from a list in the script, as in a sweep."""
+    """Whether a task's number picks its values from a list in the script, as in a sweep."""
     return re.search(r"\[[^\]\n]{0,40}SLURM_ARRAY_TASK_ID", shell) is not None
 
 
@@ -107,6 +131,7 @@ def lists_of_tasks(shell: str) -> list[str]:
 
 
 def files_started(shell: str) -> list[str]:
+    """The names of the programs that it may start, as files or with `python -m`."""
     modules = [name.replace(".", "/") for name in _MODULE.findall(shell)]
     return [*_PROGRAM_FILE.findall(shell), *(module + end for module in modules for end in (".py", "/__main__.py"))]
 
@@ -124,7 +149,7 @@ def folders_entered(shell: str) -> list[str]:
 
 
 def logs_written_afresh(shell: str, variables: Mapping[str, str]) -> list[str]:
-    """By the script's own commands, under a name that is the same in every run. A `*` stands for what is unknown."""
+    """The logs that the script's own commands overwrite in every run. A `*` stands for what is unknown of a name."""
     known = {**variables, **dict(_PLAIN_SETTING.findall(shell))}
 
     def value(found: re.Match[str]) -> str:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.model import releases
 from gputui.model.cluster import Job, Partition
+from gputui.model.job import JobId
 from gputui.model.request import Request
 from gputui.syntax.gres import asked_gres
 from gputui.syntax.options import MEMORY_OPTIONS
 from gputui.syntax.quantities import slurm_size, slurm_time, typed_size
-from gputui.syntax.tasks import exact_id
 from gputui.verdict.effective import plain_memory
 
 _FIELDS = {
@@ -36,26 +36,28 @@ _CAN_BE_EMPTIED = ("constraint", "nodelist", "dependency", "reservation")
 _KEPT_FOR_SRUN = re.compile(r"gpus[-_]p|ntasks[-_]per[-_][gt]", re.IGNORECASE)
 
 
-class Origin(NamedTuple):
+class SubmitDetails(NamedTuple):
     """What the queue does not show of how a job was submitted."""
 
     is_batch: bool = True  # a waiting srun goes on to ask for the nodes and GPUs of its own line
     text: str = ""  # its line, script and variables, where they are known
 
 
-class Commands(NamedTuple):
+class JobCommands(NamedTuple):
+    """Writes commands for the jobs of one cluster."""
+
     cluster: Cluster
     named: str | None = None  # the cluster of -M
-    origin_of: Callable[[Job], Origin] = lambda _: Origin()  # it may ask Slurm
+    details_of: Callable[[Job], SubmitDetails] = lambda _: SubmitDetails()  # it may ask Slurm
 
     def line(self, program: str, *words: str) -> str:
         where = ["-M", self.named] if self.named else []
         return shlex.join([program, *words, *where] if program == "gputui" else [program, *where, *words])
 
     def to_change(self, job: Job, about: str, wanted: Request) -> str:
-        """That which frees or changes `about`, the job or one task. Empty where none is known to work for its owner."""
+        """The command that releases or changes `about`, the job or one task. Empty if none is known to work."""
         assert job.request
-        target, changes = exact_id(about), wanted.changes_from(job.request)
+        target, changes = JobId(about).for_scontrol, wanted.changes_from(job.request)
         if not target or not all(self._works(job, wanted, name) for name in changes):
             return ""
         if not changes:
@@ -63,6 +65,7 @@ class Commands(NamedTuple):
         return self.line("scontrol", "update", f"JobId={target}", *update_words(job.request, wanted))
 
     def _works(self, job: Job, wanted: Request, name: str) -> bool:
+        """Whether the job's owner can change this option, and get what `wanted` promises."""
         assert job.request
         cluster, request, value = self.cluster, job.request, wanted.get(name)
         if name not in _FIELDS or (value is None and name not in _CAN_BE_EMPTIED):
@@ -70,9 +73,9 @@ class Commands(NamedTuple):
         if name == "time":  # only an administrator may raise it
             return slurm_time(value or "0") <= slurm_time(request.get("time") or "0")
         if name == "nodelist":
-            return self.origin_of(job).is_batch
+            return self.details_of(job).is_batch
         if name == "gres":
-            return _takes_other_gpus(cluster, request, wanted) and _asked_with_gres(self.origin_of(job))
+            return _takes_other_gpus(cluster, request, wanted) and _asked_with_gres(self.details_of(job))
         if name == "partition" and not _gives_alike(cluster, request, wanted):
             return False
         return name not in ("partition", *MEMORY_OPTIONS) or not _memory_adds_cpus(cluster, job, wanted)
@@ -86,7 +89,7 @@ def update_words(request: Request, wanted: Request) -> list[str]:
 
 
 def as_submitted(cluster: Cluster, job: Job) -> Job:
-    """Without memory that is just the default. Slurm works that out anew for another partition or more CPUs."""
+    """The job without memory that is only the default, which Slurm works out anew for another partition or size."""
     assert job.request
     name, partitions = job.request.first_of(*MEMORY_OPTIONS), _partitions(cluster, job.request)
     if not name or not partitions:
@@ -111,7 +114,7 @@ def _per_gpu(cluster: Cluster, partition: Partition) -> tuple[int | None, int | 
 
 
 def _gives_alike(cluster: Cluster, request: Request, wanted: Request) -> bool:
-    """A job keeps some of what its first partition gave it, and loses some, as each release sees fit."""
+    """Whether both partitions give a job the same. What a moved job keeps of the first differs between releases."""
     before, after = _partitions(cluster, request), _partitions(cluster, wanted)
     if any(partition.exclusive for partition in before) and not all(partition.exclusive for partition in after):
         return False
@@ -119,7 +122,7 @@ def _gives_alike(cluster: Cluster, request: Request, wanted: Request) -> bool:
 
 
 def _memory_adds_cpus(cluster: Cluster, job: Job, wanted: Request) -> bool:
-    """Under MaxMemPerCPU. The queue does not show how many of its CPUs the job itself asked for."""
+    """Whether MaxMemPerCPU may have added CPUs. The queue does not show how many the job itself asked for."""
     assert job.request
     partitions = _partitions(cluster, job.request, wanted)
     caps = (partition.rules.max_memory or cluster.config.rules.max_memory for partition in partitions)
@@ -139,5 +142,8 @@ def _takes_other_gpus(cluster: Cluster, request: Request, wanted: Request) -> bo
     return is_same_type or cluster.config.release in releases.UPDATE_REPLACES_GPU_TYPE
 
 
-def _asked_with_gres(origin: Origin) -> bool:
-    return origin.is_batch and bool(origin.text) and not _KEPT_FOR_SRUN.search(origin.text)
+def _asked_with_gres(details: SubmitDetails) -> bool:
+    return details.is_batch and bool(details.text) and not _KEPT_FOR_SRUN.search(details.text)
+
+
+Commands = JobCommands  # FORWARD

@@ -9,12 +9,12 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
-from gputui.flow.job_view import JobView
+from gputui.flow.follow import JobView
 from gputui.jobs.rows import JobRow
 from gputui.model import format
 from gputui.model.format import capitalised
-from gputui.report import summary, waits
-from gputui.report.job_rows import death_of, detail_of, headline_of, span, state_of
+from gputui.report import summary
+from gputui.report.job_rows import death_lines, detail_of, span, state_of
 from gputui.syntax import hostlist
 from gputui.ui.state import WIDE, Jobs, ScreenState, passes_filter
 from gputui.ui.text import ACCENT, TONES, URGENT, action_text, hanging, lines, meter, text
@@ -52,9 +52,9 @@ class JobsTab(Widget):
         self.set_interval(1, self._tick)
 
     def _tick(self) -> None:
-        """Times move on between two readings."""
+        """Draws again when a time has moved on between two readings."""
         state = self._state
-        if self.display and state and [_detail(state, _aged(state, row)) for row in self._listed] != self._details:
+        if self.display and state and [detail_of(row.at(_now(state))) for row in self._listed] != self._details:
             self.show(state)
 
     def show(self, state: ScreenState) -> None:
@@ -64,30 +64,29 @@ class JobsTab(Widget):
         width = width // 2 if is_wide else width
         self.filter.show_filter(state)
         self.table.display = not jobs.is_enlarged
-        rows = jobs.rows or ()
-        found = enumerate(row for row in rows if passes_filter(state, row))
-        self._listed = [_aged(state, row) for at, row in found if at < _MOST_LISTED or row.id == jobs.chosen_id]
-        self._details = [_detail(state, row) for row in self._listed]
-        ids = [row.id for row in self._listed]
-        if ids and jobs.chosen and jobs.chosen_id not in ids:
-            self.post_message(self.Chosen(ids[0]))
-        self._show_list(width - 2, ids.index(jobs.chosen_id) if jobs.chosen_id in ids else 0)
-        set_height(self.table, 3 + max(1, min(len(ids), height // 2 if is_wide else (height - 4) // 4)))
-        count = f"{len(ids)} of {len(rows)}" if len(ids) < len(rows) else ""
-        which = ("STALE: Slurm did not answer; F5", URGENT) if jobs.is_stale else (_WHICH, "not bold")
-        entitle(self.table, text("Jobs", (" · ", "not bold"), which), (count, "dim"))
 
-        row = next((row for row in self._listed if row.id == jobs.chosen_id), None)
-        said = _about(state, row, width - 4) if row else [_nothing_to_show(state)]
-        said += hanging(("! ", URGENT), jobs.trouble, width - 4) if jobs.trouble else []
+        passing = enumerate(row for row in jobs.rows or () if passes_filter(state, row))
+        self._listed = [row.at(_now(state)) for at, row in passing if at < _MOST_LISTED or row.id == jobs.chosen_id]
+        self._details = [detail_of(row) for row in self._listed]
+        chosen = next((row for row in self._listed if row.id == jobs.chosen_id), None)
+        if self._listed and jobs.chosen and not chosen:  # the filter hides it
+            self.post_message(self.Chosen(self._listed[0].id))
+
+        self._show_list(jobs, width - 2, most_rows=height // 2 if is_wide else (height - 4) // 4)
+        self._show_about(state, chosen, width - 4)
+        task = f" · task {chosen.focus.id}" if chosen and chosen.is_array else ""
+        self.log_panel.show(jobs if chosen else Jobs(), text("Log", (task, "not bold")))
+
+    def _show_about(self, state: ScreenState, row: JobRow | None, width: int) -> None:
+        said = _about(state, row, width) if row else [_nothing_to_show(state)]
+        if state.jobs.trouble:
+            said += hanging(("! ", URGENT), state.jobs.trouble, width)
         if lines(said) != self._said:
             self._said = lines(said)
             self._words.update(lines(said, wrap=True))
         entitle(self._about, job_title(row) if row else "")
-        task = f" · task {row.focus.id}" if row and row.is_array else ""
-        self.log_panel.show(jobs if row else Jobs(), text("Log", (task, "not bold")))
 
-    def _show_list(self, width: int, at: int) -> None:
+    def _show_list(self, jobs: Jobs, width: int, most_rows: int) -> None:
         cells = [
             [
                 text(_sign(row), " ", row.id),
@@ -105,7 +104,13 @@ class JobsTab(Widget):
             Column("State", min(max(5, widest[2]), width // 3)),
             Column("GPUs", 4, is_right=True),
         ]
-        self.table.show([*columns, Column("", max(4, width - width_of(columns) - 1))], cells, at)
+        chosen_at = next((at for at, row in enumerate(self._listed) if row.id == jobs.chosen_id), 0)
+        self.table.show([*columns, Column("", max(4, width - width_of(columns) - 1))], cells, chosen_at)
+        set_height(self.table, 3 + max(1, min(len(cells), most_rows)))
+        total = len(jobs.rows or ())
+        which = ("STALE: Slurm did not answer; F5", URGENT) if jobs.is_stale else (_WHICH, "not bold")
+        count = f"{len(cells)} of {total}" if len(cells) < total else ""
+        entitle(self.table, text("Jobs", (" · ", "not bold"), which), (count, "dim"))
 
     def on_table_moved(self, message: Table.Moved) -> None:
         message.stop()
@@ -113,13 +118,10 @@ class JobsTab(Widget):
             self.post_message(self.Chosen(self._listed[message.at].id))
 
 
-def _aged(state: ScreenState, row: JobRow) -> JobRow:
-    return row.at(time.time()) if row.seconds_left is not None and state.draft.reading.origin.is_live else row
-
-
-def _detail(state: ScreenState, row: JobRow) -> str:
+def _now(state: ScreenState) -> float:
+    """The present, which in a snapshot is the moment it was taken."""
     reading = state.draft.reading
-    return detail_of(row, None if reading.origin.is_live else reading.cluster.now)
+    return time.time() if reading.origin.is_live else reading.cluster.now
 
 
 def _sign(row: JobRow) -> tuple[str, str]:
@@ -145,34 +147,37 @@ def _about(state: ScreenState, row: JobRow, width: int) -> list[Text]:
     if row.phase == "queued":
         return _waiting(row, view, width)
     rows = _running(row, view, width) if row.phase == "running" else []
-    if death := death_of(row.diagnosis):
-        headline, *evidence, remedy = death
-        rows += hanging(
-            "",
-            f"Task {row.failed_records[0].id} died: {headline_of(row.diagnosis)}."
-            if row.failed_records and row.phase == "running"
-            else headline,
-            width,
-            "bold red" if row.failed else "bold",
-        )
-        rows += [line for words in evidence for line in hanging(("│ ", "red"), words, width)[:3]]
-        rows += hanging("", capitalised(remedy), width)
+    rows += _death(row, width)
     if row.phase == "ended":
-        job = row.focus
-        ran = f" after {span(job.ended - job.started)}" if job.started and job.ended and job.nodes else ""
-        where = f" on {hostlist.compress(job.nodes)}" if job.nodes else ""
-        rows.append(
-            text(
-                (f"{capitalised(state_of(row).lower())}{'' if row.is_array else ran + where}.", "dim" if death else "")
-            )
-        )
+        rows.append(text((_ending(row), "dim" if row.diagnosis.trouble else "")))
     return rows
+
+
+def _death(row: JobRow, width: int) -> list[Text]:
+    if not row.diagnosis.trouble:
+        return []
+    headline, *evidence, advice = death_lines(row.diagnosis)
+    if row.failed_records and row.phase == "running":
+        headline = f"Task {row.failed_records[0].id} died: {row.diagnosis.headline}."
+    return [
+        *hanging("", headline, width, "bold red" if row.failed else "bold"),
+        *(line for words in evidence for line in hanging(("│ ", "red"), words, width)[:3]),
+        *hanging("", capitalised(advice), width),
+    ]
+
+
+def _ending(row: JobRow) -> str:
+    job, state = row.focus, capitalised(state_of(row).lower())
+    if row.is_array or not job.nodes:
+        return f"{state}."
+    ran = f" after {span(job.ended - job.started)}" if job.started and job.ended else ""
+    return f"{state}{ran} on {hostlist.compress(job.nodes)}."
 
 
 def _waiting(row: JobRow, view: JobView, width: int) -> list[Text]:
     rows = hanging("", capitalised(detail_of(row)), width, "bold") if row.wait or not view.why_it_waits else []
     if row.wait and row.wait.likely:
-        rows += hanging("", capitalised(waits.basis(row.wait)), width, "dim")
+        rows += hanging("", capitalised(row.wait.explanation), width, "dim")
     if why := view.why_it_waits:
         rows += hanging("", capitalised(why.detail if row.wait else str(why)), width, TONES[why.outcome])
     for fix in view.fixes[:2]:

@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.flow.job_code import code_run_by, variables_to_record
+from gputui.host.job_files import code_run_by
 from gputui.jobs import script_reads
+from gputui.jobs.script_reads import variables_to_record
 
 
 def taken_from_outside(script):
     code = code_run_by(script, (), [str(Path.cwd())])
-    return script_reads.variables_read(code.shell, code.programs) - script_reads.variables_set(code.shell)
+    return code.variables_read - script_reads.variables_set(code.shell)
 
 
 @pytest.mark.parametrize(
@@ -44,9 +45,9 @@ def test_the_files_that_a_script_names_are_read_too():
         'os.environ["SLURM_ARRAY_TASK_COUNT"], os.getenv("FOLD"), os.getenv("HF_TOKEN")'
     )
     script = "source $SLURM_SUBMIT_DIR/settings.sh; cd src; python -m train $DATA"
-    assert taken_from_outside(script) == {"MODEL"}
+    assert taken_from_outside(script) == {"MODEL", "FOLD", "HF_TOKEN"}
     code = code_run_by(script, (), [str(Path.cwd())])
-    assert script_reads.counts_its_tasks(code.whole)
+    assert code.counts_its_tasks
     recorded = variables_to_record(code, {"FOLD": "2", "HF_TOKEN": "hf_abc", "OTHER": "1", "SBATCH_QOS": "a"})
     assert {name: value for name, value in recorded.items() if value is not None} == {
         "FOLD": "2",

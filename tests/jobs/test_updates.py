@@ -2,12 +2,12 @@
 
 import pytest
 
-from gputui.jobs.updates import Commands, Origin
+from gputui.jobs.updates import JobCommands, SubmitDetails
 from gputui.model.job import Job, JobId
 from tests.support import LAB, RECORDED, cluster_of, request_of
 
 OLD, NEW = (cluster_of(LAB / f"campus/snapshots/{release}-idle") for release in ("22.05", "24.11"))
-PLAIN = Origin(text="sbatch train.sh\n#SBATCH --gres=gpu:t4:2")
+PLAIN = SubmitDetails(text="sbatch train.sh\n#SBATCH --gres=gpu:t4:2")
 
 
 def command(cluster, options, changes, origin=PLAIN, named=None):
@@ -15,7 +15,7 @@ def command(cluster, options, changes, origin=PLAIN, named=None):
     memory = 61440 if "60G" in options else 2048
     totals = (("cpu", int(request.get("cpus-per-task") or 1)), ("mem", memory), ("node", 1))
     job = Job(JobId("12"), "me", "PENDING", request.get("partition"), tres=totals, request=request)
-    return Commands(cluster, named, lambda _: origin).to_change(job, job.id, request.edited(changes))
+    return JobCommands(cluster, named, lambda _: origin).to_change(job, job.id, request.edited(changes))
 
 
 def test_another_gpu_type_takes_a_new_job_on_an_old_release():
@@ -28,13 +28,13 @@ def test_another_gpu_type_takes_a_new_job_on_an_old_release():
 @pytest.mark.parametrize(
     ("options", "changes", "origin"),
     [
-        ("", {"gres": "gpu:a100:2"}, Origin()),
-        ("", {"gres": "gpu:a100:2"}, Origin(text="sbatch train.sh\n#SBATCH --gpus-per-node=t4:2")),
-        ("", {"gres": "gpu:a100:2"}, Origin(text="sbatch train.sh\nSBATCH_GPUS_PER_NODE")),
-        ("", {"gres": "gpu:t4:1"}, Origin(text="sbatch --ntasks-per-gpu=1 train.sh")),
+        ("", {"gres": "gpu:a100:2"}, SubmitDetails()),
+        ("", {"gres": "gpu:a100:2"}, SubmitDetails(text="sbatch train.sh\n#SBATCH --gpus-per-node=t4:2")),
+        ("", {"gres": "gpu:a100:2"}, SubmitDetails(text="sbatch train.sh\nSBATCH_GPUS_PER_NODE")),
+        ("", {"gres": "gpu:t4:1"}, SubmitDetails(text="sbatch --ntasks-per-gpu=1 train.sh")),
         ("--cpus-per-gpu=2", {"gres": "gpu:t4:1"}, PLAIN),
         ("", {"gres": "shard:2"}, PLAIN),
-        ("-w amp01", {"nodelist": None}, Origin(is_batch=False)),
+        ("-w amp01", {"nodelist": None}, SubmitDetails(is_batch=False)),
         ("", {"time": "90"}, PLAIN),
         ("-p whole", {"partition": "gpu"}, PLAIN),
         ("", {"partition": "debug"}, PLAIN),

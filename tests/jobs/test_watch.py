@@ -4,20 +4,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.replay.clock import Clock
 from tests.replay.stand_ins import id_of, notebook_is_ready
 
 LOOK = "squeue .*--jobs"
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    return Clock(monkeypatch)
-
-
-@pytest.fixture
-def watch(gputui, clock):
-    return lambda *words: gputui("watch", *words)
 
 
 def lives(replay, first, *later):

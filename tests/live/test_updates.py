@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gputui.jobs.updates import Commands, Origin, as_submitted, update_words
+from gputui.jobs.updates import JobCommands, SubmitDetails, as_submitted, update_words
 from gputui.syntax.command import option_words
 from tests.support import cluster_of
 
@@ -107,7 +107,7 @@ def tried(lab, cases):
         wanted = job.request.edited(changes)
         updates.append(shlex.join(["scontrol", "update", f"JobId={targets[-1]}", *update_words(job.request, wanted)]))
         twins.append(shlex.join(option_words(wanted)))
-        commands = Commands(cluster, origin_of=lambda _, text=options: Origin(text=text))
+        commands = JobCommands(cluster, details_of=lambda _, text=options: SubmitDetails(text=text))
         offered.append(bool(commands.to_change(job, targets[-1], wanted)))
     trials = list(map(Trial, cases, targets, submitted(twins), each(updates), offered))
     lab.run("sh", "-c", f"scancel {blocker}; scontrol update PartitionName=cpu State=UP", user="root")

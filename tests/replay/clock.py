@@ -15,7 +15,7 @@ class Clock:
     def __init__(self, monkeypatch):
         self.seconds = 0
         self.on_sleep = lambda: None
-        monkeypatch.setattr("gputui.flow.following.time", self)
+        monkeypatch.setattr("gputui.flow.follow.time", self)
 
     def monotonic(self):
         return self.seconds

@@ -4,15 +4,18 @@ import os
 from dataclasses import replace
 from functools import partial
 
+from rich.text import Text
+
+from gputui.cluster.state import Cluster
 from gputui.flow import shells
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import script_input
-from gputui.flow.job_list import cancel_job
+from gputui.flow.jobs import cancel_job
 from gputui.flow.launch import submit_again
-from gputui.flow.review import request_of, review_job, verdict_of
+from gputui.flow.review import Review, request_of, review_job
+from gputui.jobs.retry import Retry
 from gputui.jobs.rows import JobRow
 from gputui.model.errors import InputError
-from gputui.model.findings import Message
 from gputui.model.format import capitalised
 from gputui.model.request import Request
 from gputui.report import summary
@@ -29,6 +32,7 @@ from gputui.ui.state import shown_log
 from gputui.ui.store import Store
 from gputui.ui.text import ACCENT, TONES, URGENT, hanging, lines, text
 from gputui.ui.workers import off_thread
+from gputui.verdict.judge import judge
 
 
 class JobActions:
@@ -41,11 +45,12 @@ class JobActions:
         raise InputError("No job is chosen.")
 
     def _is_still_on(self, row: JobRow) -> bool:
-        """Slurm may be slow, and the user gone on to something else."""
+        """Whether the user still looks at this job. Slurm may be slow, and the user gone on to something else."""
         state = self._store.state
         return state.tab == "jobs" and state.jobs.chosen_id == row.id and not self._store.app.screen.is_modal
 
     def enter(self) -> None:
+        """Leaves the screen for a shell in the job."""
         store, row = self._store, self._chosen()
         if row.state != "RUNNING":
             raise InputError("Only a running job has a shell.")
@@ -60,22 +65,20 @@ class JobActions:
         store.start(enter, "job action")
 
     async def cancel(self) -> None:
+        """Cancels the job once the user agrees. Of an array that has begun, the pending tasks can go alone."""
         store, row = self._store, self._chosen()
         if row.phase == "ended":
             raise InputError(f"Job {row.id} has ended already.")
         store.require_live()
 
-        async def cancel(only_queued: bool) -> None:
-            complaint = await off_thread(lambda: cancel_job(store.state.draft.reading, row, only_queued=only_queued))
-            done = f"Cancelled {'the queued tasks of ' if only_queued else ''}job {row.id}."
+        async def cancel(only_pending: bool) -> None:
+            complaint = await off_thread(lambda: cancel_job(store.state.draft.reading, row, only_pending=only_pending))
+            done = f"Cancelled {'the queued tasks of ' if only_pending else ''}job {row.id}."
             store.tell(complaint or done, urgent=bool(complaint))
             self._following.relist()
 
-        answers = [
-            Answer(
-                ("y",), "y", "Cancel all" if row.is_array else "Cancel it", lambda: store.start(partial(cancel, False))
-            )
-        ]
+        label = "Cancel all" if row.is_array else "Cancel it"
+        answers = [Answer(("y",), "y", label, lambda: store.start(partial(cancel, False)))]
         if row.is_array and row.phase == "running" and any(record.phase == "queued" for record in row.records):
             answers.append(Answer(("p",), "p", "Only the pending tasks", lambda: store.start(partial(cancel, True))))
         answers.append(Answer(("n", "escape", "q"), "n", "Keep it"))
@@ -84,6 +87,7 @@ class JobActions:
         await store.app.push_screen(Dialog(f"Cancel job {row.id}?", body, answers, "danger"))
 
     def retry(self) -> None:
+        """Shows the command that runs the job again, and submits it once the user agrees."""
         store, row = self._store, self._chosen()
         if row.phase != "ended" and not row.failed:
             raise InputError(f"Job {row.id} has not ended; l loads its request into New.")
@@ -93,25 +97,12 @@ class JobActions:
             trouble = await self._following.read_afresh()
             reading = store.state.draft.reading
             review = await off_thread(lambda: review_job(reading, row.id))
-            retry, width = review.retry, text_width(store.app.size.width)
-            if not retry:
-                why = f"{capitalised(str(review.no_retry))}. " if review.no_retry else ""
-                raise InputError(f"{why}l loads its request into New.")
+            retry = review.retry
+            if not isinstance(retry, Retry):
+                raise InputError(f"{capitalised(retry)}. l loads its request into New.")
             if not self._is_still_on(row):
                 return
-            change = f"Changed: {' '.join(retry.changes)}" if retry.changes else "The request is the same."
-            rows = [line for doubt in retry.doubts for line in hanging(("! ", URGENT), _told(doubt), width, URGENT)]
-            rows += [text()] if rows else []
-            rows += [text((line, ACCENT)) for line in wrapped(retry.line, width)]
-            rows += [
-                text(),
-                *hanging(("· ", "dim"), change, width),
-                *hanging(("· ", "dim"), f"From {retry.folder}", width),
-            ]
-            verdict = summary.of_request(reading.cluster, verdict_of(reading, retry))
-            told = f"Whether it starts now could not be checked: {trouble}" if trouble else str(verdict)
-            rows += hanging(("· ", "dim"), told, width, TONES["unknown" if trouble else verdict.outcome])
-            rows += [line for note in review.notes for line in hanging(("! ", URGENT), _told(note), width)]
+            body = _retry_text(reading.cluster, review, retry, trouble, text_width(store.app.size.width))
             submitting = partial(submit_again, retry, reading, store.state.submitted)
             label = "Submit all the same" if retry.doubts else "Submit"
             answers = (
@@ -119,12 +110,13 @@ class JobActions:
                 Answer(("n", "escape", "q"), "Esc", "Back"),
             )
             store.tell("")
-            await store.app.push_screen(Dialog(f"Run job {row.id} again?", lines(rows, wrap=True), answers))
+            await store.app.push_screen(Dialog(f"Run job {row.id} again?", body, answers))
 
         store.tell(f"Reading what job {row.id} asked for…")
         store.start(confirm, "job action")
 
     def load(self) -> None:
+        """Opens the job's request on the New tab."""
         store, row, reading = self._store, self._chosen(), self._store.state.draft.reading
 
         def draft_of(request: Request) -> Draft:
@@ -140,7 +132,7 @@ class JobActions:
             stays = "" if row.phase == "ended" else ", which stays in the queue"
             where = f" It runs in {request.get('chdir')}." if "chdir" in request else ""
             if doubts:
-                told = f"Job {row.id}: {'; '.join(map(str, doubts))}.{where}"
+                told = f"Job {row.id}: {'; '.join(doubts)}.{where}"
                 return Opening(draft_of(request), Notice(told, True))
             return opening_on(draft_of(request), f"This is the request of job {row.id}{stays}.{where}")
 
@@ -152,6 +144,7 @@ class JobActions:
         store.start(load, "job action")
 
     def copy(self) -> None:
+        """Copies what is most useful now: a notebook's ssh line, a fix's command, or the log's path."""
         row, view = self._chosen(), self._store.state.jobs.view
         if row.notebook:
             copy(self._store, row.notebook.tunnel, "The ssh line: ")
@@ -172,8 +165,19 @@ class JobActions:
         )
 
 
-def _told(fact: Message) -> str:
-    return capitalised(str(fact))
+def _retry_text(cluster: Cluster, review: Review, retry: Retry, trouble: str, width: int) -> Text:
+    """What the user confirms: the doubts, the command, its verdict and the notes. `trouble` makes the verdict stale."""
+    rows = [line for doubt in retry.doubts for line in hanging(("! ", URGENT), capitalised(doubt), width, URGENT)]
+    rows += [text()] if rows else []
+    rows += [*(text((line, ACCENT)) for line in wrapped(retry.line, width)), text()]
+    change = f"Changed: {' '.join(retry.changed_words)}" if retry.changes else "The request is the same."
+    rows += hanging(("· ", "dim"), change, width)
+    rows += hanging(("· ", "dim"), f"From {retry.folder}", width)
+    verdict = summary.of_request(cluster, judge(cluster, retry.request))
+    told = f"Whether it starts now could not be checked: {trouble}" if trouble else str(verdict)
+    rows += hanging(("· ", "dim"), told, width, TONES["unknown" if trouble else verdict.outcome])
+    rows += [line for note in review.notes for line in hanging(("! ", URGENT), capitalised(str(note)), width)]
+    return lines(rows, wrap=True)
 
 
 def _log_of(row: JobRow) -> str:
