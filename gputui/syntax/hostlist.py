@@ -84,3 +84,11 @@ def where(nodes: NodeNames, widest: int = 28) -> str:
     """Names some nodes in a sentence: by their hostlist, or by their number if that is too wide."""
     listed = compress(nodes.names)
     return listed if nodes.number == 1 or 0 < len(listed) <= widest else f"{nodes.number:,} nodes"
+
+
+def nodes_have(nodes: NodeNames) -> str:
+    return f"{where(nodes)} {'has' if nodes.number == 1 else 'have'}"
+
+
+def nodes_are(nodes: NodeNames) -> str:
+    return f"{where(nodes)} {'is' if nodes.number == 1 else 'are'}"

@@ -8,19 +8,22 @@ from gputui.cluster.timeline import Blocks
 from gputui.model import releases
 from gputui.model.cluster import Job
 from gputui.model.codes import Code
-from gputui.model.findings import Message, Said
+from gputui.model.findings import Message, NodeNames, fact
+from gputui.model.format import amount, duration, sizes_apart
 from gputui.model.node import SHARED_GRES
 from gputui.model.units import UNLIMITED
+from gputui.syntax.hostlist import nodes_are, nodes_have, where
 from gputui.verdict.effective import EffectiveRequest
 from gputui.verdict.eligible import EligibleNodes
 from gputui.verdict.place import Place
 from gputui.verdict.placement import Placement, Room, empty, place, room_now
 from gputui.verdict.preemption import room_by_preemption
-from gputui.verdict.result import Cause, NodeGroup, Shortfall, nodes_of, uncertainty
-from gputui.verdict.shortfall import options_behind
+from gputui.verdict.result import Cause, NodeGroup, Shortfall, nodes_of, options_behind, uncertainty
 
 
-class Attempt(NamedTuple):
+class StartAttempt(NamedTuple):
+    """A job in one partition, with all that decides whether it can start at this moment."""
+
     cluster: Cluster
     effective: EffectiveRequest
     eligible: EligibleNodes
@@ -37,53 +40,72 @@ class Attempt(NamedTuple):
 
 
 class StartCheck(NamedTuple):
+    """Where the job starts now, or else what it waits for."""
+
     placement: Placement | None
     causes: tuple[Cause, ...] = ()
     notes: tuple[Message, ...] = ()
 
 
-def start_now(attempt: Attempt, capable: Placement) -> StartCheck:
-    cluster, effective = attempt.cluster, attempt.effective
-    in_state, names, room = cluster.occupancy.in_state, cluster.topology.few_names, room_now(cluster, effective)
-    running = ~in_state("out", "passing") & ~_other_peoples(attempt)
-    # A node can be marked without our seeing by what; then nothing tells how long a job may be.
-    explained = attempt.blocks.before(float("inf"))
-    unexplained = 0 if attempt.in_reservation else in_state("reserved") & ~explained
-    promised = in_state("planned") & ~explained if cluster.queue_is_hidden else 0
-    unblocked = running & ~attempt.blocks.before(cluster.now + attempt.minutes * 60) & ~unexplained
-    clear = unblocked & ~promised & ~attempt.in_queue.closed
+class _OpenNodes(NamedTuple):
+    """The nodes that a job may take now, if they have room. `clear` lies within `unblocked`, and that in `running`."""
 
-    sleeping = in_state("sleeping")
-    unmarked = 0 if attempt.in_reservation else _promised_unseen(cluster)
-    if sleeping and (found := attempt.placed(clear & ~unmarked & ~sleeping, room)):
-        return StartCheck(found)
-    if found := attempt.placed(clear & ~unmarked, room):
-        return StartCheck(found, notes=(Said("boots-first"),) if sleeping else ())
-    if unmarked and (found := attempt.placed(clear, room)):
-        fact = Said("room-may-be-promised", nodes=names(nodes_of(found.candidates)))
-        return StartCheck(found, (Cause("unknown", Code.HIDDEN, fact, ("time",), has_room=True),))
-    freed = room_by_preemption(cluster, effective.partition, attempt.qos)
-    if freed and (found := attempt.placed(clear, lambda *need: room(*need) | freed(*need))):
-        return StartCheck(found, notes=(Said("preempts-first"),))
+    clear: NodeSet  # open to this job as it stands in the queue
+    unblocked: NodeSet  # with no known reservation or plan before the job would end
+    running: NodeSet  # in service, and not kept by another's job
+    marked_reserved: NodeSet  # by a reservation that cannot be seen, so nothing tells how long a job may be
+    marked_planned: NodeSet  # for a queued job that cannot be seen
 
+
+def start_now(attempt: StartAttempt, capable: Placement) -> StartCheck:
+    """Places the job on what is free now, or says what it waits for. `capable` is its place on the empty cluster."""
+    open_nodes, room = _open_nodes(attempt), room_now(attempt.cluster, attempt.effective)
+    if started := _started(attempt, open_nodes.clear, room):
+        return started
     if attempt.eligible.required.bit_count() >= capable.node_count:  # no other node is of any use
         capable = capable._replace(candidates=capable.chosen)
-    nodes = nodes_of(capable.candidates)
-    if nodes & promised and attempt.placed(unblocked, room):
-        cause = uncertainty(Said("room-is-promised", nodes=names(nodes & promised)), "time")
-    elif roomy := attempt.placed(unblocked, room):
-        fact = Said("beyond-backfill", nodes=names(nodes_of(roomy.candidates)), own=attempt.in_queue.behind_own)
-        cause = Cause("waits", Code.QUEUE_AHEAD, fact)
-    elif attempt.placed(unblocked, room_now(cluster, effective, hopeful=True)):
-        cause = uncertainty(Said("gpu-use-untold", nodes=names(nodes)))
-    else:
-        cause = _waits_for(attempt, capable, running, unexplained, room)
-    return StartCheck(None, (cause,))
+    return StartCheck(None, (_why_not_now(attempt, capable, open_nodes, room),))
+
+
+def _open_nodes(attempt: StartAttempt) -> _OpenNodes:
+    cluster, in_state = attempt.cluster, attempt.cluster.occupancy.in_state
+    running = ~in_state("out", "passing") & ~_other_peoples(attempt)
+    explained = attempt.blocks.before(float("inf"))
+    reserved = 0 if attempt.in_reservation else in_state("reserved") & ~explained
+    planned = in_state("planned") & ~explained if cluster.queue_is_hidden else 0
+    unblocked = running & ~attempt.blocks.before(cluster.now + attempt.minutes * 60) & ~reserved
+    return _OpenNodes(unblocked & ~planned & ~attempt.in_queue.closed, unblocked, running, reserved, planned)
+
+
+def _started(attempt: StartAttempt, clear: NodeSet, room: Room) -> StartCheck | None:
+    """Tries the ways to start, the surest first: at once, after a boot, on nodes in doubt, by preemption."""
+    cluster = attempt.cluster
+    sleeping = cluster.occupancy.in_state("sleeping")
+    in_doubt = 0 if attempt.in_reservation else _promised_unseen(cluster)
+    if sleeping and (found := attempt.placed(clear & ~in_doubt & ~sleeping, room)):
+        return StartCheck(found)
+    if found := attempt.placed(clear & ~in_doubt, room):
+        return StartCheck(found, notes=("its node has to boot first, which takes minutes",) if sleeping else ())
+    if in_doubt and (found := attempt.placed(clear, room)):
+        message = _room_may_be_promised(cluster.topology.few_names(nodes_of(found.candidates)))
+        return StartCheck(found, (Cause("unknown", Code.HIDDEN, message, ("time",), has_room=True),))
+    freed = room_by_preemption(cluster, attempt.effective.partition, attempt.qos)
+    if freed and (found := attempt.placed(clear, lambda *need: room(*need) | freed(*need))):
+        return StartCheck(found, notes=("it preempts running jobs first",))
+    return None
+
+
+@fact
+def _room_may_be_promised(nodes: NodeNames) -> str:
+    return (
+        f"there is room on {where(nodes)}, so it starts now unless that is promised to a queued job, "
+        "which the site hides; a short job has the best chance"
+    )
 
 
 @remembered
 def _promised_unseen(cluster: Cluster) -> NodeSet:
-    """Before 24.11 only an idle node shows PLANNED, so under PrivateData=jobs one in use may be promised unseen."""
+    """The nodes that may be promised to a hidden job. Before 24.11 only an idle node shows PLANNED."""
     shows_planned = cluster.config.release in releases.NODES_IN_USE_SHOW_PLANNED
     if "jobs" not in cluster.config.private or shows_planned or _whole_queue_is_in_sight(cluster):
         return 0
@@ -95,7 +117,7 @@ def _whole_queue_is_in_sight(cluster: Cluster) -> bool:
     return counted is not None and counted <= sum(job.pending for job in cluster.my_jobs)
 
 
-def _other_peoples(attempt: Attempt) -> NodeSet:
+def _other_peoples(attempt: StartAttempt) -> NodeSet:
     """The nodes that are closed to this job because of who runs there, or how."""
     cluster, own = attempt.cluster, attempt.effective.partition
     alone = own.exclusive == "user" or attempt.effective.resources.exclusive == "user"
@@ -109,7 +131,7 @@ def _any_partition_shares_cpus(cluster: Cluster) -> bool:
 
 @remembered
 def _closed_nodes(cluster: Cluster, partition: str | None, alone: bool) -> NodeSet:
-    """Without a partition, the answer serves for all of them."""
+    """The nodes whose jobs keep this partition's out. Without a partition, the answer serves for all."""
     sharing_keeps_out = cluster.config.release in releases.SHARING_PARTITION_KEEPS_OTHERS_OUT
 
     def keeps_out(job: Job) -> bool:
@@ -125,45 +147,60 @@ def _closed_nodes(cluster: Cluster, partition: str | None, alone: bool) -> NodeS
     return cluster.topology.named(name for job in cluster.occupancy.running if keeps_out(job) for name in job.nodes)
 
 
-def _waits_for(attempt: Attempt, capable: Placement, running: NodeSet, unexplained: NodeSet, room: Room) -> Cause:
-    cluster, effective, blocks = attempt.cluster, attempt.effective, attempt.blocks
+def _why_not_now(attempt: StartAttempt, capable: Placement, open_nodes: _OpenNodes, room: Room) -> Cause:
+    """Lifts one obstacle after another, and blames the first without which the job fits."""
+    cluster, effective = attempt.cluster, attempt.effective
     names, nodes, out = cluster.topology.few_names, nodes_of(capable.candidates), cluster.occupancy.in_state("out")
+    if roomy := attempt.placed(open_nodes.unblocked, room):
+        if planned := nodes & open_nodes.marked_planned:
+            return uncertainty(_room_is_promised(names(planned)), "time")
+        message = _beyond_backfill(names(nodes_of(roomy.candidates)), attempt.in_queue.behind_own)
+        return Cause("waits", Code.QUEUE_AHEAD, message)
+    if attempt.placed(open_nodes.unblocked, room_now(cluster, effective, hopeful=True)):
+        return uncertainty(_gpu_use_is_untold(names(nodes)))
     if not attempt.placed(~out, empty):
-        fact = Said("out-of-service", nodes=names(nodes & out), reason=cluster.topology.first(nodes & out).reason)
+        message = _out_of_service(names(nodes & out), cluster.topology.first(nodes & out).reason)
         options = ("nodelist", "constraint", "partition")
-        return Cause("waits", Code.NODES_OUT, fact, options, _fewer(effective, nodes & ~out), is_open_ended=True)
-    groups = [group._replace(nodes=group.nodes & ~out) for group in capable.candidates if group.nodes & ~out]
-    lacking = _lacking(cluster, groups, running & ~blocks.before(cluster.now) & ~unexplained)
+        return Cause("waits", Code.NODES_OUT, message, options, _fewer(effective, nodes & ~out), is_open_ended=True)
 
-    if roomy := attempt.placed(running & ~unexplained, room):
-        free = nodes_of(roomy.candidates) & nodes or nodes_of(roomy.candidates)
-        block = blocks.last_to_close(free) or blocks.first_on(free)
-        assert block
-        taken, minutes_left = names(free & block.nodes), int(block.start - cluster.now) // 60
-        owner = Said("blocker", name=block.name, is_reservation=block.is_reservation)
-        fact = Said("room-is-taken", nodes=taken, owner=owner)
-        if minutes_left > 1:
-            endless = attempt.minutes >= UNLIMITED
-            fact = Said("room-ends-too-soon", nodes=taken, owner=owner, minutes=minutes_left, endless=endless)
-            lacking = (Shortfall("time", attempt.minutes, minutes_left - 1), *lacking)
-        return Cause("waits", Code.RESERVED if block.is_reservation else Code.QUEUE_AHEAD, fact, ("time",), lacking)
+    unmarked = open_nodes.running & ~open_nodes.marked_reserved
+    lacking = _lacking(cluster, capable.candidates, unmarked & ~attempt.blocks.before(cluster.now))
+    if roomy := attempt.placed(unmarked, room):
+        free = nodes_of(roomy.candidates)
+        return _kept_for_another(attempt, free & nodes or free, lacking)
     if attempt.placed(~out & ~_other_peoples(attempt), room):
         if passing := nodes & cluster.occupancy.in_state("passing"):
-            return Cause("waits", Code.NODES_BUSY, Said("nodes-completing", nodes=names(passing)), (), lacking)
-        return Cause("waits", Code.RESERVED, Said("nodes-reserved", nodes=names(nodes & unexplained)), (), lacking)
+            return Cause("waits", Code.NODES_BUSY, _nodes_are_passing(names(passing)), (), lacking)
+        message = _nodes_are_reserved(names(nodes & open_nodes.marked_reserved))
+        return Cause("waits", Code.RESERVED, message, (), lacking)
     nearest = next(iter(lacking), None)
-    fact = Said("nodes-are-busy", nodes=names(nodes & ~out), lack=nearest)
-    behind = options_behind(nearest.resource) if nearest else ()
-    return Cause("waits", Code.NODES_BUSY, fact, behind, lacking + _fewer(effective, nodes & running))
+    options_at_fault = options_behind(nearest.resource) if nearest else ()
+    shortfalls = lacking + _fewer(effective, nodes & open_nodes.running)
+    return Cause("waits", Code.NODES_BUSY, _nodes_are_busy(names(nodes & ~out), nearest), options_at_fault, shortfalls)
+
+
+def _kept_for_another(attempt: StartAttempt, free: NodeSet, lacking: tuple[Shortfall, ...]) -> Cause:
+    """The cause if the `free` nodes go to a reservation or a queued job before this one would end."""
+    cluster = attempt.cluster
+    block = attempt.blocks.last_to_close(free) or attempt.blocks.first_on(free)
+    assert block
+    nodes, minutes_left = cluster.topology.few_names(free & block.nodes), int(block.start - cluster.now) // 60
+    owner = f"the {'reservation' if block.is_reservation else 'queued job'} {block.name}"
+    code = Code.RESERVED if block.is_reservation else Code.QUEUE_AHEAD
+    if minutes_left <= 1:
+        return Cause("waits", code, _room_is_kept(nodes, owner), ("time",), lacking)
+    message = _room_ends_too_soon(nodes, owner, minutes_left, attempt.minutes >= UNLIMITED)
+    return Cause("waits", code, message, ("time",), (Shortfall("time", attempt.minutes, minutes_left - 1), *lacking))
 
 
 def _fewer(effective: EffectiveRequest, nodes: NodeSet) -> tuple[Shortfall, ...]:
+    """The way out of asking for fewer nodes, for a job of several."""
     asked = effective.min_nodes
     return (Shortfall("node", asked, min(asked - 1, nodes.bit_count())),) if asked > 1 else ()
 
 
 def _lacking(cluster: Cluster, groups: list[NodeGroup], among: NodeSet) -> tuple[Shortfall, ...]:
-    """For each class of node, the first resource that none of them has enough of; the nearest miss first."""
+    """For each group, the first resource that none of its nodes has enough of; the nearest miss first."""
     occupancy, found = cluster.occupancy, set()
     for _, nodes, allocation in groups:
         if not (nodes := nodes & among):
@@ -180,3 +217,57 @@ def _lacking(cluster: Cluster, groups: list[NodeGroup], among: NodeSet) -> tuple
                 break
             nodes &= free.at_least(need)
     return tuple(sorted(found, key=lambda shortfall: (-shortfall.allowed / shortfall.asked, shortfall)))
+
+
+@fact
+def _room_is_promised(nodes: NodeNames) -> str:
+    return f"there is room on {where(nodes)}, promised to a queued job whose start is hidden; a short job may slip in"
+
+
+@fact
+def _beyond_backfill(nodes: NodeNames, behind_own: bool) -> str:
+    ahead = "too many of your own jobs are ahead" if behind_own else "too many jobs are ahead"
+    return f"{nodes_have(nodes)} room, but the scheduler does not look so far down the queue: {ahead}"
+
+
+@fact
+def _gpu_use_is_untold(nodes: NodeNames) -> str:
+    return f"Slurm does not say how many GPUs are in use on {where(nodes)}"
+
+
+@fact
+def _out_of_service(nodes: NodeNames, reason: str) -> str:
+    why, them = f" ({reason})" if reason else "", "it" if nodes.number == 1 else "them"
+    return f"{nodes_are(nodes)} out of service{why}, until an administrator brings {them} back"
+
+
+@fact
+def _room_is_kept(nodes: NodeNames, owner: str) -> str:
+    return f"{nodes_have(nodes)} room, but it is kept for {owner}"
+
+
+@fact
+def _room_ends_too_soon(nodes: NodeNames, owner: str, minutes: int, is_endless: bool) -> str:
+    yours = "has no time limit" if is_endless else "is longer"
+    return f"{nodes_have(nodes)} room, but {owner} takes that in {duration(minutes)}, and yours {yours}"
+
+
+@fact
+def _nodes_are_passing(nodes: NodeNames) -> str:
+    return f"{nodes_are(nodes)} finishing a job or rebooting"
+
+
+@fact
+def _nodes_are_reserved(nodes: NodeNames) -> str:
+    return f"{nodes_are(nodes)} reserved"
+
+
+@fact
+def _nodes_are_busy(nodes: NodeNames, lack: Shortfall | None) -> str:
+    busy = f"{nodes_are(nodes)} busy"
+    if lack is None:
+        return busy
+    if lack.resource == "mem":
+        asked, free = sizes_apart(lack.asked, lack.allowed)
+        return f"{busy}: it takes {asked} of RAM, with {free} free"
+    return f"{busy}: it takes {amount(lack.resource, lack.asked)}, with {lack.allowed} free"

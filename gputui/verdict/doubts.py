@@ -1,6 +1,2 @@
-"""What could overturn a verdict."""
-
-from gputui.verdict.result import OfKind
-
-plugin_may_interfere = OfKind("submit-plugin")
-gpu_counter_is_closed = OfKind("counter-is-closed")
+from gputui.verdict.judge import plugin_may_interfere as plugin_may_interfere  # FORWARD
+from gputui.verdict.partition import gpu_counter_is_closed as gpu_counter_is_closed  # FORWARD

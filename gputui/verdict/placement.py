@@ -1,20 +1,22 @@
 """Choosing nodes for a job, on the empty cluster or on the one of this moment."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodesByAmount, NodeSet, lowest, positions, union
 from gputui.cluster.state import Cluster, remembered
+from gputui.cluster.timeline import NEVER
 from gputui.model import releases
+from gputui.model.cluster import Job
 from gputui.model.node import SHARED_GRES, Hardware, Node
-from gputui.verdict.allocation import allocation_on, shortfalls_on
-from gputui.verdict.best_fit import best_fit
+from gputui.verdict.allocation import allocation_on, cpus_beside_gpus, shortfalls_on
 from gputui.verdict.effective import EffectiveRequest, ceiling
 from gputui.verdict.eligible import EligibleNodes
 from gputui.verdict.result import Misfit, NodeAllocation, NodeGroup, Shortfall, nodes_of
 
 Room = Callable[[Hardware, NodeAllocation], NodeSet]  # the nodes that have so much to give
+_MOST_COMPARED = 64  # nodes, to find the best fit
 
 
 class Placement(NamedTuple):
@@ -27,11 +29,12 @@ class Placement(NamedTuple):
 
 
 def empty(hardware: Hardware, allocation: NodeAllocation) -> NodeSet:
-    return -1  # all of them
+    """The `Room` of a cluster without jobs: every node."""
+    return -1
 
 
 def room_now(cluster: Cluster, effective: EffectiveRequest, *, hopeful: bool = False) -> Room:
-    """With `hopeful`, GPUs whose use Slurm does not tell count as free."""
+    """The `Room` of this moment. With `hopeful`, GPUs whose use Slurm does not tell count as free."""
     occupancy, partition = cluster.occupancy, effective.partition
     shared_cpus = partition.jobs_per_cpu > 1 and effective.resources.exclusive is None
     known: dict[NodeAllocation, NodeSet] = {}
@@ -58,7 +61,7 @@ def room_now(cluster: Cluster, effective: EffectiveRequest, *, hopeful: bool = F
 
 @remembered
 def _cpus_left_to(cluster: Cluster, partition: str) -> NodesByAmount:
-    """MaxCPUsPerNode is for all of a partition's jobs on a node together."""
+    """What MaxCPUsPerNode leaves on each node. It counts all of the partition's jobs there together."""
 
     def left(node: Node) -> int:
         jobs = (job for job in cluster.occupancy.running_on.get(node.name, ()) if job.partition == partition)
@@ -67,6 +70,26 @@ def _cpus_left_to(cluster: Cluster, partition: str) -> NodesByAmount:
         )
 
     return NodesByAmount(enumerate(map(left, cluster.occupancy.nodes)))
+
+
+def room_after(node: Node, allocation: NodeAllocation, jobs: Iterable[Job]) -> float | None:
+    """When the node has room for this allocation, if these jobs end in turn: 0 for now, None for never."""
+    lacking = {"cpu": allocation.needs_cpus - node.free_cpus, "mem": allocation.needs_memory - node.free_memory}
+    for name, type, count in allocation.gres:
+        free = node.largest_share if name in SHARED_GRES else node.free(name, type)
+        lacking[f"gres/{name}"] = lacking.get(f"gres/{name}", 0) + max(0, count - (free or 0))
+    if max(lacking.values()) <= 0:
+        return 0
+    last = None
+    for job in jobs:
+        last = job.end or NEVER
+        for resource in lacking:
+            lacking[resource] -= job.amount(resource) // len(job.nodes)
+        if max(lacking.values()) <= 0:
+            return last
+    # Accounting may not count GPUs, but a node without jobs has them all.
+    emptied = allocation.needs_cpus - lacking["cpu"] >= node.hardware.cpus
+    return last if emptied else None
 
 
 def even_share(effective: EffectiveRequest, count: int) -> tuple[int, int]:
@@ -81,7 +104,10 @@ def even_share(effective: EffectiveRequest, count: int) -> tuple[int, int]:
 def survey(
     cluster: Cluster, effective: EffectiveRequest, nodes: NodeSet, share: tuple[int, int]
 ) -> tuple[list[NodeGroup], list[Misfit]]:
-    """The nodes that lack the GRES altogether make one misfit."""
+    """Sorts nodes into those that can hold this share of the job and those that cannot.
+
+    All that lack a GRES altogether make one misfit.
+    """
     groups, misfits = [], []
     for gres in effective.resources.gres:
         if lacking := nodes & ~cluster.topology.having(gres.name, gres.type):
@@ -113,7 +139,10 @@ def place(
     room: Room,
     favoured: NodeSet = 0,
 ) -> Placement | None:
-    """`favoured` nodes are tried before their like, but not before others."""
+    """Chooses the job's nodes among those `within` that have `room`. None if it does not fit.
+
+    `favoured` nodes are tried before others of the same hardware.
+    """
     for choice in eligible.choices:
         nodes = choice & within
         if eligible.required & ~nodes:
@@ -129,7 +158,7 @@ def place(
 
 
 def may_miscount_gpus(cluster: Cluster, effective: EffectiveRequest, nodes: NodeSet, placement: Placement) -> bool:
-    """For --gpus on one node, Slurm adds up the nodes that it passes over, and stops at one that has too few."""
+    """Whether Slurm may wrongly hold --gpus on one node: it adds up the GPUs of the nodes that it passes over."""
     gpu, is_one_node = effective.resources.gpu, effective.max_nodes == 1 and not effective.resources.nodelist
     if effective.release not in releases.ONE_NODE_MISCOUNTS_GPUS or not (is_one_node and gpu and gpu.per_job > 1):
         return False
@@ -159,6 +188,7 @@ def _evenly(
     count: int,
     favoured: NodeSet,
 ) -> Placement | None:
+    """Places the job on `count` nodes that each take the same share."""
     gpu = effective.resources.gpu
     if effective.tasks % count or (gpu and gpu.per_job % count):
         return None
@@ -171,13 +201,58 @@ def _evenly(
             return None
     put_back = union(group.nodes & ~favoured for group in groups if group.nodes & favoured)
     if count == 1 and not taken and len(groups) > 1:
-        taken = best_fit(cluster, effective, groups, able & ~put_back, room is empty)
+        taken = _best_fit(cluster, effective, groups, able & ~put_back, room is empty)
     for preferred in (~put_back, -1):
         for group in groups:
             taken |= lowest(group.nodes & preferred & ~taken, count - taken.bit_count())
     if taken & ~able or taken.bit_count() != count:
         return None
     return Placement([group._replace(nodes=group.nodes & taken) for group in groups if group.nodes & taken], groups)
+
+
+class _Candidate(NamedTuple):
+    position: int
+    rank: tuple[int, int]  # lower is better
+    usable_cpus: int
+
+
+def _best_fit(
+    cluster: Cluster, effective: EffectiveRequest, groups: list[NodeGroup], among: NodeSet, empty: bool
+) -> NodeSet:
+    """The node that Slurm picks for a one-node job; 0 if there are too many to compare.
+
+    It takes the lowest weight, then the run of neighbours with the fewest usable CPUs, then the smallest node in it.
+    Limits meet only the node that was picked, so a job stays pending there even if another would do.
+    """
+    if among.bit_count() > _MOST_COMPARED:
+        return 0
+    candidates = []
+    for group in groups:
+        for at in positions(group.nodes & among):
+            free = group.hardware.cpus if empty else cluster.occupancy.nodes[at].free_cpus
+            candidates.append(_Candidate(at, _preference(effective, group), _usable_cpus(effective, group, free)))
+    runs: dict[int, list[_Candidate]] = {}  # of the best rank; within a run, position and turn rise together
+    best_rank = min(node.rank for node in candidates)
+    for turn, node in enumerate(sorted(node for node in candidates if node.rank == best_rank)):
+        runs.setdefault(node.position - turn, []).append(node)
+    run = min(runs.values(), key=lambda run: sum(node.usable_cpus for node in run))
+    return 1 << min(run, key=lambda node: node.usable_cpus).position
+
+
+def _preference(effective: EffectiveRequest, group: NodeGroup) -> tuple[int, int]:
+    ignores_spare_gpus = effective.release in releases.FIXED_TASKS_IGNORE_SPARE_GPUS and effective.tasks_per_node_fixed
+    most_gpus_first = effective.unit == "node" and not ignores_spare_gpus
+    return group.hardware.weight, -group.allocation.gpus if most_gpus_first else 0
+
+
+def _usable_cpus(effective: EffectiveRequest, group: NodeGroup, free: int) -> int:
+    hardware, _, allocation = group
+    if effective.tasks_per_node_fixed and allocation.gres:
+        return allocation.tasks * effective.cpus_per_task
+    free = max(allocation.cpus, min(free, cpus_beside_gpus(hardware, allocation.gpus)))
+    if effective.counts_memory and effective.memory and effective.memory.per == "cpu":
+        free = min(free, hardware.memory // max(1, effective.memory.mib))
+    return free // effective.cpus_per_task * effective.cpus_per_task
 
 
 class _Offer(NamedTuple):
@@ -190,7 +265,7 @@ class _Offer(NamedTuple):
 
 
 class _Taken(NamedTuple):
-    """Ordered so that the node to give up first is the least."""
+    """A node that is held for the job. The least is the first to be given up."""
 
     required: bool
     gpus: int
@@ -202,22 +277,36 @@ class _Taken(NamedTuple):
 def _unevenly(
     cluster: Cluster, effective: EffectiveRequest, eligible: EligibleNodes, nodes: NodeSet, room: Room
 ) -> Placement | None:
-    """Tasks or GPUs counted for the whole job go wherever there is room for some."""
-    resources = effective.resources
-    gpus = resources.gpu.per_job if resources.gpu and not (resources.gpu.per_node or resources.gpu.per_task) else 0
+    """Places the tasks or GPUs that are counted for the whole job wherever there is room for some."""
+    resources, gpu = effective.resources, effective.resources.gpu
+    gpus = gpu.per_job if gpu and not (gpu.per_node or gpu.per_task) else 0
+    if not (effective.tasks or gpus):
+        return None
     least_tasks = 1 if effective.tasks else resources.tasks_per_node or 1
+    most_tasks = min(effective.tasks, resources.tasks_per_node or effective.tasks)
     groups = _with_room(cluster, effective, nodes, room, (least_tasks, 1))
     able = nodes_of(groups)
-    if eligible.required & ~able or not (effective.tasks or gpus) or able.bit_count() < effective.min_nodes:
+    if eligible.required & ~able or able.bit_count() < effective.min_nodes:
         return None
-    most_tasks = min(effective.tasks, resources.tasks_per_node or effective.tasks)
     offers = [offer for group in groups for offer in _offers(effective, group, room, least_tasks, most_tasks, gpus)]
-    offered_tasks = sum(offer.tasks * offer.nodes.bit_count() for offer in offers)
-    if offered_tasks < effective.tasks or sum(offer.gpus * offer.nodes.bit_count() for offer in offers) < gpus:
+    if not _add_up_to(offers, effective.tasks, gpus):
         return None
+    taken = _take_until_enough(effective, eligible, _node_by_node(groups, offers, eligible.required), gpus)
+    return Placement(_filled(effective, taken, least_tasks, gpus), groups) if taken else None
+
+
+def _add_up_to(offers: list[_Offer], tasks: int, gpus: int) -> bool:
+    offered_tasks = sum(offer.tasks * offer.nodes.bit_count() for offer in offers)
+    return offered_tasks >= tasks and sum(offer.gpus * offer.nodes.bit_count() for offer in offers) >= gpus
+
+
+def _take_until_enough(
+    effective: EffectiveRequest, eligible: EligibleNodes, offers: Iterable[_Offer], gpus: int
+) -> list[_Offer]:
+    """Takes nodes in turn until they hold the job, giving up the smallest if they get too many. Empty if none do."""
     held: list[_Taken] = []
     taken = held_tasks = held_gpus = 0
-    for turn, offer in enumerate(_node_by_node(groups, offers, eligible.required)):
+    for turn, offer in enumerate(offers):
         heappush(held, _Taken(bool(offer.nodes & eligible.required), offer.gpus, offer.tasks, turn, offer))
         taken, held_tasks, held_gpus = taken | offer.nodes, held_tasks + offer.tasks, held_gpus + offer.gpus
         if len(held) > effective.max_nodes:
@@ -230,9 +319,8 @@ def _unevenly(
             and not eligible.required & ~taken
             and all((among & taken).bit_count() >= quota for among, quota in eligible.quotas)
         ):
-            in_turn = [entry.offer for entry in sorted(held, key=lambda entry: entry.turn)]
-            return Placement(_filled(effective, in_turn, least_tasks, gpus), groups)
-    return None
+            return [entry.offer for entry in sorted(held, key=lambda entry: entry.turn)]
+    return []
 
 
 def _offers(
@@ -262,6 +350,7 @@ def _by_most(nodes: NodeSet, low: int, high: int, able: Callable[[int], NodeSet]
 
 
 def _node_by_node(groups: list[NodeGroup], offers: list[_Offer], required: NodeSet) -> Iterator[_Offer]:
+    """Splits the offers into single nodes, in the order in which Slurm tries them."""
     by_hardware: dict[int, list[_Offer]] = {}
     for offer in offers:
         by_hardware.setdefault(id(offer.hardware), []).append(offer)
@@ -273,6 +362,7 @@ def _node_by_node(groups: list[NodeGroup], offers: list[_Offer], required: NodeS
 
 
 def _filled(effective: EffectiveRequest, taken: list[_Offer], least_tasks: int, gpus: int) -> list[NodeGroup]:
+    """Deals the tasks and GPUs out: the least to each node, and the rest to the first that have room."""
     spare_tasks, spare_gpus = max(0, effective.tasks - len(taken)), max(0, gpus - len(taken))
     groups: dict[tuple[int, int, int], NodeGroup] = {}
     for offer in taken:

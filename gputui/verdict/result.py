@@ -5,19 +5,22 @@ from typing import Literal, NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, union
 from gputui.model.codes import Code
-from gputui.model.findings import Message, Said, old
+from gputui.model.findings import Finding, Message
 from gputui.model.node import Hardware
 from gputui.model.site_answer import SiteAnswer
+from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.resources import Resources
 
 Outcome = Literal["starts", "waits", "unknown", "never"]
 BEST_FIRST: tuple[Outcome, ...] = ("starts", "waits", "unknown", "never")
 _WEAKEST_FIRST: tuple[Outcome, ...] = ("starts", "unknown", "waits", "never")
-DEPENDS_ON_NODE_CHOICE = Said("depends-on-node-choice")
+DEPENDS_ON_NODE_CHOICE = (
+    "a limit lets it run on only some of the nodes, and Slurm picks without regard to that; name a GPU type or a node"
+)
 
 
 class Shortfall(NamedTuple):
-    """By how much a request is off. `resource` is a TRES name, "time" or "tasks"."""
+    """What a request asks for, against what it can have. `resource` is a TRES name, "time" or "tasks"."""
 
     resource: str
     asked: int
@@ -25,6 +28,8 @@ class Shortfall(NamedTuple):
 
 
 class Cause(NamedTuple):
+    """Why a request waits, never starts, or cannot be judged."""
+
     outcome: Outcome
     code: Code
     message: Message
@@ -37,13 +42,35 @@ class Cause(NamedTuple):
     has_room: bool = False  # all is free for it, and only a hidden queue could stand in its way
     is_own_limit: bool = False  # a limit that counts this user's jobs alone
 
+    def as_finding(self) -> Finding:
+        """The cause as a finding. Only one that keeps the job from ever starting counts as a fault."""
+        finding = Finding(self.code, self.message, options=self.options)
+        is_told_as_it_is = self.outcome == "never" or finding.severity == "advice"
+        return finding if is_told_as_it_is else finding._replace(code=Code.HIDDEN)
 
-def refusal(code: Code, fact: Message, *options: str, shortfalls: tuple[Shortfall, ...] = ()) -> Cause:
-    return Cause("never", code, fact, options, shortfalls, refused=True)
+
+def options_behind(resource: str) -> tuple[str, ...]:
+    """The options that decide how much of a resource a job takes, likeliest first."""
+    if resource.startswith("gres/"):
+        return (*GPU_OPTIONS, "exclusive", "partition")
+    return {
+        "cpu": (*CPU_OPTIONS, *TASK_OPTIONS, "mincpus", *MEMORY_OPTIONS, "exclusive", "partition"),
+        "mem": (*MEMORY_OPTIONS, "partition"),
+        "node": ("nodes", "gpus", "ntasks"),
+        "billing": (*GPU_OPTIONS, *CPU_OPTIONS, *MEMORY_OPTIONS),
+        "tmp": ("tmp",),
+        "socket": ("sockets-per-node",),
+    }.get(resource, ("qos",))
 
 
-def uncertainty(fact: Message, *options: str) -> Cause:
-    return Cause("unknown", Code.HIDDEN, fact, options)
+def refusal(code: Code, message: Message, *options: str, shortfalls: tuple[Shortfall, ...] = ()) -> Cause:
+    """A cause for which Slurm refuses the job at submission."""
+    return Cause("never", code, message, options, shortfalls, refused=True)
+
+
+def uncertainty(message: Message, *options: str) -> Cause:
+    """A cause that leaves the outcome unknown."""
+    return Cause("unknown", Code.HIDDEN, message, options)
 
 
 class AllocatedGres(NamedTuple):
@@ -73,7 +100,7 @@ class NodeAllocation(NamedTuple):
 
 
 class NodeGroup(NamedTuple):
-    """Alike nodes, and what each gives."""
+    """Nodes of the same hardware, and what each would give the job."""
 
     hardware: Hardware
     nodes: NodeSet
@@ -85,6 +112,8 @@ def nodes_of(groups: Iterable[NodeGroup]) -> NodeSet:
 
 
 class Fit(NamedTuple):
+    """Nodes of one partition on which the job can run within its limits."""
+
     partition: str
     hardware: Hardware
     allocation: NodeAllocation
@@ -93,22 +122,26 @@ class Fit(NamedTuple):
 
 
 class Misfit(NamedTuple):
+    """Nodes that are too small for the job, and what they lack."""
+
     hardware: Hardware
     nodes: NodeSet
     short: tuple[Shortfall, ...]
 
 
 class Verdict(NamedTuple):
+    """Whether a request starts now, waits or never starts; why; and what it would be given."""
+
     outcome: Outcome
     causes: tuple[Cause, ...] = ()
     fits: tuple[Fit, ...] = ()
     misfits: tuple[Misfit, ...] = ()
-    barred: tuple[NodeGroup, ...] = ()  # large enough, but ruled out otherwise
+    barred: tuple[NodeGroup, ...] = ()  # nodes that are large enough, but ruled out otherwise
     partition: str = ""
     account: str = ""
     qos: str = ""
     minutes: int = 0
-    totals: dict[str, int] = {}  # noqa: RUF012 (never changed)
+    totals: dict[str, int] = {}  # by TRES name  # noqa: RUF012 (never changed)
     doubts: tuple[Message, ...] = ()  # what could overturn it
     notes: tuple[Message, ...] = ()  # what happens first: a boot, a preemption
     preemptable: bool = False
@@ -119,10 +152,11 @@ class Verdict(NamedTuple):
     job_priority: float = 0  # the request's own part of its priority
     chances: tuple["Verdict", ...] = ()  # the verdict in each partition that could take it
     reservation: str = ""
-    queued_as: str = ""
+    queued_as: str = ""  # the id of the job, if it is in the queue already
 
     @property
     def capable(self) -> NodeSet:
+        """The nodes on which the job can run, now or later."""
         return union(fit.nodes for fit in self.fits)
 
     @property
@@ -135,6 +169,7 @@ class Verdict(NamedTuple):
 
     @property
     def may_start(self) -> bool:
+        """Whether there is room now, and only a hidden queue could stand in the way."""
         return bool(self.causes) and all(cause.has_room for cause in self.causes)
 
     @property
@@ -147,25 +182,21 @@ class Verdict(NamedTuple):
 
     @property
     def outcome_rank(self) -> float:
-        """Lower is better. Room that may be promised to someone beats a certain wait."""
+        """Orders outcomes, the best lowest. Room that may be promised to someone beats a certain wait."""
         return 0.5 if self.may_start else BEST_FIRST.index(self.outcome)
 
     @property
     def until(self) -> float | None:
+        """The moment at which the wait ends, if every cause ends at a fixed one."""
         ends = [cause.until for cause in self.causes]
         return None if None in ends else max(filter(None, ends), default=None)
 
 
 def concluded(causes: list[Cause]) -> Verdict:
-    """The worst cause decides, and only its like are worth telling: first those that no job's end will cure."""
+    """The verdict that follows from these causes.
+
+    The worst outcome wins, and only its causes are kept: first those that no job's end will cure.
+    """
     outcome: Outcome = max((cause.outcome for cause in causes), key=_WEAKEST_FIRST.index, default="starts")
     alike = (cause for cause in causes if cause.outcome == outcome)
     return Verdict(outcome, tuple(sorted(alike, key=lambda cause: not cause.is_open_ended)))
-
-
-class OfKind(NamedTuple):  # INTERIM: stands for a `fact`
-    kind: str
-    flag: str = ""
-
-    def made(self, message: Message) -> bool:
-        return old(message).kind == self.kind and bool(not self.flag or old(message).values[self.flag])

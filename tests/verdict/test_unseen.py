@@ -2,9 +2,9 @@
 
 import pytest
 
-from gputui.model.findings import Said, old
+from gputui.model.codes import Code
 from gputui.suggest.fixes import fixes_for
-from gputui.verdict.hidden_nodes import allowing_for_hidden
+from gputui.verdict.eligible import allowing_for_hidden
 from gputui.verdict.judge import judge
 from gputui.verdict.result import Cause
 from tests.support import BUSY, IDLE, LAB, altered, cluster_of, request_of
@@ -107,7 +107,8 @@ def test_sleeping_cloud_nodes_may_take_what_the_others_cannot(tmp_path, options,
 def test_a_cloud_node_does_not_open_a_partition_that_is_down(tmp_path):
     down = altered(tmp_path, with_cloud(tmp_path), partitions=("State=UP", "State=DOWN"))
     verdict = verdict_on(down, "-p debug --gres=gpu:1")
-    assert (verdict.outcome, [old(cause.message).kind for cause in verdict.causes]) == ("waits", ["partition-down"])
+    (cause,) = verdict.causes
+    assert verdict.outcome == "waits" and "the partition debug is down" in str(cause.message)
 
 
 def test_a_cloud_node_does_not_bring_a_reservation_forward(tmp_path):
@@ -131,17 +132,17 @@ def test_a_partition_of_sleeping_nodes_alone_is_not_called_empty(tmp_path):
         tmp_path, altered(tmp_path, asleep, nodes=(",debug", "")), nodes=("Partitions=debug", "Partitions=")
     )
     verdict = verdict_on(asleep, "-p debug -t 10")
-    assert (verdict.outcome, [old(cause.message).kind for cause in verdict.causes]) == (
+    assert (verdict.outcome, [str(cause.message) for cause in verdict.causes]) == (
         "unknown",
-        ["hidden-nodes-may-do"],
+        ["Slurm hides sky[1-2], probably cloud nodes asleep, which may take it"],
     )
 
 
 @pytest.mark.parametrize(
     ("cause", "outcome"),
     [
-        (Cause("never", "no-such-node", Said("no-node-at-all"), ("partition",)), "unknown"),
-        (Cause("waits", "nodes-out", Said("partition-down"), ("partition",)), "waits"),
+        (Cause("never", Code.NO_SUCH_NODE, "debug has no node for it", ("partition",)), "unknown"),
+        (Cause("waits", Code.NODES_OUT, "debug is down", ("partition",)), "waits"),
     ],
 )
 def test_a_cloud_node_helps_a_partition_that_lacks_nodes_but_not_one_that_is_down(tmp_path, cause, outcome):
@@ -197,4 +198,5 @@ def test_gpus_on_one_node_are_in_doubt_where_the_lab_held_them(release, options,
 
 def test_on_several_nodes_one_with_threads_is_enough_for_that_doubt():
     verdict = verdict_on(IDLE, "-p gpu -N3 --ntasks-per-node=4 --gpus-per-node=4 -c3")
-    assert [doubt.kind for doubt in verdict.doubts] == ["tasks-share-cores"]
+    (doubt,) = verdict.doubts
+    assert "GPU tasks of 3 CPUs, which share a core" in str(doubt)
