@@ -10,8 +10,8 @@ from typing import NamedTuple
 from gputui.flow.load import ClusterReading
 from gputui.host import logs, submitted
 from gputui.jobs.diagnosis import Diagnosis, Ending, diagnose
-from gputui.jobs.log_events import starts_in_routine
 from gputui.jobs.logs import log_files
+from gputui.jobs.logs.events import starts_in_routine
 from gputui.jobs.rows import Death
 from gputui.model import releases
 from gputui.model.errors import InputError
@@ -184,7 +184,7 @@ def _ending(job: JobRecord, shares_log: bool) -> Ending | None:
     state = job.state
     if job.failed_step and job.failed_step.is_last and job.state in ("COMPLETED", "FAILED"):
         state = "OUT_OF_MEMORY" if job.failed_step.state == "OUT_OF_MEMORY" else "FAILED"
-    return Ending(state, job.exit_code if job.is_batch else 0, job.signal, job.exit_code_may_be_cut, shares_log)
+    return Ending(state, job.exit_code if job.is_batch else 0, job.exit_code_may_be_cut, shares_log)
 
 
 class _Look(NamedTuple):

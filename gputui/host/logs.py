@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
-from gputui.jobs.log_lines import as_shown
+from gputui.jobs.logs.lines import as_shown
 from gputui.model.errors import InputError
 
 MIB = 2**20

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gputui.flow.job_logs import death_in_log
 from gputui.host.logs import MIB, LogTail, as_on_disk, read_excerpt
-from gputui.jobs.log_lines import as_shown
+from gputui.jobs.logs.lines import as_shown
 from gputui.model.errors import InputError
 
 LOG = Path("job.log")

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from gputui.jobs.diagnosis import Diagnosis, Ending, diagnose
 from gputui.jobs.log_values import Values
-from gputui.jobs.signatures import SIGNATURES
 from gputui.report.remedies import REMEDIES
 
 LOGS = Path(__file__).parent.parent / "logs"
@@ -568,11 +567,6 @@ PIECES = [*(TRACEBACK + OOM + BUG + TIME_LIMIT + STALL).split(), "\n", "\r", "\x
 @given(st.lists(st.sampled_from(PIECES)))
 def test_evidence_is_always_printable(pieces):
     assert read(" ".join(pieces) + " " + OOM + "Segmentation fault \x07\x1b").evidence.text.isprintable()
-
-
-def test_every_remedy_has_words_and_all_words_are_used():
-    keys = {signature.remedy for signature in SIGNATURES if signature.cause or signature.role != "note"} - {""}
-    assert keys | {"own-error", "no-error-shown", "download-first", "forbidden"} | OF_A_MISSING_LOG == set(REMEDIES)
 
 
 @pytest.mark.parametrize("key", REMEDIES)

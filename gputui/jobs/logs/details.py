@@ -56,7 +56,7 @@ _FIRST_WITH_FEATURE = {"ampere": 8.0, "bf16": 8.0, "bfloat16": 8.0, "fp8e4nv": 8
 
 
 def details_in(message: str, later: str) -> Details:
-    """`later` is what followed the message, in which a launcher may name the node."""
+    """Reads the details out of an error's message. `later` is what followed it, where a launcher may name the node."""
     built_for = _first(message, r"supports cuda capabilities ((?:sm_\d{2,3}a? ?){1,30})") or ""
     capabilities = [int(number) / 10 for number in re.findall(r"\d+", built_for)]
     for_feature = next((first for word, first in _FIRST_WITH_FEATURE.items() if word in message.lower()), None)

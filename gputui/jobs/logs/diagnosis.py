@@ -8,36 +8,50 @@ from typing import NamedTuple, Self
 from gputui.jobs.logs.details import Details
 
 
-class DeathCause(StrEnum):
-    """The broad reason why a job died. The values are the `cause` of the JSON output."""
+class Cure(Enum):
+    """What a retry should ask Slurm for."""
 
-    GPU_OUT_OF_MEMORY = "gpu-out-of-memory", "out of GPU memory"
-    OUT_OF_MEMORY = "out-of-memory", "out of system RAM"
-    TIME_LIMIT = "time-limit", "out of time"
-    NO_GPU_VISIBLE = "no-gpu-visible", "no GPU was visible"
-    GPU_TOO_OLD_OR_NEW = "gpu-too-old-or-new", "the card is too old or too new"
+    MORE_RAM = auto()
+    MORE_TIME = auto()
+    A_GPU = auto()  # if the job asked for none
+    LARGER_CARD = auto()
+    UNSHARED_CARD = auto()  # if the job had only a share of one
+    NEWER_CARD = auto()
+    BFLOAT16_CARD = auto()
+    SUPPORTED_CARD = auto()  # one that the program was built for, which may be older
+    OTHER_NODE = auto()
+
+
+class DeathCause(StrEnum):
+    """The broad reason why a job died. A row has the `cause` of the JSON output, a headline, and perhaps a cure."""
+
+    GPU_OUT_OF_MEMORY = "gpu-out-of-memory", "out of GPU memory", Cure.LARGER_CARD
+    OUT_OF_MEMORY = "out-of-memory", "out of system RAM", Cure.MORE_RAM
+    TIME_LIMIT = "time-limit", "out of time", Cure.MORE_TIME
+    NO_GPU_VISIBLE = "no-gpu-visible", "no GPU was visible", Cure.A_GPU
+    GPU_TOO_OLD_OR_NEW = "gpu-too-old-or-new", "the card is too old or too new", Cure.NEWER_CARD
     DRIVER_TOO_OLD = "driver-too-old", "the driver is too old"
     ENVIRONMENT = "environment", "missing or mismatched software"
     DISTRIBUTED_SETUP = "distributed-setup", "its processes are set up wrongly"
     DISK_FULL = "disk-full", "out of disk space"
-    SHARED_MEMORY = "shared-memory", "out of shared memory"
+    SHARED_MEMORY = "shared-memory", "out of shared memory", Cure.MORE_RAM
     HARDWARE = "hardware", "a hardware fault"
     NO_NETWORK = "no-network", "it could not reach the internet"
     CREDENTIALS = "credentials", "a login or licence is missing"
     FILE_ACCESS = "file-access", "a file is locked or off limits"
 
     headline: str
+    cure: Cure | None
 
-    def __new__(cls, value: str, headline: str) -> Self:
+    def __new__(cls, value: str, headline: str, cure: Cure | None = None) -> Self:
         cause = str.__new__(cls, value)
-        cause._value_, cause.headline = value, headline
+        cause._value_, cause.headline, cause.cure = value, headline, cure
         return cause
 
 
-# A larger --mem cures these.
-LACK_OF_RAM = (DeathCause.OUT_OF_MEMORY, DeathCause.SHARED_MEMORY)
+LACK_OF_RAM = tuple(cause for cause in DeathCause if cause.cure is Cure.MORE_RAM)  # INTERIM: use Diagnosis.cure
 # Something was used up.
-RAN_OUT = (*LACK_OF_RAM, DeathCause.GPU_OUT_OF_MEMORY, DeathCause.DISK_FULL)
+RAN_OUT = (DeathCause.OUT_OF_MEMORY, DeathCause.SHARED_MEMORY, DeathCause.GPU_OUT_OF_MEMORY, DeathCause.DISK_FULL)
 # The GPU is there, but the program cannot start on it.
 GPU_CANNOT_START = (DeathCause.DRIVER_TOO_OLD, DeathCause.GPU_TOO_OLD_OR_NEW, DeathCause.HARDWARE)
 # Programs and scripts often meet these, say so, and go on.
@@ -53,7 +67,20 @@ class Trouble:
     advice: str | Callable[[Details], str]  # for someone new to the cluster
     _: KW_ONLY
     headline: str = ""  # in place of the cause's
-    node_at_fault: bool = False  # the same job may run well on another node
+    cure: Cure | None = None  # likewise
+
+
+UNKNOWN_ERROR = Trouble(
+    "own-error",
+    None,
+    "gputui does not know this error, the last in the log. Start from it, and the lines above it.",
+    headline="an error of unknown cause",
+)
+NO_ERROR_SHOWN = Trouble(
+    "no-error-shown",
+    None,
+    "The log shows no error. Look for a separate error file, or the program's own log.",
+)
 
 
 class Role(Enum):
@@ -97,6 +124,15 @@ class Topic(NamedTuple):
     complaint: str
 
 
+class Ending(NamedTuple):
+    """What Slurm says of a job's end."""
+
+    state: str  # such as "FAILED" or "CANCELLED by 1000"
+    exit_code: int = 0
+    exit_code_may_be_cut: bool = False  # it may really be 128 more
+    shares_log: bool = False  # earlier runs may stand before it
+
+
 class LogLine(NamedTuple):
     number: int
     text: str
@@ -128,8 +164,11 @@ class Diagnosis(NamedTuple):
         return advice if isinstance(advice, str) else advice(self.details)
 
     @property
-    def node_at_fault(self) -> bool:
-        return self.trouble is not None and self.trouble.node_at_fault
+    def cure(self) -> Cure | None:
+        """What a retry should ask for. None if no request helps."""
+        if not self.trouble:
+            return None
+        return self.trouble.cure or (self.cause.cure if self.cause else None)
 
     @property
     def remedy(self) -> str | None:  # INTERIM: use trouble, or advice

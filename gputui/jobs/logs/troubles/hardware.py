@@ -1,8 +1,8 @@
 """Hardware that is broken, a driver or card that does not suit the program, and a GPU that the program cannot see."""
 
 from gputui.jobs.logs.details import Details
-from gputui.jobs.logs.diagnosis import DeathCause, Role, Signature, Topic, Trouble
-from gputui.jobs.logs.troubles import distributed, software
+from gputui.jobs.logs.diagnosis import Cure, DeathCause, Role, Signature, Topic, Trouble
+from gputui.jobs.logs.troubles import software
 
 
 def try_elsewhere(details: Details) -> str:
@@ -14,13 +14,13 @@ BAD_GPU = Trouble(
     "bad-gpu",
     DeathCause.HARDWARE,
     lambda details: f"A GPU or its driver failed, which is not your fault. {try_elsewhere(details)}",
-    node_at_fault=True,
+    cure=Cure.OTHER_NODE,
 )
 GPU_BUSY = Trouble(
     "gpu-busy",
     DeathCause.HARDWARE,
     lambda details: f"The GPU refused the program: another process holds it, or it is faulty. {try_elsewhere(details)}",
-    node_at_fault=True,
+    cure=Cure.OTHER_NODE,
 )
 NETWORK_FAULT = Trouble(
     "network-fault",
@@ -99,7 +99,7 @@ DRIVER_MISMATCH = Trouble(
     "driver-mismatch",
     DeathCause.DRIVER_TOO_OLD,
     lambda details: f"The node's driver does not match its CUDA libraries. {try_elsewhere(details)}",
-    node_at_fault=True,
+    cure=Cure.OTHER_NODE,
 )
 DRIVER_TOO_OLD = Trouble(
     "older-cuda",
@@ -110,6 +110,7 @@ NOT_BUILT_FOR_CARD = Trouble(
     "build-lacks-card",
     DeathCause.GPU_TOO_OLD_OR_NEW,
     _advise_other_build,
+    cure=Cure.SUPPORTED_CARD,
 )
 NO_BFLOAT16 = Trouble(
     "no-bfloat16",
@@ -117,6 +118,7 @@ NO_BFLOAT16 = Trouble(
     lambda details: (
         f"There is no bfloat16 on {_card(details)}. Use float16 (in vLLM, --dtype=half), or ask for an A100 or newer."
     ),
+    cure=Cure.BFLOAT16_CARD,
 )
 CARD_TOO_OLD = Trouble(
     "newer-card",
@@ -222,9 +224,16 @@ RAN_ON_CPU = Trouble(
 )
 
 # fmt: off
+FOUND_GPU = Signature(None, Role.NOTE, "inference compute*library=cuda | inference compute*library=rocm")
+USED_GPU = Signature(None, Role.NOTE, """
+    loaded cuda backend | loaded rocm backend | ggml_cuda_init: found | cuda0 model buffer | rocm0 model buffer
+    vulkan0 model buffer | model weights*device=cuda | model weights*device=rocm
+""")
+USED_CPU = Signature(RAN_ON_CPU, Role.NOTE, "cpu_mapped model buffer | cpu model buffer | model weights*device=cpu")
+
 NO_GPU_SIGNATURES = (
     # These only look like a missing GPU: a rank looked for one beyond the last, or the build is at fault.
-    Signature(distributed.MORE_WORKERS_THAN_GPUS, Role.FAULT, "initialize backend*invalid device ordinal"),
+    Signature(software.MORE_WORKERS_THAN_GPUS, Role.FAULT, "initialize backend*invalid device ordinal"),
     Signature(software.CPU_BUILD, Role.FAULT, """
         not compiled with cuda | not linked with support for cuda | no registered platform called
         was built without gpu support | compiled without gpu support | not been compiled using a gpu-enabled

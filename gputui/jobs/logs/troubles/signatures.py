@@ -1,18 +1,9 @@
-"""All signatures in the order in which they are tried, and those that belong to no subject."""
+"""All signatures and topics in the order in which they are tried, and the signatures that belong to no subject."""
 
-from gputui.jobs.logs.diagnosis import Role, Signature, Trouble
+import re
 
-UNKNOWN_ERROR = Trouble(
-    "own-error",
-    None,
-    "gputui does not know this error, the last in the log. Start from it, and the lines above it.",
-    headline="an error of unknown cause",
-)
-NO_ERROR_SHOWN = Trouble(
-    "no-error-shown",
-    None,
-    "The log shows no error. Look for a separate error file, or the program's own log.",
-)
+from gputui.jobs.logs.diagnosis import Role, Signature
+from gputui.jobs.logs.troubles import access, capacity, hardware, slurm, software
 
 # fmt: off
 _HARMLESS = (
@@ -31,9 +22,7 @@ _HARMLESS = (
         ^find: *permission denied | ^du: | ^df: | rm: cannot remove
     """),
 )
-# fmt: on
 
-# fmt: off
 _OF_UNKNOWN_CAUSE = (
     Signature(None, Role.AFTERMATH, """
         terminatedworkererror | brokenprocesspool | workercrashederror | killed by signal: terminated
@@ -67,3 +56,54 @@ _OF_UNKNOWN_CAUSE = (
     """),
 )
 # fmt: on
+
+# A line with one of these words may be an error, if it also has the form of one.
+ANY_ERROR = Signature(None, Role.PROGRAM_ERROR, "error | exception | fatal | no such file | permission denied")
+
+# The first that fits a line wins, so the particular comes before the general.
+SIGNATURES = (
+    *_HARMLESS,
+    access.WANDB_BEGAN,
+    access.DOWNLOAD_BEGAN,
+    hardware.FOUND_GPU,
+    hardware.USED_GPU,
+    hardware.USED_CPU,
+    *slurm.SCRIPT_SIGNATURES,
+    *slurm.SIGNATURES,
+    *capacity.SHARED_MEMORY_SIGNATURES,  # its messages speak of space and of memory
+    *capacity.FULL_DISK_SIGNATURES,  # before memory: TensorFlow calls both an exhausted resource
+    *hardware.FAULT_SIGNATURES,
+    *hardware.MISMATCH_SIGNATURES,
+    *hardware.NO_GPU_SIGNATURES,
+    *capacity.MEMORY_SIGNATURES,
+    *software.DISTRIBUTED_SIGNATURES,
+    *software.ENVIRONMENT_SIGNATURES,
+    *access.REFUSAL_SIGNATURES,
+    *access.OFFLINE_SIGNATURES,
+    access.FAILED_REQUEST,
+    *access.FILE_SIGNATURES,
+    *software.PROGRAM_SIGNATURES,
+    *_OF_UNKNOWN_CAUSE,
+    ANY_ERROR,
+)
+TOPICS = (
+    *hardware.MISMATCH_TOPICS,
+    *capacity.MEMORY_TOPICS,
+    *capacity.SHARED_MEMORY_TOPICS,
+    *capacity.FULL_DISK_TOPICS,
+    *hardware.NO_GPU_TOPICS,
+    *software.DISTRIBUTED_TOPICS,
+    *access.INTERNET_TOPICS,
+    *access.FILE_TOPICS,
+    *software.PROGRAM_TOPICS,
+)
+_PATH = re.compile(r"(?<!\S)(?!/dev/shm\b)\S*/\S+/\S+")
+
+
+def topic_of(error: str) -> Signature | None:
+    """Recognises an error by the first topic whose subject and complaint it names. Paths in it do not count."""
+    words = _PATH.sub("", error.lower()).strip().lstrip("=>*[(!- ")  # a subject may count from the first word
+    for topic in TOPICS:
+        if all(re.search(rf"\b(?:{pattern})\b", words) for pattern in (topic.subject, topic.complaint)):
+            return Signature(topic.trouble, Role.FAULT)
+    return None

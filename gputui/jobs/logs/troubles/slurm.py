@@ -1,7 +1,7 @@
 """What Slurm says when it ends a job, and what the scripts that gputui writes say when they do."""
 
-from gputui.jobs.logs.diagnosis import DeathCause, Role, Signature, Trouble
-from gputui.jobs.logs.troubles import hardware, memory
+from gputui.jobs.logs.diagnosis import Cure, DeathCause, Role, Signature, Trouble
+from gputui.jobs.logs.troubles import capacity, hardware
 
 KILLED_BY_USR1 = Trouble(
     "no-usr1-handler",
@@ -41,7 +41,7 @@ NODE_FAILED = Trouble(
     "node-failed",
     DeathCause.HARDWARE,
     lambda details: f"A node failed, which is not your fault. {hardware.try_elsewhere(details)}",
-    node_at_fault=True,
+    cure=Cure.OTHER_NODE,
 )
 PREEMPTED = Trouble(
     "preempted",
@@ -82,8 +82,8 @@ SIGNATURES = (
     Signature(REQUEUED, Role.SLURM_STOP, "cancelled at * due to job requeue"),
     Signature(None, Role.AFTERMATH, "step * cancelled at | cancelled at * due to task failure"),
     Signature(CANCELLED, Role.SLURM_STOP, "job * cancelled at"),
-    Signature(memory.RAM_FULL, Role.WARNING, "memory limit at some point"),  # file cache counts, too
-    Signature(memory.RAM_FULL, Role.FAULT, """
+    Signature(capacity.RAM_FULL, Role.WARNING, "memory limit at some point"),  # file cache counts, too
+    Signature(capacity.RAM_FULL, Role.FAULT, """
         oom-kill event | oom_kill event | oom killed | cgroup out-of-memory | task *: out of memory$
         exceeded job memory limit | exceeded memory limit | exceeded virtual memory limit | out of memory: kill
         memory cgroup out of memory | ^state: out_of_memory | exceeded its memory quota

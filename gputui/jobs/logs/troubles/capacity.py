@@ -1,9 +1,9 @@
-"""Running out of memory: the GPU's, the node's, or shared memory."""
+"""Running out of room: the GPU's memory, the node's RAM, shared memory or the disk."""
 
 from gputui.jobs.logs.details import Details
-from gputui.jobs.logs.diagnosis import DeathCause, Role, Signature, Topic, Trouble
+from gputui.jobs.logs.diagnosis import Cure, DeathCause, Role, Signature, Topic, Trouble
 
-NOT_ENOUGH = (
+_NOT_ENOUGH = (
     r"not (?:have )?enough|insufficient|ran out|out of(?! bounds| range)|exhausted|exceeds? (?:the )?available"
     r"|(?:not|cannot|unable to|failed to) allocate"
 )
@@ -36,6 +36,7 @@ VRAM_IN_USE = Trouble(
     "vram-in-use",
     DeathCause.GPU_OUT_OF_MEMORY,
     "Part of the GPU's memory was in use already. Lower --gpu-memory-utilization, or run one model on each GPU.",
+    cure=Cure.UNSHARED_CARD,
 )
 RAM_FULL = Trouble(
     "more-ram",
@@ -60,7 +61,7 @@ CANNOT_LOCK_MEMORY = Trouble(
 
 # The card's memory comes first, unless the message names the host.
 # fmt: off
-SIGNATURES = (
+MEMORY_SIGNATURES = (
     Signature(KV_CACHE_TOO_LARGE, Role.FAULT, """
         that can be stored in kv cache | no available memory for the cache blocks | larger than the available kv cache
         not enough memory*mem-fraction-static
@@ -124,11 +125,11 @@ SIGNATURES = (
 )
 # fmt: on
 
-TOPICS = (
-    Topic(VRAM_FULL, r"(?:gpu|cuda\d?|device|video) (?:memory|ram|buffer)|vram", NOT_ENOUGH),
-    Topic(VRAM_FULL, r"on (?:the )?(?:gpu|device)", rf"(?:{NOT_ENOUGH})(?=.*(?:memory|bytes|[gm]i?b))"),
+MEMORY_TOPICS = (
+    Topic(VRAM_FULL, r"(?:gpu|cuda\d?|device|video) (?:memory|ram|buffer)|vram", _NOT_ENOUGH),
+    Topic(VRAM_FULL, r"on (?:the )?(?:gpu|device)", rf"(?:{_NOT_ENOUGH})(?=.*(?:memory|bytes|[gm]i?b))"),
     Topic(VRAM_FULL, r"(?:on|in|into) (?:the |this )?(?:gpu|vram)", r"(?:not|n.t) fit"),
-    Topic(RAM_FULL, r"(?:host|system|cpu|main) memory|ram", NOT_ENOUGH),
+    Topic(RAM_FULL, r"(?:host|system|cpu|main) memory|ram", _NOT_ENOUGH),
     Topic(RAM_FULL, r"^(?!.*(?:cuda|gpu|hip|device|shared)).*(?:memory allocation|malloc)", r"failed|failure"),
 )
 
@@ -157,4 +158,40 @@ SHARED_MEMORY_SIGNATURES = (
 )
 # fmt: on
 
-SHARED_MEMORY_TOPICS = (Topic(SHARED_MEMORY_FULL, r"shm", rf"{NOT_ENOUGH}|too small|full"),)
+SHARED_MEMORY_TOPICS = (Topic(SHARED_MEMORY_FULL, r"shm", rf"{_NOT_ENOUGH}|too small|full"),)
+
+OVER_QUOTA = Trouble(
+    "quota",
+    DeathCause.DISK_FULL,
+    "Your disk quota is used up. Delete files, or put output and caches on scratch.",
+)
+DISK_FULL = Trouble(
+    "free-space",
+    DeathCause.DISK_FULL,
+    "A file could not be written, most likely for lack of space or quota. Free some, or write to scratch.",
+)
+
+# fmt: off
+FULL_DISK_SIGNATURES = (
+    Signature(OVER_QUOTA, Role.FAULT, """
+        disk quota exceeded | errno 122 | errno = 122 | over disk quota | filesystemquotaexceeded | os error 122
+    """),
+    Signature(DISK_FULL, Role.FAULT, """
+        no space left on device | out of disk space | not enough disk space | not enough free space to write
+        not enough free disk space | database or disk is full | error*disk full | errno 28] | errno = 28,
+        nospacelefterror | pytorchstreamwriter failed writing file | inline_container*unexpected pos
+        severe (38): error during write | oserror: * requested and * written | insufficient disk space
+        no usable temporary directory
+    """),
+)
+# fmt: on
+
+FULL_DISK_TOPICS = (
+    Topic(DISK_FULL, r"(?:disk|storage|free) space|disk quota", _NOT_ENOUGH),
+    Topic(
+        DISK_FULL,
+        r"write|writing|wrote",
+        r"short write|wrote (?:only )?\d+ (?:\w+ )?(?:instead of|of|out of) \d+|quota|file too large"
+        r"|input/output error",
+    ),
+)

@@ -9,7 +9,6 @@ from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import Generic, TypeVar
 
-from gputui.jobs.logs.diagnosis import LogLine
 from gputui.model.format import printable
 
 T = TypeVar("T")
@@ -29,9 +28,6 @@ _LETTERS = string.ascii_letters.encode()
 _ONLY_LOWER_CASE_LETTERS = bytes(byte if byte in _LETTERS else ord(" ") for byte in range(256)).lower()
 
 
-Line = LogLine
-
-
 class Phrase(Generic[T]):
     """Pieces of text that stand in a line in this order. No regular expression, so nothing backtracks."""
 
@@ -45,7 +41,7 @@ class Phrase(Generic[T]):
         return self.find(folded) is not None
 
     def find(self, folded: str) -> int | None:
-        """Where its last piece starts."""
+        """Returns where its last piece starts in a line, or None if the line does not hold the phrase."""
         start = end = 0
         for piece in self.pieces:
             start = folded.find(piece, end)
@@ -56,18 +52,21 @@ class Phrase(Generic[T]):
 
 
 @dataclass
-class Block(Generic[T]):
+class LogBlock(Generic[T]):
+    """About 64 KB of a log's numbered lines."""
+
     lines: list[tuple[int, str]]
     phrases: list[Phrase[T]]  # that it may hold
     signs: set[str]  # what tells its errors from another block's
 
 
 def phrases_in(table: str) -> list[str]:
+    """Splits a table of phrases at each " | " and each new line."""
     return [phrase.strip() for row in table.splitlines() if row.strip() for phrase in row.split(" | ")]
 
 
 def fold(text: str) -> str:
-    """A line as phrases are compared with it."""
+    """Puts a line in the form that phrases are compared with: in lower case, between two new lines."""
     return f"\n{text.strip().lower()}\n"
 
 
@@ -76,13 +75,13 @@ def without_prefixes(text: str) -> str:
 
 
 def as_shown(text: str) -> str:
-    """What a terminal would be left with: no escape codes, and only the last drawing of a progress bar."""
+    """Returns what a terminal would show of a line: no escape codes, and only the last drawing of a progress bar."""
     drawings = _REDRAW.split(_ESCAPE_CODE.sub("", text))
     return printable(next((drawn for drawn in reversed(drawings) if drawn.strip()), "").translate(_UNSEEN)).rstrip()
 
 
 def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
-    """Runs of lines without escape codes. What a carriage return overwrote is a line too, with the same number."""
+    """Groups the lines, less their escape codes. What a carriage return overwrote is a line too, of the same number."""
     block: list[tuple[int, str]] = []
     size = 0
     for line in lines:
@@ -98,15 +97,15 @@ def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]
     yield block
 
 
-def telling_blocks(lines: Iterable[tuple[int, str]], phrases: list[Phrase[T]]) -> Iterator[Block[T]]:
-    """Where the same errors go on for megabytes, the middle is left out."""
+def telling_blocks(lines: Iterable[tuple[int, str]], phrases: list[Phrase[T]]) -> Iterator[LogBlock[T]]:
+    """Yields a log in blocks, each with its phrases. Where the same errors go on for megabytes, skips the middle."""
     for signs, alike in groupby((_examined(block, phrases) for block in _blocks(lines)), key=attrgetter("signs")):
         first = list(islice(alike, 1))
         yield from chain(first, deque(alike, maxlen=_LAST_OF_A_RUN) if signs else alike)  # noqa: B031 (it goes on)
 
 
-def _examined(lines: list[tuple[int, str]], phrases: list[Phrase[T]]) -> Block[T]:
-    """A log has few different words, so this is cheap."""
+def _examined(lines: list[tuple[int, str]], phrases: list[Phrase[T]]) -> LogBlock[T]:
+    """Finds the phrases that these lines may hold. It tries their words first, since a log has few different ones."""
     text = "\n".join([text for _, text in lines])
     words = _words(text)
     vocabulary = b" ".join(words)
@@ -114,7 +113,7 @@ def _examined(lines: list[tuple[int, str]], phrases: list[Phrase[T]]) -> Block[T
     lower = text.lower() if possible else ""
     held = [phrase for phrase in possible if all(piece.strip() in lower for piece in phrase.pieces)]
     pieces = {piece for phrase in held for piece in phrase.pieces if len(piece) > _LONGEST_BY_CHANCE}
-    return Block(lines, held, pieces | {word.decode() for word in words if word.endswith((b"error", b"exception"))})
+    return LogBlock(lines, held, pieces | {word.decode() for word in words if word.endswith((b"error", b"exception"))})
 
 
 def _words(text: str) -> set[bytes]:
