@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gputui.gpus.by_partition import undeclared_card, with_partitions
-from gputui.gpus.identify import Identity, identify
-from gputui.gpus.names import read_name, says_something
+from gputui.gpus.catalogue import read_name, says_something
+from gputui.gpus.identify import GpuIdentity, identify, undeclared_card, with_partitions
 from gputui.model.choices import GpuKindKey, UserChoices
 from gputui.model.node import GPU_GRES, Hardware, Node
 from gputui.model.site import NodeRule
@@ -15,7 +14,7 @@ from gputui.model.site import NodeRule
 class GpuKind(NamedTuple):
     gres: str
     type: str | None
-    identity: Identity
+    identity: GpuIdentity
     nodes: int  # a bit for each node that has it
     total: int
     is_declared: bool = True  # INTERIM: use topology.has_undeclared_gpus
@@ -39,7 +38,7 @@ class GpuKind(NamedTuple):
         return self.identity.card.bf16 if self.identity.card else None
 
     def has_vram_for(self, choices: UserChoices) -> bool:
-        """A card whose size is unsettled counts at its smallest."""
+        """Whether it has the VRAM that the user asks for. A card whose size is unsettled counts at its smallest."""
         return not choices.vram or bool(self.identity.holds(choices.vram, choices.model_vram))
 
     @property
@@ -57,12 +56,12 @@ def declares_gpus(hardware: Iterable[Hardware]) -> bool:
 
 
 def kinds_of(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuKind]:
-    """`stated` has what the site's file says of a node's card."""
+    """The kinds of GPU on these nodes. `stated` has what the site's file says of a node's card."""
 
     @cache
     def identities(
         hardware: Hardware, features: tuple[str, ...], partitions: tuple[str, ...]
-    ) -> list[tuple[int, Identity]]:
+    ) -> list[tuple[int, GpuIdentity]]:
         return [
             (at, _identity(gres.name, gres.type, features, partitions, hardware))
             for at, gres in enumerate(hardware.gres)
@@ -85,12 +84,13 @@ def kinds_of(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuK
 
 
 def _undeclared(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuKind]:
+    """The kinds of GPU of a cluster that declares none to Slurm. Each one's `total` counts its nodes."""
     card_of = cache(undeclared_card)
     found: dict[GpuKindKey, GpuKind] = {}
     for position, node in enumerate(nodes):
         identity = card_of(node.partitions, node.features, node.hardware)
         if node.name in stated:
-            identity = _as_stated(identity or Identity(None, (), None), stated[node.name])
+            identity = _as_stated(identity or GpuIdentity(None, (), None), stated[node.name])
         if identity:
             kind = GpuKind("gpu", None, identity, 0, 0, is_declared=False)
             kind = found.get(kind.key, kind)
@@ -100,7 +100,7 @@ def _undeclared(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[G
 
 def _identity(
     name: str, type: str | None, features: tuple[str, ...], partitions: tuple[str, ...], hardware: Hardware
-) -> Identity:
+) -> GpuIdentity:
     if name == "gpu":
         known = identify(type, features, hardware)
         return known if type else with_partitions(known, partitions, features, hardware)
@@ -109,10 +109,11 @@ def _identity(
     return whole._replace(sizes=(), source=f"a {name} reserves no VRAM")
 
 
-def _as_stated(identity: Identity, rule: NodeRule) -> Identity:
+def _as_stated(identity: GpuIdentity, rule: NodeRule) -> GpuIdentity:
+    """The identity, overruled by the site's file."""
     if not (rule.card or rule.vram):
         return identity
     if rule.card:
         identity = identify(rule.card, (), Hardware(1, 1))
     sizes = (round(rule.vram / 1024),) if rule.vram else identity.sizes
-    return Identity(read_name(rule.card).card if rule.card else identity.card, sizes, "the site's file")
+    return GpuIdentity(read_name(rule.card).card if rule.card else identity.card, sizes, "the site's file")

@@ -1,4 +1,4 @@
-"""--constraint. Slurm knows no precedence here: it reads from left to right."""
+"""Reads --constraint. Slurm knows no precedence here: it reads from left to right."""
 
 import re
 from collections.abc import Iterator
@@ -12,14 +12,16 @@ from gputui.syntax.grammar import number, parse
 if TYPE_CHECKING:
     from pyparsing import ParserElement
 
-DEEPEST = 8
-LONGEST = 8192
+_DEEPEST = 8
+_LONGEST = 8192
 _FEATURE = r"[^&|,*()\[\]\s]+"
 
 
-class Term(NamedTuple):
+class ConstraintTerm(NamedTuple):
+    """A feature, or a group of terms in parentheses or brackets."""
+
     either: bool  # joined to what precedes it by | and not by &
-    what: "str | tuple[Term, ...]"
+    what: "str | tuple[ConstraintTerm, ...]"
     nodes: int = 0  # feature*2
     bracketed: bool = False
 
@@ -36,26 +38,29 @@ def _grammar() -> "ParserElement":
 
 
 @lru_cache(1024)
-def read_constraint(text: str) -> tuple[Term, ...]:
-    if max(accumulate((char in "([") - (char in ")]") for char in text), default=0) > DEEPEST:
-        raise InputError(f"the constraint nests more than {DEEPEST} deep")
-    if len(text) > LONGEST:
-        raise InputError(f"the constraint is longer than {LONGEST:,} characters")
+def read_constraint(text: str) -> tuple[ConstraintTerm, ...]:
+    if max(accumulate((char in "([") - (char in ")]") for char in text), default=0) > _DEEPEST:
+        raise InputError(f"the constraint nests more than {_DEEPEST} deep")
+    if len(text) > _LONGEST:
+        raise InputError(f"the constraint is longer than {_LONGEST:,} characters")
     names = text.split("|")
     if all(re.fullmatch(_FEATURE, name) for name in names):  # as a card is chosen; that key must not load pyparsing
-        return tuple(Term(position > 0, name) for position, name in enumerate(names))
+        return tuple(ConstraintTerm(position > 0, name) for position, name in enumerate(names))
     return _terms(parse(_grammar(), text, "a constraint such as a100, a100&nvlink or a100|h100"))
 
 
-def _terms(tokens: list) -> tuple[Term, ...]:  # type: ignore[type-arg]
+def _terms(tokens: list) -> tuple[ConstraintTerm, ...]:  # type: ignore[type-arg]
     return tuple(
-        Term(operator == "|", what, nodes)
+        ConstraintTerm(operator == "|", what, nodes)
         if isinstance(what, str)
-        else Term(operator == "|", _terms(what[1:-1]), nodes, what[0] == "[")
+        else ConstraintTerm(operator == "|", _terms(what[1:-1]), nodes, what[0] == "[")
         for operator, (what, nodes) in zip(["&", *tokens[1::2]], tokens[::2])
     )
 
 
-def features_in(terms: tuple[Term, ...]) -> Iterator[str]:
+def features_in(terms: tuple[ConstraintTerm, ...]) -> Iterator[str]:
     for term in terms:
         yield from [term.what] if isinstance(term.what, str) else features_in(term.what)
+
+
+Term = ConstraintTerm  # FORWARD

@@ -35,7 +35,7 @@ class Dependency(NamedTuple):
 
 
 def read_dependency(text: str) -> Dependency:
-    """What cannot be read is left out."""
+    """Reads a list of conditions. Any that cannot be read is left out."""
     conditions = []
     for item in filter(None, map(_ITEM.fullmatch, re.split("[,?]", text.lower()))):
         kind, jobs = item[1] or "afterany", filter(None, map(_JOB.fullmatch, item[2].split(":")))

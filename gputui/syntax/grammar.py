@@ -22,6 +22,7 @@ def number() -> "ParserElement":
 
 
 def parse(grammar: "ParserElement", text: str, what: str) -> list[Any]:
+    """The tokens of the whole text. Raises InputError, saying `what` was expected."""
     from pyparsing import ParseBaseException
 
     try:
@@ -31,6 +32,7 @@ def parse(grammar: "ParserElement", text: str, what: str) -> list[Any]:
 
 
 def matched(pattern: str, text: str, what: str) -> re.Match[str]:
+    """The match of the whole text. Raises InputError, saying `what` was expected."""
     if found := re.fullmatch(pattern, text):
         return found
     raise _refusal(text, what)

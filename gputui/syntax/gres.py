@@ -14,7 +14,9 @@ _ITEM = rf"({_FIELD}(?::{_FIELD})*)((?:\([^()]*\))*)"  # name:type:count, and de
 _PAIR = r"\s*([^=,\s][^=,]*)=\s*([^,\s][^,]*|)"
 
 
-class Item(NamedTuple):
+class GresItem(NamedTuple):
+    """One entry of a list of GRES, such as `gpu:a100:4`."""
+
     name: str
     type: str | None
     count: int  # type: ignore[assignment]
@@ -31,7 +33,7 @@ def _listed(item: str, text: str, what: str) -> list[tuple[str, str]]:
 
 
 def _entries(text: str, what: str) -> list[tuple[list[str], list[str]]]:
-    """Each one's fields, and its details."""
+    """Splits a list of GRES into each entry's fields and its details."""
     return [
         (fields.split(":"), re.findall(r"\((.*?)\)", details, re.DOTALL))
         for fields, details in _listed(_ITEM, text, what)
@@ -44,8 +46,8 @@ def _scaled(text: str) -> float | None:
 
 
 @lru_cache(4096)
-def listed_gres(text: str) -> tuple[Item, ...]:
-    """A node's Gres or GresUsed."""
+def listed_gres(text: str) -> tuple[GresItem, ...]:
+    """Reads a node's Gres or GresUsed."""
     if not text:
         return ()
     items = []
@@ -56,13 +58,13 @@ def listed_gres(text: str) -> tuple[Item, ...]:
         name, *middle = fields if number is None else fields[:-1]
         type = next((field for field in middle if field not in ("no_consume", "(null)")), None)
         count = 1 if number is None else int(number)
-        items.append(Item(name, type, count, "".join(details), "no_consume" not in middle))
+        items.append(GresItem(name, type, count, "".join(details), "no_consume" not in middle))
     return tuple(items)
 
 
 @lru_cache(1024)
-def asked_gres(text: str, prefix: str = "") -> tuple[Item, ...]:
-    """The value of --gres or, with the prefix "gpu:", of the --gpus options."""
+def asked_gres(text: str, prefix: str = "") -> tuple[GresItem, ...]:
+    """Reads the value of --gres or, with the prefix "gpu:", of the --gpus options."""
     if text.lower() == "none" and not prefix:
         return ()
     example = "[type:]count" if prefix else "gpu[:type]:count"
@@ -75,7 +77,7 @@ def asked_gres(text: str, prefix: str = "") -> tuple[Item, ...]:
         if details or len(rest) > 2 or number is None or (counted and "." in rest[-1]):
             raise InputError(f"{text[:80]!r} is not of the form {example}")
         types = rest[:-1] if counted else rest
-        items.append(Item(name, types[0] if types else None, int(number)))
+        items.append(GresItem(name, types[0] if types else None, int(number)))
     return tuple(items)
 
 
@@ -91,7 +93,7 @@ def pairs(text: str) -> tuple[tuple[str, str], ...]:
 
 @lru_cache(4096)
 def tres(text: str) -> tuple[tuple[str, int], ...]:
-    """Memory comes out in MiB."""
+    """Reads a list of TRES, such as `cpu=4,mem=16G`. Memory comes out in MiB."""
     amounts = []
     for name, value in pairs(text):
         number = _scaled(value)
@@ -99,3 +101,6 @@ def tres(text: str) -> tuple[tuple[str, int], ...]:
             raise InputError(f"{name}={value} is not an amount")
         amounts.append((name, round(number / 1024**2 if name == "mem" and not value.isdigit() else number)))
     return tuple(amounts)
+
+
+Item = GresItem  # FORWARD

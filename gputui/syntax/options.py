@@ -80,7 +80,9 @@ _VARIABLES: dict[Tool, dict[str, str]] = {
 _SWITCHED_ON = re.compile(r"(?i)|yes|[+-]?0*[1-9][0-9]*")
 
 
-class Option(NamedTuple):
+class OptionSpec(NamedTuple):
+    """An option that a command takes."""
+
     name: str
     value: Literal["", "=", "?"]  # it takes none, needs one, or may have one
     short: str = ""
@@ -90,16 +92,17 @@ class Dialect(NamedTuple):
     """Which options this site's commands take."""
 
     release: Release | None = None
-    plugin_options: tuple[Option, ...] | None = None  # None: there was no sbatch to ask
+    plugin_options: tuple[OptionSpec, ...] | None = None  # None: there was no sbatch to ask
 
 
 @cache
-def options_of(tool: Tool, release: Release | None = None) -> dict[str, Option]:
+def options_of(tool: Tool, release: Release | None = None) -> dict[str, OptionSpec]:
+    """The options that a command takes in this release, or in any, by name."""
     found = {}
     entries = " ".join(entries for tools, entries in _BY_TOOLS.items() if tool in tools.split())
     for name, value, short, since, before in _ENTRY.findall(entries):
         if release is None or release in Releases(_release(since or "0.0"), _release(before or "99.0")):
-            found[name] = Option(name, value, short)
+            found[name] = OptionSpec(name, value, short)
     return found
 
 
@@ -113,11 +116,11 @@ def belongs_elsewhere(name: str, tool: Tool) -> bool:
     return name not in options_of(tool) and any(name in options_of(other) for other in ("salloc", "sbatch", "srun"))
 
 
-def plugin_options(help_text: str, release: Release | None) -> tuple[Option, ...]:
+def plugin_options(help_text: str, release: Release | None) -> tuple[OptionSpec, ...]:
     """The options in `sbatch --help` that Slurm itself does not have."""
     takes: dict[str, Literal["", "=", "?"]] = {"": "", "=": "=", "[=": "?"}
     return tuple(
-        Option(name, takes[value])
+        OptionSpec(name, takes[value])
         for name, value in re.findall(r"(?m)^\s+(?:-\w, +)?--([\w-]+)(=|\[=)?", help_text)
         if name not in options_of("sbatch", release)
     )
@@ -125,7 +128,7 @@ def plugin_options(help_text: str, release: Release | None) -> tuple[Option, ...
 
 @cache
 def variables_of(tool: Tool, release: Release | None = None) -> dict[str, str]:
-    """The environment variables that set options, weakest first."""
+    """The environment variables that set options, weakest first, each with its option."""
     found = {}
     for start, entries in _VARIABLES[tool].items():
         for entry in entries.split():
@@ -135,14 +138,14 @@ def variables_of(tool: Tool, release: Release | None = None) -> dict[str, str]:
     return found
 
 
-class Inherited(NamedTuple):
+class InheritedOption(NamedTuple):
     variable: str
     value: str  # as the option would have it
 
 
 def inherited_options(
     tool: Tool, environment: Mapping[str, str], release: Release | None = None
-) -> dict[str, Inherited]:
+) -> dict[str, InheritedOption]:
     """The options that the environment sets, by name."""
     if tool == "srun" and "SLURM_JOB_ID" in environment:  # they describe that job, and are not the user's wishes
         return {}
@@ -153,7 +156,11 @@ def inherited_options(
             continue
         is_switch = not options_of(tool, release)[name].value
         if _SWITCHED_ON.fullmatch(value) and (is_switch or name == "requeue"):
-            found[name] = Inherited(variable, FLAG)
+            found[name] = InheritedOption(variable, FLAG)
         elif not is_switch:
-            found[name] = Inherited(variable, value)
+            found[name] = InheritedOption(variable, value)
     return found
+
+
+Option = OptionSpec  # FORWARD
+Inherited = InheritedOption  # FORWARD

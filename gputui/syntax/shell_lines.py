@@ -1,4 +1,4 @@
-"""Which lines a repair may touch. It reads the text as it is, since any doubt of the parser's must stop a repair."""
+"""Which lines of a script a repair may touch. Any doubt of the parser's stops a repair."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,8 +11,8 @@ BASH = Language(tree_sitter_bash.language())
 _QUOTED = ("string", "string_content", "raw_string", "ansi_c_string", "heredoc_body", "heredoc_content")
 
 
-class Lines:
-    """They count from 1."""
+class ShellLines:
+    """A script's lines under bash's syntax tree. They count from 1."""
 
     def __init__(self, lines: list[str]) -> None:
         encoded = [line.encode(errors="replace") + b"\n" for line in lines]
@@ -21,7 +21,7 @@ class Lines:
         self.root = Parser(BASH).parse(self.source).root_node
 
     def nodes(self) -> Iterator[Node]:
-        """All of them, in the script's order."""
+        """Every node of the tree, in the script's order."""
         ahead = [self.root]
         while ahead:
             node = ahead.pop()
@@ -39,7 +39,7 @@ class Lines:
         return node is not None and node.type in _QUOTED
 
     def is_free_comment(self, line: int) -> bool:
-        """A comment that is part of no command, and after which the script goes on to run one."""
+        """Whether the line is a comment that is part of no command, and after which a command runs."""
         return self.is_understood(line) and self._starts[line - 1] in self._free_comments
 
     @cached_property
@@ -64,10 +64,13 @@ class Lines:
         return len(self.source)
 
     def _ends_as_bash(self, document: Node) -> bool:
-        """The parser takes the closing word even with blanks before it or more after it, and bash does not."""
+        """Whether bash ends this here-document where the parser does, which takes the closing word too freely."""
         end = document.children[-1]
         before = self.source[self.source.rfind(b"\n", 0, end.start_byte) + 1 : end.start_byte]
         if any(child.type == "<<-" for child in document.children):
             before = before.lstrip(b"\t")
         continued = self.source.endswith(b"\\\n", 0, end.start_byte)
         return end.type == "heredoc_end" and not (before or continued) and self.source.startswith(b"\n", end.end_byte)
+
+
+Lines = ShellLines  # FORWARD

@@ -2,18 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gputui.model import releases
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding, Message, Said
+from gputui.model.findings import Finding
 from gputui.model.request import Request, Tool
-from gputui.syntax.arguments import Setting, as_words, read_arguments, spell
+from gputui.syntax.arguments import OptionSetting, as_words, read_arguments, spell
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS, Dialect, inherited_options
 from gputui.syntax.script import Script
-from gputui.syntax.typography import straighten
+from gputui.syntax.text import character_name, straighten
 from gputui.syntax.values import value_fault
 
 TOOLS: tuple[Tool, ...] = ("salloc", "sbatch", "srun")
@@ -24,23 +24,27 @@ _PUNCTUATION = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*'|\\.)|(?P<end>\s#|\s\d?[
 _MAY_HOLD_VARIABLES = ("job-name", "output", "error", "wrap", "export")
 
 
-class Source(NamedTuple):
+class RequestSource(NamedTuple):
+    """A request, with where each option was set and what is wrong with how it was written."""
+
     name: str
     request: Request
-    settings: tuple[Setting, ...] = ()  # the weakest first
+    settings: tuple[OptionSetting, ...] = ()  # the weakest first
     findings: tuple[Finding, ...] = ()
-    undecided: Message | None = None  # why no verdict can be given
+    undecided: str | None = None  # why no verdict can be given
     script: Script | None = None
     step_of: str = ""  # the id of the job in which this srun starts a step
     commands: str = ""  # what sbatch will run, where the request does not hold that itself
 
     def line_of(self, *options: str) -> int | None:
-        """Of the first of these that the script sets."""
+        """The script's line for the first of these options that is set."""
         lines = {setting.name: setting.line for setting in self.settings}
         return next((lines[name] for name in options if name in lines), None)
 
 
-class Line(NamedTuple):
+class CommandLine(NamedTuple):
+    """A call of salloc, sbatch or srun, with the variables that are set in front of it."""
+
     tool: Tool
     words: list[str]
     variables: dict[str, str] = {}  # noqa: RUF012 (never changed)
@@ -48,17 +52,18 @@ class Line(NamedTuple):
 
 
 def is_pasted(text: str) -> bool:
+    """Whether this text is a whole command or some directives, and not a file's name."""
     return bool(
         re.search(r"\s", text.strip()) and (_COMMAND.search(text) or re.search(r"\A\s*(-|#SBATCH)|[\r\n]#SBATCH", text))
     )
 
 
-def read_line(text: str) -> Line:
-    """A command as copied from a terminal or a web page, with its prompt and its continuations."""
+def read_line(text: str) -> CommandLine:
+    """Reads a command as copied from a terminal or a web page, with its prompt and its continuations."""
     text = re.sub(r"\\[ \t]*(\r\n?|\n)(> )?", " ", text.strip().strip("`"))
     found = _COMMAND.search(text.replace("\xa0", " "))
     if found and not text.startswith("-"):
-        rest, tool = text[found.end() :], found["tool"]
+        rest, tool = text[found.end() :], next(tool for tool in TOOLS if tool == found["tool"])
         variables = dict(pair.split("=", 1) for pair in found["variables"].split())
     else:
         rest = " ".join(re.sub(r"^#SBATCH|\s#.*", "", line) for line in text.splitlines())
@@ -69,59 +74,57 @@ def read_line(text: str) -> Line:
         words = shlex.split(rest[:end])
     except ValueError as error:
         raise InputError(f"cannot read the line: {str(error).lower()}") from None
-    fact = Said("typography-in-command", tool=tool, character=character)
-    findings = (Finding(Code.TYPOGRAPHIC_CHARACTER, fact, refused=True),) if character else ()
-    return Line(tool, words, variables, findings)  # type: ignore[arg-type]
+    if not character:
+        return CommandLine(tool, words, variables)
+    message = f"{tool} refuses the typographic character {character_name(character)}; retype it"
+    return CommandLine(tool, words, variables, (Finding(Code.TYPOGRAPHIC_CHARACTER, message, refused=True),))
 
 
-def combine(name: str, line: Line, script: Script | None, environment: Mapping[str, str], dialect: Dialect) -> Source:
-    """The command line beats the environment, which beats the script."""
+def read_source(
+    name: str, line: CommandLine, script: Script | None, environment: Mapping[str, str], dialect: Dialect
+) -> RequestSource:
+    """Joins all that sets options into one request: the command line beats the environment, which beats the script."""
     typed, rest, mistakes = read_arguments(as_words(line.words), line.tool, dialect)
+    in_script, environment = script.settings if script else [], {**environment, **line.variables}
+    inherited, of_variables = _inherited(line.tool, environment, in_script, typed, dialect.release)
+    settings = (*in_script, *inherited, *typed)
+    options, of_overridden = _winning_options(settings, line.tool, dialect.release)
+    request = Request(options, tuple(word.text for word in rest), line.tool)
+    step_of = (options.get("jobid") or environment.get("SLURM_JOB_ID", "")) if line.tool == "srun" else ""
+
     findings = [*line.findings, *(script.findings if script else ()), *(mistake.finding for mistake in mistakes)]
-    in_script, release = script.settings if script else [], dialect.release
+    findings += [*of_variables, *of_overridden]
+    if not step_of:
+        findings += _arbitrary_without_nodes(request, environment)
+    undecided: str | None
+    if (script and script.heterogeneous) or request.program[:1] == (":",):
+        undecided = "it is a heterogeneous job, whose components gputui does not judge"
+        findings.append(Finding(Code.HETEROGENEOUS_JOB, undecided))
+    else:
+        undecided = _why_undecided(request, typed, findings)
+    return RequestSource(name, request, settings, tuple(findings), undecided, script, step_of)
+
+
+def _inherited(
+    tool: Tool,
+    environment: Mapping[str, str],
+    in_script: Sequence[OptionSetting],
+    typed: Sequence[OptionSetting],
+    release: releases.Release | None,
+) -> tuple[list[OptionSetting], list[Finding]]:
+    """The options that the environment sets, and a finding for each directive that one of them beats."""
     directives, typed_names = {setting.name: setting for setting in in_script}, {setting.name for setting in typed}
-    inherited = []
-    environment = {**environment, **line.variables}
-    for option, (variable, value) in inherited_options(line.tool, environment, release).items():
+    settings, findings = [], []
+    for option, (variable, value) in inherited_options(tool, environment, release).items():
         if _rivals_that_win(option, release) & (typed_names | directives.keys()):
             continue
-        inherited.append(Setting(option, value, ()))
+        settings.append(OptionSetting(option, value, ()))
         beaten = directives.get(option)
         if beaten and beaten.value != value and option not in typed_names:
             spelling = spell(option, beaten.value)
-            fact = Said("variable-beats-script", variable=variable, value=environment[variable], beaten=spelling)
-            findings.append(Finding(Code.OVERRIDDEN_OPTION, fact, beaten.line, (option,)))
-
-    settings = (*in_script, *inherited, *typed)
-    options: dict[str, str] = {}
-    for option, value, _ in settings:
-        earlier = options.get(option)
-        # It is refused before the later one is read.
-        if earlier is not None and (fault := value_fault(option, earlier, release, line.tool)):
-            at = next(setting.line for setting in settings if (setting.name, setting.value) == (option, earlier))
-            findings.append(Finding(Code.INVALID_VALUE, fault, at, refused=True))
-        adds_up = option == "mail-type" and earlier and not value_fault(option, value)
-        options[option] = f"{earlier},{value}" if adds_up else value
-
-    step_of = (options.get("jobid") or environment.get("SLURM_JOB_ID", "")) if line.tool == "srun" else ""
-    names_nodes = step_of or "nodelist" in options or "nodefile" in options or "SLURM_HOSTFILE" in environment
-    if re.match("(?i)arbitrary|hostfile", options.get("distribution", "")) and not names_nodes:
-        fact = Said("arbitrary-needs-nodes")
-        findings.append(Finding(Code.CONFLICTING_OPTIONS, fact, options=("distribution",), refused=True))
-
-    program = tuple(word.text for word in rest)
-    expanded = [setting.name for setting in typed if "$" in setting.value and setting.name not in _MAY_HOLD_VARIABLES]
-    undecided = None
-    if (script and script.heterogeneous) or program[:1] == (":",):
-        undecided = Said("undecided-heterogeneous")
-        findings.append(Finding(Code.HETEROGENEOUS_JOB, undecided))
-    elif expanded:
-        undecided = Said("undecided-shell-variable", option=expanded[0])
-    elif any(finding.code == Code.UNCHECKED_OPTION for finding in findings):
-        undecided = Said("undecided-plugin-option")
-    elif re.search(",|^all$", options.get("clusters", "")):
-        undecided = Said("undecided-several-clusters")
-    return Source(name, Request(options, program, line.tool), settings, tuple(findings), undecided, script, step_of)
+            message = f"{variable}={environment[variable]} in your environment beats {spelling}; unset it"
+            findings.append(Finding(Code.OVERRIDDEN_OPTION, message, beaten.line, (option,)))
+    return settings, findings
 
 
 def _rivals_that_win(option: str, release: releases.Release | None) -> set[str]:
@@ -129,3 +132,43 @@ def _rivals_that_win(option: str, release: releases.Release | None) -> set[str]:
     if option in CPU_OPTIONS and release and release in releases.INHERITED_CPUS_OPTION_CLASHES:
         return set()
     return next((set(group) - {option} for group in (MEMORY_OPTIONS, CPU_OPTIONS) if option in group), set())
+
+
+def _winning_options(
+    settings: Sequence[OptionSetting], tool: Tool, release: releases.Release | None
+) -> tuple[dict[str, str], list[Finding]]:
+    """The last value of each option, and a finding for each earlier one that Slurm refuses before it reads on."""
+    options: dict[str, str] = {}
+    findings = []
+    for option, value, _ in settings:
+        earlier = options.get(option)
+        if earlier is not None and (fault := value_fault(option, earlier, release, tool)):
+            at = next(setting.line for setting in settings if (setting.name, setting.value) == (option, earlier))
+            findings.append(Finding(Code.INVALID_VALUE, fault, at, refused=True))
+        adds_up = option == "mail-type" and earlier and not value_fault(option, value)
+        options[option] = f"{earlier},{value}" if adds_up else value
+    return options, findings
+
+
+def _arbitrary_without_nodes(request: Request, environment: Mapping[str, str]) -> Iterator[Finding]:
+    names_nodes = request.first_of("nodelist", "nodefile") or "SLURM_HOSTFILE" in environment
+    if re.match("(?i)arbitrary|hostfile", request.get("distribution") or "") and not names_nodes:
+        message = "--distribution=arbitrary needs --nodelist, --nodefile or SLURM_HOSTFILE"
+        yield Finding(Code.CONFLICTING_OPTIONS, message, options=("distribution",), refused=True)
+
+
+def _why_undecided(request: Request, typed: Sequence[OptionSetting], findings: Sequence[Finding]) -> str | None:
+    """Says why no verdict can be given on a job of one component, if none can."""
+    for setting in typed:
+        if "$" in setting.value and setting.name not in _MAY_HOLD_VARIABLES:
+            return f"--{setting.name} depends on a shell variable"
+    if any(finding.code == Code.UNCHECKED_OPTION for finding in findings):
+        return "it has an option that may be a plugin's, and there is no sbatch to ask"
+    if re.search(",|^all$", request.get("clusters") or ""):
+        return "it may run on any of several clusters, and a verdict holds for one"
+    return None
+
+
+Source = RequestSource  # FORWARD
+Line = CommandLine  # FORWARD
+combine = read_source  # FORWARD

@@ -12,7 +12,7 @@ from gputui.model.codes import Code
 from gputui.model.findings import Message, fact
 from gputui.model.node import GPU_GRES
 from gputui.syntax import hostlist
-from gputui.syntax.constraint import Term, features_in
+from gputui.syntax.constraint import ConstraintTerm, features_in
 from gputui.syntax.resources import GresRequest, Resources
 from gputui.verdict.result import Cause, refusal, uncertainty
 
@@ -44,7 +44,11 @@ def eligible_nodes(cluster: Cluster, resources: Resources) -> EligibleNodes:
 
 @remembered
 def _eligible(
-    cluster: Cluster, constraint: tuple[Term, ...], nodelist: tuple[str, ...], exclude: tuple[str, ...], max_nodes: int
+    cluster: Cluster,
+    constraint: tuple[ConstraintTerm, ...],
+    nodelist: tuple[str, ...],
+    exclude: tuple[str, ...],
+    max_nodes: int,
 ) -> EligibleNodes:
     topology = cluster.topology
     causes = [*_unknown_features(cluster, constraint), *_unknown_nodes(cluster, nodelist, exclude)]
@@ -60,7 +64,7 @@ def _eligible(
     return EligibleNodes(tuple(nodes & allowed for nodes in choices), required, tuple(quotas), tuple(causes))
 
 
-def _unknown_features(cluster: Cluster, constraint: tuple[Term, ...]) -> Iterator[Cause]:
+def _unknown_features(cluster: Cluster, constraint: tuple[ConstraintTerm, ...]) -> Iterator[Cause]:
     known = cluster.topology.features
     for feature in dict.fromkeys(features_in(constraint)):
         if feature not in known:
@@ -80,12 +84,12 @@ def _unknown_nodes(cluster: Cluster, nodelist: tuple[str, ...], exclude: tuple[s
 
 
 @remembered
-def nodes_meeting(cluster: Cluster, constraint: tuple[Term, ...]) -> NodeSet:
+def nodes_meeting(cluster: Cluster, constraint: tuple[ConstraintTerm, ...]) -> NodeSet:
     return union(_choices(cluster, constraint, []))
 
 
 def _choices(
-    cluster: Cluster, terms: tuple[Term, ...], quotas: list[tuple[NodeSet, int]], apart: bool = False
+    cluster: Cluster, terms: tuple[ConstraintTerm, ...], quotas: list[tuple[NodeSet, int]], apart: bool = False
 ) -> list[NodeSet]:
     """The sets of nodes that meet these terms; with `apart`, alternatives are not joined. Fills in `quotas`."""
     choices = [cluster.topology.everything]

@@ -10,7 +10,7 @@ from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.findings import Message, fact
 from gputui.model.request import Request
-from gputui.syntax.moments import read_moment
+from gputui.syntax.quantities import read_moment
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.access import enforces, qos_choices
 from gputui.verdict.dependencies import dependency_causes

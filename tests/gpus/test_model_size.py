@@ -1,8 +1,7 @@
 import pytest
 
-from gputui.gpus.catalogue import cards
-from gputui.gpus.model_size import read_need
-from gputui.gpus.names import read_name
+from gputui.gpus.catalogue import cards, read_name
+from gputui.gpus.vram import read_model_size
 from tests.support import IDLE
 
 
@@ -11,7 +10,7 @@ from tests.support import IDLE
     [("7B training", 52.2), ("7B fp16 training", 52.2), ("7B int8 training", 6.5), ("70B int4 training", 32.6)],
 )
 def test_training_is_a_lower_bound(text, gb):
-    assert round(read_need(text).gb, 1) == gb
+    assert round(read_model_size(text).gb, 1) == gb
 
 
 @pytest.mark.parametrize(

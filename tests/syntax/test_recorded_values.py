@@ -1,4 +1,4 @@
-"""Option values against the answers of real Slurm, which tests/lab/record_values wrote down."""
+"""OptionSpec values against the answers of real Slurm, which tests/lab/record_values wrote down."""
 
 import csv
 from functools import cache
@@ -11,7 +11,7 @@ from gputui.flow.load import load
 from gputui.flow.machine import Machine
 from gputui.syntax.options import Dialect
 from gputui.syntax.resources import parse_resources
-from gputui.syntax.source import Line, combine
+from gputui.syntax.source import CommandLine, read_source
 from gputui.syntax.values import value_fault
 from tests.support import IDLE, LAB, TESTS
 
@@ -33,8 +33,8 @@ def written(row):
 
 
 def source_of(row, release):
-    line = Line(row["tool"], [f"--{row['option']}={row['value']}"])
-    return combine("line", line, None, {}, Dialect(reading(release).cluster.config.release, ()))
+    line = CommandLine(row["tool"], [f"--{row['option']}={row['value']}"])
+    return read_source("line", line, None, {}, Dialect(reading(release).cluster.config.release, ()))
 
 
 def is_refused(row, release):

@@ -5,18 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.model.errors import InputError
-from gputui.syntax.directive import written
-from gputui.syntax.options import Dialect, Option, plugin_options
-from gputui.syntax.rewrite import with_options
-from gputui.syntax.script import read_script
-from gputui.syntax.source import Line, combine, read_line
+from gputui.syntax.options import Dialect, OptionSpec, plugin_options
+from gputui.syntax.script import read_script, with_options, written
+from gputui.syntax.source import CommandLine, read_line, read_source
 
-SITE = Dialect((22, 5), (Option("container-image", "="),))
+SITE = Dialect((22, 5), (OptionSpec("container-image", "="),))
 
 
 def source(text, environment=None, typed=(), dialect=SITE):
     script = read_script(f"#!/bin/sh\n{text}\n".encode(), "job", dialect)
-    return combine("job", Line("sbatch", list(typed)), script, environment or {}, dialect)
+    return read_source("job", CommandLine("sbatch", list(typed)), script, environment or {}, dialect)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +68,7 @@ def test_without_an_sbatch_to_ask_an_unknown_option_is_kept_and_not_repaired():
 
 def test_plugins_options_come_from_the_help():
     text = "  -A, --account=name  charge\n      --container-image=PATH\n      --container-writable  x\n"
-    assert plugin_options(text, (22, 5)) == (Option("container-image", "="), Option("container-writable", ""))
+    assert plugin_options(text, (22, 5)) == (OptionSpec("container-image", "="), OptionSpec("container-writable", ""))
 
 
 def test_the_command_line_beats_the_environment_which_beats_the_script():

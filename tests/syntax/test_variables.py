@@ -1,7 +1,7 @@
 import pytest
 
 from gputui.syntax.options import Dialect, inherited_options
-from gputui.syntax.source import Line, combine
+from gputui.syntax.source import CommandLine, read_source
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from gputui.syntax.source import Line, combine
     ],
 )
 def test_each_command_reads_its_own_variables(tool, environment, options):
-    assert combine("line", Line(tool, []), None, environment, Dialect((22, 5))).request.options == options
+    assert read_source("line", CommandLine(tool, []), None, environment, Dialect((22, 5))).request.options == options
 
 
 def test_a_release_ignores_the_variable_of_an_option_that_it_lacks():

@@ -1,1 +1,0 @@
-from gputui.syntax.shell_lines import Lines as Lines  # FORWARD
