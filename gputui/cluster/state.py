@@ -15,7 +15,6 @@ from gputui.model.findings import Problem
 from gputui.model.job import Job
 from gputui.model.limits import Accounting
 from gputui.model.node import Availability, Node
-from gputui.model.scheduling import History
 from gputui.model.site import Site
 
 Answer = TypeVar("Answer")
@@ -88,7 +87,7 @@ class Cluster:
     accounting: Accounting
     reservations: tuple[Reservation, ...]
     jobs: tuple[Job, ...]  # everyone's, running and pending, in squeue's order
-    history: Callable[[], History | None] = field(compare=False)
+    history: Callable[[], Any] = field(compare=False)  # INTERIM: use reading.history
     own_wckey: Callable[[], str] = field(compare=False)  # for a site that demands one; or empty
     user: User | None
     now: float  # epoch seconds

@@ -7,15 +7,15 @@ from gputui.cluster.state import Cluster
 from gputui.flow.site_check import SiteCheck
 from gputui.forecast.estimate import Forecaster
 from gputui.forecast.result import Wait
+from gputui.forecast.run_times import RunTimeHistory
 from gputui.host.giving_way import give_way
 from gputui.host.site_file import load_site, misnamed_partitions
 from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.scheduling import History
 from gputui.slurm import live, queries, snapshot
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.slurm.habits import live_history
 from gputui.slurm.reading import Answers, read_cluster
+from gputui.slurm.run_times import live_history
 from gputui.syntax.options import Dialect
 from gputui.verdict.result import Verdict
 
@@ -43,7 +43,7 @@ class ClusterReading:
             texts={name: text for name, text in answers.texts.items() if name in queries.STEADY}
         )
 
-    def _ask_history(self, _: Cluster) -> History | None:
+    def _ask_history(self, _: Cluster) -> RunTimeHistory | None:
         return self.history
 
     @cached_property
@@ -53,7 +53,7 @@ class ClusterReading:
         return Dialect(release, live.site_options(release) if self.origin.is_live else self._saved_options)
 
     @cached_property
-    def history(self) -> History | None:
+    def history(self) -> RunTimeHistory | None:
         """How long jobs ran here. On a live cluster it may cost a call of `sacct`."""
         return live_history(self.cluster, self.origin.cluster) if self.origin.is_live else self._saved_history
 

@@ -10,7 +10,7 @@ from math import inf
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.forecast.packing import FreeResources, PackedRequest
-from gputui.model.scheduling import Backfill
+from gputui.model.cluster import Backfill
 
 _COMPARED = 12  # nodes, beyond those that a job needs
 

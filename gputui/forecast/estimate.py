@@ -11,11 +11,10 @@ from gputui.cluster.state import Cluster
 from gputui.forecast.from_cluster import QueueAtStart, job_for_verdict
 from gputui.forecast.inputs import SimJob, SimQueue
 from gputui.forecast.result import NO_WAIT, Basis, Pause, Wait, no_pause
-from gputui.forecast.run_times import RunTimes
+from gputui.forecast.run_times import RunTimeHistory, RunTimes
 from gputui.forecast.scheduler import JobsAhead, SimStart, Simulation
 from gputui.forecast.simulation_input import SimulationInput
 from gputui.model.job import Job
-from gputui.model.scheduling import History
 from gputui.verdict.result import Verdict
 
 _MOST_RUNS = 200
@@ -33,7 +32,7 @@ _DOUBT_OF_A_GUESS = 0.8
 class Forecaster:
     """Forecasts on one reading of a cluster, and remembers its answers."""
 
-    def __init__(self, cluster: Cluster, history: History | None, pause: Pause = no_pause) -> None:
+    def __init__(self, cluster: Cluster, history: RunTimeHistory | None, pause: Pause = no_pause) -> None:
         self._cluster, self._history, self._pause = cluster, history, pause
         self._of_new_jobs = lru_cache(self._simulate_new_jobs)
         self._of_my_jobs = lru_cache(self._simulate_my_jobs)
@@ -91,7 +90,7 @@ class Forecaster:
 
 def simulate(
     queue: SimQueue,
-    history: History | None,
+    history: RunTimeHistory | None,
     asked_jobs: Sequence[SimJob],
     *,
     are_queued: bool = False,
@@ -138,7 +137,7 @@ def _in_all(queue: SimQueue, asked: SimJob, jobs_ahead: int) -> int:
     return jobs_ahead * nodes.bit_count() // played.bit_count() if played else jobs_ahead
 
 
-def _known_span(queue: SimQueue, history: History | None) -> float:
+def _known_span(queue: SimQueue, history: RunTimeHistory | None) -> float:
     return max(1, history.span if history else 0, *(-job.submitted for job in queue.jobs))
 
 

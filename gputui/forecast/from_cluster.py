@@ -13,10 +13,10 @@ from gputui.forecast.queued_requests import NodeCapacities, gres_amounts, reques
 from gputui.forecast.result import Pause, no_pause
 from gputui.forecast.run_times import is_session
 from gputui.forecast.sampling import Sample, sample_of
+from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.job import Job, JobId, JobNeeds, Tres
 from gputui.model.reasons import Reason, limit_named, reason_in, reason_of
-from gputui.model.units import UNLIMITED
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
 from gputui.verdict.access import associations_in
 from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in

@@ -7,8 +7,8 @@ from math import inf
 from typing import Literal, NamedTuple
 
 from gputui.cluster.nodeset import Booking, NodeSet
+from gputui.model.cluster import Backfill, PriorityRules
 from gputui.model.job import Tres
-from gputui.model.scheduling import Backfill, PriorityRules
 from gputui.verdict.limits import Quota
 
 CPUS, MEMORY, GPUS, NODES = "cpu", "mem", "gres/gpu", "node"

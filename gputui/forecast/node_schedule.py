@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from gputui.cluster.nodeset import Booking, NodeSet, lowest, union
 from gputui.cluster.state import Cluster, remembered
 from gputui.forecast.result import Wait
+from gputui.model.base import UNLIMITED
 from gputui.model.job import Job
 from gputui.model.reasons import READY, reason_in
-from gputui.model.units import UNLIMITED
 from gputui.verdict.reservations import reserved_block
 from gputui.verdict.result import Verdict
 

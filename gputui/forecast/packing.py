@@ -11,8 +11,8 @@ from gputui.cluster.nodeset import Booking, NodeSet, positions
 from gputui.forecast.inputs import CPUS, GPUS, NODES, SimQueue, SimRequest
 from gputui.forecast.result import Pause, no_pause
 from gputui.forecast.run_times import RunTimeDistribution, RunTimes
+from gputui.model.cluster import PriorityRules
 from gputui.model.job import Tres
-from gputui.model.scheduling import PriorityRules
 from gputui.verdict.limits import JOBS
 
 MOST_JOBS = 2**20  # on a node: a job that takes them all has it to itself

@@ -6,12 +6,11 @@ still runs counts for as far as it has come, and a young history does not mistak
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gputui.model.choices import KEPT_NAME
-from gputui.model.scheduling import History, Tally
 
 # The first slices are thin, since many jobs fail at once. A job that outlasts them all ends at its limit.
 EDGES = (0.0, 0.01, 0.03, 0.06, *(tenth / 10 for tenth in range(1, 10)), 0.99)
@@ -23,6 +22,24 @@ _PACE_JOBS = 8
 _SHAPE_JOBS = 20
 _SHELLS = ("interactive", "bash", "zsh", "tcsh", "fish", KEPT_NAME)
 OTHERS = ""  # in a snapshot's history, all who have no job in the queue
+
+
+class Tally(NamedTuple):
+    """For each slice of the time limit, how many jobs entered it, and how many ended in it."""
+
+    entered: tuple[float, ...]
+    ended: tuple[float, ...]
+
+
+class RunTimeHistory(NamedTuple):
+    """How long past jobs ran: all that is kept of the accounting."""
+
+    tallies: Mapping[str, Tally]  # by a digest of the owner's name
+    span: float  # the seconds that it covers
+
+    @property
+    def ended_jobs(self) -> int:
+        return round(sum(sum(tally.ended) for tally in self.tallies.values()))
 
 
 class PastJob(NamedTuple):
@@ -51,11 +68,11 @@ def merged(tallies: Collection[Tally]) -> Tally:
     return Tally(entered, tuple(map(sum, zip(*(tally.ended for tally in tallies)))))
 
 
-def summarize(jobs: Iterable[PastJob], span: float) -> History:
+def summarize(jobs: Iterable[PastJob], span: float) -> RunTimeHistory:
     by_owner: dict[str, list[PastJob]] = {}
     for job in jobs:
         by_owner.setdefault(job.owner, []).append(job)
-    return History({digest(owner): _tally(own) for owner, own in by_owner.items()}, span)
+    return RunTimeHistory({digest(owner): _tally(own) for owner, own in by_owner.items()}, span)
 
 
 def _tally(jobs: list[PastJob]) -> Tally:
@@ -106,7 +123,7 @@ PRIOR = RunTimeDistribution(1 - after / before for before, after in pairwise(_PR
 class RunTimes:
     """The distributions of a site and its users. With few jobs, a user's leans on the site's, and that on the prior."""
 
-    def __init__(self, history: History | None) -> None:
+    def __init__(self, history: RunTimeHistory | None) -> None:
         self._tallies = history.tallies if history else {}
         self._by_owner: dict[str, RunTimeDistribution] = {}
         self.site = PRIOR

@@ -1,5 +1,6 @@
 """The stored formats, which pydantic guards. It is slow to load, so import this only once there is a file to read."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -10,8 +11,8 @@ from pydantic_core import ErrorDetails
 from gputui.model import format
 from gputui.model.choices import GpuKindKey, ScriptOptions
 from gputui.model.errors import InputError
+from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
-from gputui.model.submitted import SubmittedJob
 from gputui.syntax import hostlist
 from gputui.syntax.options import ALIASES, options_of
 from gputui.syntax.quantities import typed_size, typed_time
@@ -38,11 +39,19 @@ class Format(BaseModel):
 
     @classmethod
     def read(cls, data: object) -> Self:
-        """The first mistake is named by its key."""
+        """Checks the data and gives it its types. Raises InputError with the first mistake, named by its key."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
             raise InputError(str(cls._mistake(error.errors()[0]))) from None
+
+    @classmethod
+    def read_json(cls, text: str | bytes) -> Self:
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(str(error)) from None
+        return cls.read(data)
 
     @classmethod
     def mistakes_in(cls, data: object) -> Iterator[Mistake]:

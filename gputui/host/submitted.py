@@ -8,8 +8,7 @@ from dataclasses import asdict
 
 from gputui.host import files
 from gputui.model.errors import InputError
-from gputui.model.job_record import JobRecord
-from gputui.model.submitted import SubmittedJob
+from gputui.model.job_record import JobRecord, SubmittedJob
 
 VERSION = 2
 MOST_JOBS = 200  # of each cluster
@@ -23,7 +22,7 @@ def _folder(cluster: str) -> str:
 
 
 def _ids(cluster: str) -> list[str]:
-    """The latest first."""
+    """The numbers of the recorded jobs, the latest first."""
     written: dict[str, tuple[int, int]] = {}
     with contextlib.suppress(OSError), os.scandir(_folder(cluster)) as entries:
         for entry in entries:
@@ -34,7 +33,7 @@ def _ids(cluster: str) -> list[str]:
 
 
 def remember(job: SubmittedJob) -> None:
-    """A home that is full or read-only must not get in the way of a job that exists."""
+    """Records a job, and forgets the oldest. It never raises: a full home must not get in the way of a job."""
     folder = _folder(job.cluster)
     data = json.dumps({"version": VERSION, "job": asdict(job)}, indent=1).encode() + b"\n"
     with contextlib.suppress(OSError, InputError):
@@ -43,23 +42,30 @@ def remember(job: SubmittedJob) -> None:
             os.unlink(os.path.join(folder, f"{old}.json"))
 
 
+def _stored(cluster: str, number: str) -> bytes:
+    """The text of a job's record. Empty if there is none."""
+    path = os.path.join(_folder(cluster), f"{number}.json")
+    with contextlib.suppress(InputError):
+        return files.read_bytes(path, _LARGEST, "a job's record") if os.path.isfile(path) else b""
+    return b""
+
+
 def find(cluster: str, job_id: str, submitted_at: float | None = None) -> SubmittedJob | None:
-    """An array's task finds its array. Ids come round again, so give Slurm's submit time where it is known."""
+    """The record of a job, or of a task's array. Ids come round again, so give Slurm's submit time if it is known."""
     number = re.match("[0-9]+", job_id)
-    path = os.path.join(_folder(cluster), f"{number[0]}.json") if number else ""
-    if not os.path.isfile(path):
+    if not number or not (text := _stored(cluster, number[0])):
         return None
     from gputui.host.formats import SubmittedFile
 
     try:
-        job = SubmittedFile.read(json.loads(files.read_bytes(path, _LARGEST, "a job's record"))).job
-    except (ValueError, RecursionError):
+        job = SubmittedFile.read_json(text).job
+    except InputError:
         return None
     return job if submitted_at is None or abs(job.time - submitted_at) <= _CLOCKS_DIFFER else None
 
 
 def record_of(cluster: str, job: JobRecord) -> SubmittedJob | None:
-    """Ids come round again, at once where the controller has lost its state. A job may be renamed or requeued."""
+    """The record of this very job, and not of an earlier one with its id. A job may be renamed or requeued."""
     record = find(cluster, job.number, None if job.restarts else job.submitted)
     if record and job.submit_line:
         return record if record.name == job.name or job.submit_line == " ".join(record.argv) else None
@@ -67,17 +73,15 @@ def record_of(cluster: str, job: JobRecord) -> SubmittedJob | None:
 
 
 def kept_name(cluster: str, job_id: str) -> str | None:
-    """The name of a job that is kept for a shell. Every start asks this, so it does without pydantic."""
-    path = os.path.join(_folder(cluster), f"{job_id}.json")
-    with contextlib.suppress(ValueError, RecursionError):
-        match json.loads(files.read_tail(path, _LARGEST)):
-            case {"version": 1 | 2, "job": {"kept": True, "name": str(name)}}:
-                return name
-    return None
+    """The name of a job, if it is kept for a shell."""
+    if b'"kept": true' not in _stored(cluster, job_id):  # every start asks this, and pydantic is slow to load
+        return None
+    job = find(cluster, job_id)
+    return job.name if job and job.kept else None
 
 
 def latest(cluster: str, since: float = 0) -> list[SubmittedJob]:
-    """The latest first."""
+    """The jobs submitted since then, the latest first."""
     jobs = []
     for job_id in _ids(cluster):
         if job := find(cluster, job_id):

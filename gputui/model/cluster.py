@@ -3,12 +3,12 @@
 Memory is in MiB, durations in minutes, moments in epoch seconds.
 """
 
+from math import inf
 from typing import Literal, NamedTuple
 
+from gputui.model.base import UNLIMITED
 from gputui.model.job import Job as Job  # FORWARD
 from gputui.model.releases import NEWEST, Release
-from gputui.model.scheduling import Backfill, PriorityRules
-from gputui.model.units import UNLIMITED
 
 
 class Memory(NamedTuple):
@@ -17,7 +17,7 @@ class Memory(NamedTuple):
 
 
 class JobRules(NamedTuple):
-    """What the cluster sets and a partition may override."""
+    """The defaults and limits for jobs that the cluster sets, and a partition may override."""
 
     default_memory: Memory | None = None
     max_memory: Memory | None = None
@@ -29,6 +29,8 @@ class JobRules(NamedTuple):
 
 
 class Access(NamedTuple):
+    """Who may use something: those allowed, or else all but those denied."""
+
     allow: frozenset[str] | None = None  # None: all
     deny: frozenset[str] = frozenset()
 
@@ -67,7 +69,50 @@ class Partition(NamedTuple):
     gpus: int | None = None  # on all its nodes, where it gives totals
 
 
+class Backfill(NamedTuple):
+    """SchedulerParameters in seconds, with Slurm's defaults. Without backfill, `max_job_test` is 0."""
+
+    interval: float = 30
+    window: float = 86400
+    resolution: float = 60
+    max_job_test: float = 500
+    max_job_user: float = inf
+    max_array_tasks: int = 20
+    # A job that one of these two skips is not backfilled, and does not count against the other limits.
+    max_job_part: float = inf
+    max_job_user_part: float = inf
+    # A job that falls short of one of these three is backfilled if it can start at once, but is promised no nodes.
+    min_age_reserve: float = 0  # since it became eligible
+    min_prio_reserve: int = 0
+    job_part_count_reserve: float = inf  # the promises in each partition
+
+
+class PriorityRules(NamedTuple):
+    """The Priority* settings, in seconds. With priority/basic every weight is 0, so the older job goes first."""
+
+    age: int = 0
+    association: int = 0
+    fair_share: int = 0
+    job_size: int = 0
+    partition: int = 0
+    qos: int = 0
+    tres: tuple[tuple[str, float], ...] = ()
+    max_age: float = 7 * 86400
+    period: float = 300
+    half_life: float = 7 * 86400
+    favor_small: bool = False
+    is_multifactor: bool = False  # only then are running jobs' minutes counted down, once a period
+
+    @property
+    def is_first_come(self) -> bool:
+        return not any(
+            (self.age, self.association, self.fair_share, self.job_size, self.partition, self.qos, self.tres)
+        )
+
+
 class Config(NamedTuple):
+    """What `scontrol show config` says."""
+
     rules: JobRules
     name: str = ""
     version: Release | None = None
@@ -109,6 +154,8 @@ class Reservation(NamedTuple):
 
 
 class User(NamedTuple):
+    """Who runs gputui, and on which host."""
+
     name: str
     groups: tuple[str, ...]
     uid: int

@@ -1,4 +1,4 @@
-"""One of the user's jobs, as the controller or the accounting has it. Moments are in epoch seconds."""
+"""What is on record of one of the user's jobs, even once it has left the queue. Moments are in epoch seconds."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,16 +18,19 @@ def number_of(job_id: str) -> str:  # INTERIM: use JobId.number
 
 
 @record
-class Step:
+class JobStep:
     name: str  # "batch", or its number
     state: str
     exit_code: str
     is_last: bool
 
 
+Step = JobStep  # FORWARD
+
+
 @record
 class JobRecord:
-    """A job, one task of an array, or those of its tasks that have not started."""
+    """A job, one task of an array, or those of its tasks that have not started, as squeue and sacct have it."""
 
     id: JobId
     raw_id: str
@@ -50,7 +53,8 @@ class JobRecord:
     submit_line: str = ""  # its words joined by blanks, without their quotes
     log_patterns: tuple[str, ...] = ()  # the output's, then the errors'; empty where Slurm does not say
     log_symbols: tuple[tuple[str, str], ...] = ()  # what each % letter stands for
-    failed_step: Step | None = None
+    cluster_name: str = ""  # only from `own_jobs`
+    failed_step: JobStep | None = None
 
     if TYPE_CHECKING:  # INTERIM: pass a JobId
 
@@ -80,6 +84,27 @@ class JobRecord:
 
     @property
     def failed(self) -> bool:
-        """A script that goes on after its last srun has failed still ends as COMPLETED."""
+        """Whether it ended badly, even as COMPLETED: a script may go on after its last srun has failed."""
         hides_failure = self.state == "COMPLETED" and self.failed_step is not None and self.failed_step.is_last
         return self.state in FAILED_STATES or hides_failure
+
+
+@record
+class SubmittedJob:
+    """gputui's own record of a job that it submitted. Slurm forgets a job's arguments and its log's name."""
+
+    cluster: str  # its ClusterName
+    job_id: str  # an array's own, without a task
+    time: float  # in epoch seconds
+    argv: tuple[str, ...]  # exactly as it was run
+    folder: str  # where it was run
+    name: str = ""
+    script: str | None = None  # an absolute path; None for --wrap and for salloc
+    output: str | None = None  # an absolute pattern, with its % symbols; None for salloc
+    error: str | None = None  # None: the same as the output
+    notebook: bool = False
+    kept: bool = False
+    # From format 2
+    script_hash: str = ""  # SHA-256, of its commands
+    directives: dict[str, str] | None = None
+    variables: dict[str, str | None] | None = None  # those that it reads; None for one that was not set

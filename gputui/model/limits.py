@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gputui.model.units import UNLIMITED
+from gputui.model.base import UNLIMITED
 
 # Keyed by Slurm's name for the limit and by the resource: ("MaxTRESPU", "gres/gpu"), ("MaxJobs", "").
 LimitValues = dict[tuple[str, str], int]
@@ -41,7 +41,7 @@ class Association(NamedTuple):
 
 
 class Accounting(NamedTuple):
-    """None stands for what could not be read."""
+    """The associations and QOS that this user can see. None stands for what could not be read."""
 
     mine: tuple[Association, ...] | None = None
     accounts: dict[str, Association] | None = None
@@ -49,7 +49,7 @@ class Accounting(NamedTuple):
 
     @property
     def pending_jobs(self) -> int | None:
-        """Everyone's. Where limits are enforced, each QOS counts its submitted and its running jobs."""
+        """How many jobs are pending, hidden ones too. Each QOS counts them, where limits are enforced."""
         counts = [qos.used for qos in (self.qos or {}).values() if qos.used]
         submitted, running = (sum(used.get((kind, ""), 0) for used in counts) for kind in ("GrpSubmitJobs", "GrpJobs"))
         return submitted - running if running else None

@@ -46,6 +46,8 @@ class Hardware:
 
 @record
 class Node:
+    """A node at the time of the reading."""
+
     name: str
     hardware: Hardware
     features: tuple[str, ...]
@@ -63,6 +65,7 @@ class Node:
         return self.availability not in ("out", "reserved")
 
     def free(self, name: str, type: str | None = None) -> int | None:
+        """How much of a GRES is free. None where Slurm does not say."""
         found = [
             free
             for gres, free in zip(self.hardware.gres, self.free_gres)

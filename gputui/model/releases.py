@@ -3,14 +3,23 @@
 22.05, 24.11 and 26.05 were measured. The boundaries between those follow Slurm's source.
 """
 
+import re
 from dataclasses import dataclass
 
 Release = tuple[int, int]  # (22, 5) is Slurm 22.05
 NEWEST: Release = (26, 5)
 
 
+def read_release(text: str) -> Release | None:
+    """Reads a version such as "slurm 22.05.8"."""
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return (int(found[1]), int(found[2])) if found else None
+
+
 @dataclass(frozen=True)
 class Releases:
+    """A span of releases."""
+
     since: Release = (0, 0)
     before: Release = (99, 0)
 

@@ -1,4 +1,4 @@
-"""Limits and their use, from two sources that each lack something.
+"""Reads associations and QOS, with their limits and what is in use, from sources that each lack something.
 
 `scontrol show assoc_mgr` has the account tree and what is in use. `sacctmgr` has flags, the QOS that a user may take,
 and the per-user limits of a QOS that this user has not used yet. `sshare` adds this user's fair share.
@@ -10,7 +10,7 @@ from gputui.model.cluster import User
 from gputui.model.findings import Problem
 from gputui.model.limits import Accounting, Association, LimitValues, Qos
 from gputui.slurm import queries
-from gputui.slurm.records import fields_of, read_each, whole, words
+from gputui.slurm.records import Fields, fields_of, read_each, whole, words
 from gputui.syntax.gres import tres
 from gputui.syntax.quantities import slurm_time
 
@@ -21,33 +21,46 @@ _HOLDER = re.compile(r"\n[ \t]*([^\s=]+)[ \t]*(?=\n\s*MaxJobsP[AU]=)")
 
 
 def read_accounting(texts: dict[str, str], cluster: str, user: User | None, problems: list[Problem]) -> Accounting:
-    mine: dict[tuple[str, str], Association] | None = None
-    accounts: dict[str, Association] | None = None
-    qos: dict[str, Qos] | None = None
-    if "assoc_mgr" in texts:
-        associations, _, qos_text = texts["assoc_mgr"].partition("QOS Records")
-        owned = list(read_each(associations, "ClusterName", _association, problems))
-        accounts = {entry.account: entry for owner, entry in owned if not owner}
-        if user and owned:
-            mine = {(entry.account, entry.partition): entry for owner, entry in owned if owner == user.name}
-        listed = read_each(qos_text, "QOS", lambda text: _qos(text, user), problems)
-        qos = {entry.name: entry for entry in listed} or None
+    """Joins those of the answers in `texts` that are there."""
+    mine, accounts, qos = _of_controller(texts["assoc_mgr"], user, problems) if "assoc_mgr" in texts else Accounting()
     if "associations" in texts and user:
-        mine = mine or {}
-        for row in _rows("associations", texts, queries.ASSOCIATION_FIELDS, problems):
-            if not cluster or row["Cluster"] == cluster:
-                key = account, partition = row["Account"], row["Partition"]
-                stated = _limits(row, queries.ASSOCIATION_LIMITS)
-                known = mine.get(key) or Association(account, stated, partition=partition)
-                mine[key] = known._replace(qos=words(row["QOS"]), default_qos=row["DefaultQOS"])
-    for account, partition, fair_share in _SHARE.findall(texts.get("shares", "")):
-        if mine and (account, partition) in mine:
-            mine[account, partition] = mine[account, partition]._replace(fair_share=min(1, float(fair_share)))
+        rows = _rows("associations", texts, queries.ASSOCIATION_FIELDS, problems)
+        mine = _with_association_rows(mine or (), [row for row in rows if not cluster or row["Cluster"] == cluster])
+    if mine and "shares" in texts:
+        mine = _with_fair_shares(mine, texts["shares"])
     if "qos" in texts:
         qos = qos or {}
         for row in _rows("qos", texts, queries.QOS_FIELDS, problems):
             qos[row["Name"]] = _with_row(qos.get(row["Name"]) or Qos(row["Name"], {}), row)
-    return Accounting(None if mine is None else tuple(mine.values()), accounts, qos)
+    return Accounting(mine, accounts, qos)
+
+
+def _of_controller(text: str, user: User | None, problems: list[Problem]) -> Accounting:
+    """Reads `scontrol show assoc_mgr`."""
+    associations, _, qos_text = text.partition("QOS Records")
+    owned = list(read_each(associations, "ClusterName", _association, problems))
+    accounts = {entry.account: entry for owner, entry in owned if not owner}
+    mine = None
+    if user and owned:
+        mine = tuple({(entry.account, entry.partition): entry for owner, entry in owned if owner == user.name}.values())
+    listed = read_each(qos_text, "QOS", lambda record: _qos(record, user), problems)
+    return Accounting(mine, accounts, {entry.name: entry for entry in listed} or None)
+
+
+def _with_association_rows(mine: tuple[Association, ...], rows: list[Fields]) -> tuple[Association, ...]:
+    """Adds what sacctmgr tells of this user's associations."""
+    found = {(entry.account, entry.partition): entry for entry in mine}
+    for row in rows:
+        key = account, partition = row["Account"], row["Partition"]
+        stated = _limits(row, queries.ASSOCIATION_LIMITS)
+        known = found.get(key) or Association(account, stated, partition=partition)
+        found[key] = known._replace(qos=words(row["QOS"]), default_qos=row["DefaultQOS"])
+    return tuple(found.values())
+
+
+def _with_fair_shares(mine: tuple[Association, ...], text: str) -> tuple[Association, ...]:
+    shares = {(account, partition): min(1, float(share)) for account, partition, share in _SHARE.findall(text)}
+    return tuple(entry._replace(fair_share=shares.get((entry.account, entry.partition))) for entry in mine)
 
 
 def _amounts(text: str) -> tuple[LimitValues, LimitValues]:
@@ -63,6 +76,7 @@ def _amounts(text: str) -> tuple[LimitValues, LimitValues]:
 
 
 def _association(record: str) -> tuple[str, Association]:
+    """Reads an association, and names its user. An account's own has none."""
     fields = fields_of(record)
     owner, parent = (fields.get(key, "").partition("(")[0] for key in ("UserName", "ParentAccount"))
     is_default = fields.get("DefAssoc") == "Yes"
@@ -88,11 +102,12 @@ def _qos(record: str, user: User | None) -> Qos:
 
 
 def _holders(text: str) -> list[tuple[str, str]]:
+    """Splits a QOS's limits for each user or account into the holder and its text."""
     parts = _HOLDER.split(text)[1:]
     return list(zip(parts[::2], parts[1::2]))
 
 
-def _rows(query: str, texts: dict[str, str], columns: tuple[str, ...], problems: list[Problem]) -> list[dict[str, str]]:
+def _rows(query: str, texts: dict[str, str], columns: tuple[str, ...], problems: list[Problem]) -> list[Fields]:
     rows = [line.strip().split("|") for line in texts[query].splitlines() if line.strip()]
     complete = [row for row in rows if len(row) >= len(columns) - 1]
     skipped = ("|".join(row)[:60] for row in rows if row not in complete)
@@ -100,7 +115,7 @@ def _rows(query: str, texts: dict[str, str], columns: tuple[str, ...], problems:
     return [dict(zip(columns, [*row, ""])) for row in complete]
 
 
-def _limits(row: dict[str, str], names: dict[str, str]) -> LimitValues:
+def _limits(row: Fields, names: dict[str, str]) -> LimitValues:
     limits: LimitValues = {}
     for column, kind in names.items():
         if "=" in row[column]:
@@ -110,7 +125,8 @@ def _limits(row: dict[str, str], names: dict[str, str]) -> LimitValues:
     return limits
 
 
-def _with_row(qos: Qos, row: dict[str, str]) -> Qos:
+def _with_row(qos: Qos, row: Fields) -> Qos:
+    """Adds what sacctmgr tells of a QOS."""
     flags = frozenset(words(row["Flags"].lower()))
     # Relative limits are percentages here; the controller has them as numbers.
     stated = {} if "relative" in flags else _limits(row, queries.QOS_LIMITS)

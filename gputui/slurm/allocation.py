@@ -1,4 +1,4 @@
-"""The user's jobs that can be entered, and what one holds on a node."""
+"""Asks Slurm which jobs of the user's can be entered, and what one holds on a node."""
 
 import re
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gputui.model import releases
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job import JobId
+from gputui.model.job_record import JobRecord
 from gputui.slurm import queries
 from gputui.slurm.records import fields_of
 from gputui.syntax import hostlist
@@ -15,19 +16,12 @@ _NODE_LINE = re.compile(r"(?m)^\s+Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 _FIELDS = ("JobArrayID", "JobID", "State", "Cluster", "Name")
 
 
-class OwnJob(NamedTuple):
-    id: JobId
-    raw_id: str  # its SLURM_JOB_ID
-    state: str
-    cluster_name: str
-    name: str
-
-    @property
-    def number(self) -> str:  # INTERIM: use raw_id
-        return self.raw_id
+OwnJob = JobRecord  # FORWARD
 
 
 class Allocation(NamedTuple):
+    """What a running job holds on one of its nodes."""
+
     number: str  # as srun takes it: an array's task has its own, and a heterogeneous job's part has its leader's
     het_group: str | None
     node: str
@@ -37,20 +31,23 @@ class Allocation(NamedTuple):
     is_batch: bool
 
 
-def own_jobs(cluster: str | None, timeout: float = 0) -> list[OwnJob]:
+def own_jobs(cluster: str | None, timeout: float = 0) -> list[JobRecord]:
+    """The user's jobs in the queue, with only their ids, names and states. It needs no reading of the cluster."""
     columns = ",".join(f"{field}:{queries.SEPARATOR}" for field in _FIELDS)
     argv = ["squeue", "-a", "-h", f"--user={queries.user_name()}", "-O", columns]
     result = queries.ask(argv, cluster, timeout).result()
     if not result.ok:
         raise SlurmError(f"your jobs could not be read: {result.complaint}")
-    rows = (line.split(queries.SEPARATOR) for line in result.out.split("\n"))
+    rows = (line.split(queries.SEPARATOR)[: len(_FIELDS)] for line in result.out.split("\n"))
+    complete = (row for row in rows if len(row) == len(_FIELDS) and row[1].isdecimal())
     return [
-        OwnJob(JobId(row[0]), *row[1 : len(_FIELDS)]) for row in rows if len(row) >= len(_FIELDS) and row[1].isdecimal()
+        JobRecord(JobId(job_id), raw_id, name, state, cluster_name=cluster_name)
+        for job_id, raw_id, state, cluster_name, name in complete
     ]
 
 
 def allocation_of(job_id: str, cluster: str | None, node: str = "") -> Allocation:
-    """On that node, or else on the job's first."""
+    """What a running job holds on that node, or else on its first."""
     result = queries.ask(["scontrol", "-d", "show", "job", job_id], cluster).result()
     if not result.ok:
         raise SlurmError(f"job {job_id}: {result.complaint}")
@@ -79,7 +76,7 @@ def allocation_of(job_id: str, cluster: str | None, node: str = "") -> Allocatio
 
 
 def variables_on(host: str, job_id: str) -> dict[str, str]:
-    """Some of those that a step of the job would have on that host. Empty where Slurm does not say."""
+    """Some of the SLURM_ variables that a step of the job would have on that host. Empty where Slurm does not say."""
     try:
         held = allocation_of(job_id, None)
         nodes = hostlist.compress(held.nodes)
@@ -96,22 +93,22 @@ def variables_on(host: str, job_id: str) -> dict[str, str]:
 
 
 def srun_in(held: Allocation, cluster: str | None) -> list[str]:
-    """How a step in that job begins."""
+    """The first words of an srun that starts a step in that job."""
     where = [f"--clusters={cluster}"] if cluster else []
     part = [f"--het-group={held.het_group}"] if held.het_group else []
     return ["srun", *where, f"--jobid={held.number}", *part, "--overlap"]
 
 
 def overlap_shares_gpus() -> bool:
-    """Before 22.05 it shares only CPUs, and a step would wait for the GPUs and the memory that another holds."""
-    found = re.search(r"(\d+)\.(\d+)", queries.ask(["scontrol", "--version"]).result().out)
-    return not found or (int(found[1]), int(found[2])) in releases.OVERLAP_SHARES_GPUS
+    """Whether `srun --overlap` shares GPUs and memory. Before 22.05 a step would wait for those of another."""
+    release = releases.read_release(queries.ask(["scontrol", "--version"]).result().out)
+    return release is None or release in releases.OVERLAP_SHARES_GPUS
 
 
 def steps_in(job_id: str, cluster: str | None) -> list[str] | None:
-    """The ids of those that srun started and that still run. None: Slurm did not say.
+    """The ids of the steps that srun started and that still run. None if Slurm does not say.
 
-    Not from squeue, which lists none of them where a node manages the job's steps (enable_stepmgr).
+    It does not ask squeue, which lists none of them where a node manages the job's steps (enable_stepmgr).
     """
     result = queries.ask(["scontrol", "-o", "show", "step", job_id], cluster).result()
     if not result.ok and not re.search("(?i)job step .* not found", result.out + result.err):

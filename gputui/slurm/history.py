@@ -1,4 +1,4 @@
-"""`squeue` and `sacct` → the user's jobs, present and past. The controller is the first to know, and soon forgets."""
+"""Reads the user's jobs, present and past, from squeue and sacct. The controller knows first, and soon forgets."""
 
 import os
 import re
@@ -11,7 +11,8 @@ from gputui.host import logs, process
 from gputui.model import releases
 from gputui.model.errors import SlurmError
 from gputui.model.job import JobId
-from gputui.model.job_record import ENDED_STATES, FAILED_STATES, JobRecord, Step
+from gputui.model.job_record import ENDED_STATES, FAILED_STATES, JobRecord, JobStep
+from gputui.model.reasons import Reason, reason_of
 from gputui.model.releases import Release
 from gputui.slurm import log_names, queries
 from gputui.slurm.queries import SEPARATOR
@@ -70,7 +71,7 @@ _GOES_ON = ("REQUEUED", "RESIZING")  # in a further record
 _SAME_IN_EVERY_RUN = ("JobName", "WorkDir", "SubmitLine")
 
 
-class Run(NamedTuple):
+class JobRun(NamedTuple):
     """One record of the accounting. A job has another each time that it is requeued."""
 
     job: Row
@@ -87,7 +88,9 @@ def _rows(text: str, names: Sequence[str], ending: str = "") -> list[Row]:
     ]
 
 
-def _sacct(fields: Sequence[str], where: list[str], cluster: str | None, timeout: float = 0) -> process.Running:
+def _sacct(
+    fields: Sequence[str], where: list[str], cluster: str | None, timeout: float = 0
+) -> process.BackgroundProcess:
     argv = ["sacct", "-nP", f"--delimiter={SEPARATOR}", f"--format={','.join(fields)}", *where]
     return queries.ask(argv, cluster, timeout)
 
@@ -96,15 +99,15 @@ def _trouble_with(sacct: process.Result) -> str:
     return sacct.complaint if not sacct.ok or "accounting storage is disabled" in sacct.err else ""
 
 
-class History:
-    """Some jobs, each with what both sources know of it."""
+class JobHistory:
+    """Some of the user's jobs, each with what squeue and sacct know of it. The `read_` methods add jobs."""
 
     def __init__(self, cluster: str | None, release: Release) -> None:
         self.cluster, self.release = cluster, release
         self.accounting_trouble = ""  # sacct's own words
         self._fields = (*_FIELDS, *(name for name, kept in _NEWER_FIELDS.items() if release in kept))
         self._queued: dict[str, Row] = {}
-        self._runs: dict[str, list[Run]] = {}  # by raw id, the earliest first
+        self._runs: dict[str, list[JobRun]] = {}  # by raw id, the earliest first
 
     def read_last_day(self) -> None:
         user = f"--user={queries.user_name()}"
@@ -117,10 +120,9 @@ class History:
         known = self._runs.keys() | self._queued.keys()
         # An older array's earlier tasks count too. What was cancelled while it waited may be in no span of time.
         partly_read = {
-            number
+            _id(row).without_task
             for row in rows
-            for number, is_task, _ in [row["JobID"].partition("_")]
-            if (is_task and (_submitted(row) < since or number not in known))
+            if (_id(row).in_array and (_submitted(row) < since or _id(row).without_task not in known))
             or (_state(row) in _GOES_ON and row["JobIDRaw"] not in self._queued)
         }
         if partly_read and not self.accounting_trouble:
@@ -133,11 +135,11 @@ class History:
         where = [f"--jobs={job_id}"]
         self._take(self._ask(where).result(), where)
 
-    def _ask(self, where: list[str], timeout: float = 0) -> process.Running:
+    def _ask(self, where: list[str], timeout: float = 0) -> process.BackgroundProcess:
         return _sacct(self._fields, ["--duplicates", *where], self.cluster, timeout)
 
     def await_accounting(self, job_id: str) -> None:
-        """For some seconds the database has only a stub of a job that has just started or ended, or nothing."""
+        """Reads a job's accounting once the database has caught up, some seconds after a start or an end."""
         self.read_accounting(job_id)
         for _ in range(_PATIENCE):
             if self.accounting_trouble or not any(map(self._lags, self._queued.values())):
@@ -146,6 +148,7 @@ class History:
             self.read_accounting(job_id)
 
     def _lags(self, queued: Row) -> bool:
+        """Whether the database is behind the controller on this job."""
         accounted = self._accounted(queued["JobIDRaw"])
         if not queued["NodeList"]:
             return False
@@ -161,23 +164,24 @@ class History:
         self._queued = {row["JobIDRaw"]: row for row in _rows(result.out, list(_QUEUE_FIELDS.values()), SEPARATOR)}
 
     def _take(self, sacct: process.Result, where: list[str]) -> None:
+        """Takes in sacct's answer. It asks again without each column that sacct refuses."""
         # During an upgrade, sacct may be older than the controller.
         while (refused := re.search(r'Invalid field requested: "(\w+)"', sacct.err)) and refused[1] in self._fields:
             self._fields = tuple(name for name in self._fields if name != refused[1])
             sacct = self._ask(where).result()
         self.accounting_trouble = _trouble_with(sacct)
-        found: dict[str, list[Run]] = {}
+        found: dict[str, list[JobRun]] = {}
         for row in _rows(sacct.out, self._fields):
             raw_id, is_step, step = row["JobIDRaw"].partition(".")
             if not is_step:
                 earlier = found.get(raw_id, [])
-                found[raw_id] = [*(earlier if earlier and _goes_on_in(earlier[-1].job, row) else ()), Run(row, {})]
+                found[raw_id] = [*(earlier if earlier and _goes_on_in(earlier[-1].job, row) else ()), JobRun(row, {})]
             elif raw_id in found:
                 found[raw_id][-1].steps[step] = row
         self._runs |= found
 
-    def _own_runs(self, raw_id: str) -> list[Run]:
-        """Without those of an earlier job that had the id."""
+    def _own_runs(self, raw_id: str) -> list[JobRun]:
+        """A job's records, without those of an earlier job that had the id."""
         runs, queued = self._runs.get(raw_id, []), self._queued.get(raw_id)
         if not queued or queued["Restarts"] != "0":
             return runs
@@ -187,28 +191,28 @@ class History:
         return runs[-1].job if (runs := self._own_runs(raw_id)) else {}
 
     def row(self, raw_id: str) -> Row:
-        """In sacct's names. What the accounting has of an ended job is final, but for its exit code."""
+        """What both sources know of a job, in sacct's names. For an ended job sacct wins, but for the exit code."""
         queued, accounted = self._queued.get(raw_id, {}), self._accounted(raw_id)
         known = {name: value for name, value in queued.items() if value}
         if accounted and queued.get("State") in ENDED_STATES and _state(accounted) in ENDED_STATES:
             known["State"] = accounted["State"]
             known["ExitCode"] = _exit_code(queued) if queued["State"] == "FAILED" else accounted["ExitCode"]
-            if "_" not in queued["JobID"]:  # squeue forgets which tasks of an array were cancelled while they waited
+            if not _id(queued).in_array:  # squeue forgets which waiting tasks were cancelled
                 known["JobID"] = accounted["JobID"]
         elif queued:
             known |= {name: queued[name] for name in ("Start", "End", "NodeList")}  # it may have been requeued
             known["ExitCode"] = _exit_code(queued)
         return _BLANK | accounted | known
 
-    def runs(self, raw_id: str) -> list[Run]:
-        """Those that began, the earliest first."""
+    def runs(self, raw_id: str) -> list[JobRun]:
+        """A job's runs that began, the earliest first."""
         own, present = self._own_runs(raw_id), self.row(raw_id)
         is_recorded = bool(own) and _state(own[-1].job) not in _GOES_ON
-        earlier = [Run(_BLANK | run.job, run.steps) for run in (own[:-1] if is_recorded else own)]
-        return [run for run in (*earlier, Run(present, own[-1].steps if is_recorded else {})) if run.job["NodeList"]]
+        earlier = [JobRun(_BLANK | run.job, run.steps) for run in (own[:-1] if is_recorded else own)]
+        return [run for run in (*earlier, JobRun(present, own[-1].steps if is_recorded else {})) if run.job["NodeList"]]
 
     def records(self) -> list[JobRecord]:
-        """A job that has left the queue, and has not ended in the accounting, is one that the database lost."""
+        """Every job that was read, but for the lost: those that left the queue, and never ended in the database."""
         ended = (raw_id for raw_id, runs in self._runs.items() if _state(runs[-1].job) in ENDED_STATES)
         found = {raw_id: self._record(raw_id) for raw_id in dict.fromkeys((*self._queued, *ended))}
         return [
@@ -216,10 +220,11 @@ class History:
         ]
 
     def has_lost(self, job_id: str) -> bool:
+        """Whether the database has the job. Ask it of one that `records` leaves out."""
         return any(job_id in (raw_id, runs[-1].job["JobID"]) for raw_id, runs in self._runs.items())
 
     def may_have_forgotten(self, since: float) -> bool:
-        """Jobs that ended since then. Without the accounting, only the controller knows them, and not for long."""
+        """Whether jobs that ended since then may be missing: without accounting, Slurm knows them only briefly."""
         return bool(self.accounting_trouble) and time.time() - since > self._seconds_remembered
 
     @cached_property
@@ -230,14 +235,14 @@ class History:
 
     def _record(self, raw_id: str) -> JobRecord:
         row, runs = self.row(raw_id), self.runs(raw_id)
-        ran, steps = runs[-1] if runs else Run(row, {})
+        ran, steps = runs[-1] if runs else JobRun(row, {})
         nodes = hostlist.expand(ran["NodeList"]) if runs else ()
         requeued = sum(_state(run.job) != "RESIZING" for run in (runs[:-1] if row["NodeList"] else runs))
         exit_code, _, signal = row["ExitCode"].partition(":")
         batch_node = row["BatchHost"] or steps.get("batch", {}).get("NodeList") or next(iter(nodes), "")
         is_batch = _is_batch(row, steps)
         return JobRecord(
-            id=JobId(row["JobID"]),
+            id=_id(row),
             raw_id=raw_id,
             name=row["JobName"],
             state=_state(row),
@@ -262,6 +267,13 @@ class History:
         )
 
 
+History = JobHistory  # FORWARD
+
+
+def _id(row: Row) -> JobId:
+    return JobId(row["JobID"])
+
+
 def _state(row: Row) -> str:
     return row["State"].partition(" ")[0]  # "CANCELLED by 1000"
 
@@ -271,7 +283,7 @@ def _submitted(row: Row) -> float:
 
 
 def _exit_code(queued: Row) -> str:
-    """Before 23.02 squeue prints the status as wait(2) gives it."""
+    """The exit code and the signal, as sacct has them. Before 23.02 squeue prints the status of wait(2)."""
     if not queued["WaitStatus"].isdecimal():
         return queued["WaitStatus"] or "0:0"
     status = int(queued["WaitStatus"])
@@ -279,20 +291,24 @@ def _exit_code(queued: Row) -> str:
 
 
 def _goes_on_in(earlier: Row, later: Row) -> bool:
-    """Or else the id has come round again. A job that is requeued may keep the state that it ended in."""
+    """Whether two records are runs of one job, and not of an id that came round again.
+
+    A job that is requeued may keep the state that it ended in.
+    """
     is_alike = all(earlier.get(name) == later.get(name) for name in ("JobID", *_SAME_IN_EVERY_RUN))
     is_soon = _submitted(later) - (timestamp(earlier["End"], None) or 0) < DAY
     return _state(earlier) in _GOES_ON or (is_alike and is_soon)
 
 
 def _precedes(task: JobRecord, namesake: JobRecord | None) -> bool:
-    """It is of an earlier array than the job that has its number now."""
+    """Whether a task is of an earlier array than the job that has its number now."""
     if not namesake or (namesake.restarts and namesake.in_array):
         return False
     return (task.submitted or 0) < (namesake.submitted or 0)
 
 
 def limit_of(row: Row) -> int | None:
+    """The job's time limit in minutes, if it has one."""
     if row["TimeLimit"][:1].isdecimal():
         return slurm_time(row["TimeLimit"])
     return int(row["TimelimitRaw"]) if row["TimelimitRaw"].isdecimal() else None
@@ -307,16 +323,16 @@ def _is_batch(row: Row, steps: dict[str, Row]) -> bool:
 
 
 def _log_patterns(row: Row) -> tuple[str, ...]:
-    """squeue names a lone job's default log for an array's task too, which has another."""
+    """The names of the job's logs, with their % symbols. squeue names a wrong default log for an array's task."""
     if not row["StdOut"]:
-        return (log_names.default_pattern("_" in row["JobID"]), row["StdErr"]) if row["StdErr"] else ()
+        return (log_names.default_pattern(_id(row).in_array), row["StdErr"]) if row["StdErr"] else ()
     default = os.path.join(row["WorkDir"], f"slurm-{row['JobIDRaw']}.out")
     patterns = dict.fromkeys(filter(None, (row["StdOut"], row["StdErr"])))
-    return tuple(log_names.default_pattern("_" in row["JobID"]) if path == default else path for path in patterns)
+    return tuple(log_names.default_pattern(_id(row).in_array) if path == default else path for path in patterns)
 
 
-def _failed_step(steps: dict[str, Row]) -> Step | None:
-    """The last, among those that the script started: a shell that the user opened in the job is a step too."""
+def _failed_step(steps: dict[str, Row]) -> JobStep | None:
+    """The last step that failed, of those that the script started. A shell that the user opened is left out."""
     own = [name for name, step in steps.items() if name.isdecimal() and "--jobid" not in step.get("SubmitLine", "")]
     own.sort(key=int)
     failed = [name for name in own if _has_failed(steps[name])]
@@ -325,17 +341,17 @@ def _failed_step(steps: dict[str, Row]) -> Step | None:
     step = steps[failed[-1]]
     # Of steps that ran side by side, none makes up for another.
     made_up_for = any(steps[name]["Start"] >= step["End"] for name in own[own.index(failed[-1]) + 1 :])
-    return Step(failed[-1], _state(step), step["ExitCode"], is_last=not made_up_for)
+    return JobStep(failed[-1], _state(step), step["ExitCode"], is_last=not made_up_for)
 
 
 def _has_failed(step: Row) -> bool:
-    """A step that dies of a signal is CANCELLED. SIGINT, SIGKILL and SIGTERM may have been meant."""
+    """Whether a step failed or crashed. A crash shows as CANCELLED; SIGINT, SIGKILL and SIGTERM may have been meant."""
     crashed = _state(step) == "CANCELLED" and step["ExitCode"] in ("0:4", "0:6", "0:7", "0:8", "0:11")
     return crashed or _state(step) in FAILED_STATES
 
 
 def lately_ended(cluster: str | None, timeout: float = 0) -> list[str]:
-    """The ids of those that ran, the last to end first. For an array's task, the array's."""
+    """The ids of the user's jobs that ran and ended lately, the latest first. An array counts as one."""
     fields, user = ("JobID", "JobIDRaw", "End", "NodeList"), f"--user={queries.user_name()}"
     columns = SEPARATOR.join(("%i", "%A", "%e", "%N"))
     squeue = queries.ask(["squeue", "-ah", user, f"-t{_ENDED}", "-o", columns], cluster, timeout)
@@ -350,13 +366,14 @@ def lately_ended(cluster: str | None, timeout: float = 0) -> list[str]:
     if not ran and troubles[0]:
         raise no_accounting(troubles[0])
     ran.sort(key=lambda row: (row["End"], int(row["JobIDRaw"])), reverse=True)
-    return list(dict.fromkeys(row["JobID"].partition("_")[0] for row in ran))
+    return list(dict.fromkeys(_id(row).without_task for row in ran))
 
 
 def with_dead_dependencies(cluster: str | None) -> set[str]:
-    """The user's jobs that Slurm marks so. It leaves those that wait for them unmarked."""
+    """The ids of the user's jobs whose dependency Slurm has given up on. It does not mark those that wait for them."""
     argv = ["squeue", "-ah", f"--user={queries.user_name()}", "--states=PENDING", "-o", "%i %r"]
-    return set(re.findall(r"(?m)^(\S+) DependencyNeverSatisfied$", queries.ask(argv, cluster).result().out))
+    rows = (line.partition(" ") for line in queries.ask(argv, cluster).result().out.splitlines())
+    return {job_id for job_id, _, reason in rows if reason_of(reason) is Reason.DEAD_DEPENDENCY}
 
 
 def no_accounting(trouble: str) -> SlurmError:

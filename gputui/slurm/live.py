@@ -1,4 +1,4 @@
-"""The answers of the cluster that this machine belongs to."""
+"""Gathers the answers of the cluster that this machine belongs to."""
 
 import contextlib
 import grp
@@ -24,17 +24,17 @@ def this_user() -> User:
     return User(queries.user_name(), tuple(groups), os.getuid(), os.uname().nodename.partition(".")[0])
 
 
-def answers_of(round: queries.QueryBatch, earlier: Answers | None = None) -> Answers:
-    """What has come in so far, over the earlier answers that still serve."""
-    results = round.answers()
+def answers_of(batch: queries.QueryBatch, earlier: Answers | None = None) -> Answers:
+    """The answers that have come in so far, over the earlier ones that still serve."""
+    results = batch.answers()
     if "nodes" in results and results["nodes"].status == process.NOT_FOUND:
         raise NoSlurmError("there is no `scontrol` on this machine. Run this on a login node, or add --demo")
     texts = (earlier.texts if earlier else {}) | {name: result.out for name, result in results.items() if result.ok}
     failures = (earlier.failures if earlier else {}) | {name: r.complaint for name, r in results.items() if not r.ok}
     user = this_user()
     if f"{queries.SEPARATOR}{user.name}{queries.SEPARATOR}" in texts.get("jobs", "") and _lists_exclusive_apart(texts):
-        texts["jobs"] = with_exclusiveness(texts["jobs"], round.exclusiveness.out)
-    return Answers(texts, failures, user, round.began)
+        texts["jobs"] = with_exclusiveness(texts["jobs"], batch.exclusiveness.out)
+    return Answers(texts, failures, user, batch.began)
 
 
 def _lists_exclusive_apart(texts: dict[str, str]) -> bool:
@@ -46,13 +46,13 @@ def _lists_exclusive_apart(texts: dict[str, str]) -> bool:
 
 
 def own_wckey(cluster: str) -> str:
-    """The user's default one. Only staff may list the others."""
+    """The user's default WCKey, or nothing. Only staff may list the others."""
     argv = ["sacctmgr", "-nP", "show", "user", queries.user_name(), f"cluster={cluster}", "format=DefaultWCKey"]
     result = queries.ask(argv, timeout=queries.DATABASE_TIMEOUT).result()
     return next(iter(result.out.split()), "") if result.ok else ""
 
 
 def site_options(release: Release | None) -> tuple[Option, ...] | None:
-    """Those that the site's plugins add to sbatch. The controller is not asked."""
+    """The options that the site's plugins add to sbatch. None if its help cannot be read."""
     result = queries.ask(["sbatch", "--help"], timeout=4).result()
     return plugin_options(result.out, release) if result.ok and "--" in result.out else None

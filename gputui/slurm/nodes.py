@@ -1,4 +1,4 @@
-"""`scontrol show nodes` → Node."""
+"""Reads `scontrol show nodes`, even where a person has pasted or trimmed the listing."""
 
 import re
 from functools import lru_cache, partial
@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from gputui.model.findings import Problem
 from gputui.model.node import SHARED_GRES, Availability, Gres, Hardware, Node
 from gputui.slurm.records import Fields, fields_of, read_each, whole, words
-from gputui.slurm.trimmed import completed, tidied
 from gputui.syntax import hostlist
 from gputui.syntax.gres import Item, listed_gres, tres
 
@@ -32,16 +31,19 @@ _HARDWARE_KEYS = (
     *("CPUTot", "CPUEfctv", "CPUSpecList", "CoreSpecCount", "Sockets", "CoresPerSocket"),
     *("RealMemory", "MemSpecLimit", "TmpDisk", "Weight", "Gres"),
 )
+_QUOTED = re.compile(r"""=(["'])([^"'=\n]*)\1""")
+_USUAL = frozenset(("CPUTot", "CPUAlloc", "RealMemory", "AllocMem", "Sockets"))
 
 
 def read_nodes(text: str, problems: list[Problem]) -> tuple[Node, ...]:
+    """Every node in the listing. Of two records with one name, the later wins."""
     return tuple({node.name: node for node in read_each(text, "NodeName", partial(_node, problems), problems)}.values())
 
 
 def _node(problems: list[Problem], record: str) -> Node:
     # Free text can look just like fields, and all that we need stands before it.
-    text = tidied(_FREE_TEXT.split(record, 1)[0])
-    fields = completed(fields_of(text), text)
+    text = _tidied(_FREE_TEXT.split(record, 1)[0])
+    fields = _completed(fields_of(text), text)
     hardware = _hardware(tuple(map(fields.get, _HARDWARE_KEYS)))
     used_cpus = whole(fields, "CPUAlloc", hardware.cpus)
     tracked = fields.get("CfgTRES", "").partition("gres/")[2] if "AllocTRES=" in text else ""
@@ -66,6 +68,49 @@ def _node(problems: list[Problem], record: str) -> Node:
         free,
         largest_share,
     )
+
+
+def _tidied(record: str) -> str:
+    """The record without the quotes around values, and the dots that stand for a part of a list."""
+    record = record.replace(",...", "").replace(",…", "")
+    if '"' not in record and "'" not in record:
+        return record
+    return _QUOTED.sub(lambda found: "=" + found[2].replace(" ", ""), record)
+
+
+def _completed(fields: Fields, record: str) -> Fields:
+    """Adds the fields that were trimmed, where others imply them. `record` tells an empty field from a lost one."""
+    if fields.keys() >= _USUAL and "Gres=" in record:
+        return fields
+    configured, allocated = (dict(tres(fields.get(key, ""))) for key in ("CfgTRES", "AllocTRES"))
+    derived = _derived_cpus(fields, configured)
+    if "mem" in configured:
+        derived["RealMemory"] = configured["mem"]
+    if "AllocTRES=" in record or fields.get("State", "").startswith("IDLE"):
+        derived |= {"CPUAlloc": allocated.get("cpu", 0), "AllocMem": allocated.get("mem", 0)}
+    gres = {} if "Gres=" in record else {"Gres": _derived_gres(configured)}
+    return {key: str(number) for key, number in derived.items()} | gres | fields
+
+
+def _derived_cpus(fields: Fields, configured: dict[str, int]) -> dict[str, int]:
+    per_socket = whole(fields, "CoresPerSocket", 0) * whole(fields, "ThreadsPerCore", 1)
+    usable = whole(fields, "CPUEfctv", configured.get("cpu", 0))
+    total = whole(fields, "CPUTot", usable or whole(fields, "Sockets", 0) * per_socket)
+    derived = {"CPUTot": total} if total else {}
+    if usable and "CPUTot" not in fields:
+        derived["CPUEfctv"] = usable  # what the system keeps is taken off already
+    if per_socket:
+        derived["Sockets"] = -(-total // per_socket)
+    return derived
+
+
+def _derived_gres(configured: dict[str, int]) -> str:
+    """The Gres field that CfgTRES implies. That counts a GRES once for its type, if tracked, and again in the total."""
+    counts = {name.removeprefix("gres/"): count for name, count in configured.items() if name.startswith("gres/")}
+    for typed in [name for name in counts if ":" in name]:
+        name = typed.partition(":")[0]
+        counts[name] = counts.get(name, 0) - counts[typed]
+    return ",".join(f"{name}:{count}" for name, count in counts.items() if count > 0)
 
 
 @lru_cache(256)
@@ -116,48 +161,65 @@ def _numbers(ranges: str) -> tuple[int, ...]:
 def _free_gres(
     gres: tuple[Gres, ...], used_text: str | None, tracked: str, allocated: str, idle: bool
 ) -> tuple[tuple[int | None, ...], int]:
-    listed = listed_gres(used_text) if used_text else None
+    """How much of each GRES is free, and the most shards or MPS that one GPU has free.
+
+    `used_text` is GresUsed. `tracked` and `allocated` are what follows the first "gres/" in CfgTRES and AllocTRES.
+    """
+    listed = listed_gres(used_text) if used_text else ()
     counted = dict.fromkeys(dict(tres(f"gres/{tracked}".lower())) if tracked else (), 0)
     counted |= tres(f"gres/{allocated}".lower()) if allocated else ()
     used = [0 if idle or not entry.consumable else _used(entry, gres, listed, counted) for entry in gres]
     free = [None if taken is None else max(0, entry.count - taken) for entry, taken in zip(gres, used)]
-
-    largest = 0
-    for at, share in enumerate(gres):
-        gpus = [i for i, entry in enumerate(gres) if entry.name == "gpu" and share.type in (None, entry.type)]
-        count, spare = sum(gres[i].count for i in gpus), free[at]
-        if share.name not in SHARED_GRES or not count:
-            continue
-        each = share.count // count
-        loads = _loads(share, listed or (), used[at] or 0, each)
-        if any(free[i] is None for i in gpus) or (spare is None and not loads):
-            for i in (at, *gpus):
-                free[i] = None
-            continue
-        # A GPU that holds a share is not free, and entry taken whole has no shares to give.
-        free[at] = None if spare is None else max(0, spare - each * sum(used[i] or 0 for i in gpus))
-        holding = len(loads)
-        for i in gpus:
-            taken = min(holding, free[i] or 0)
-            free[i], holding = (free[i] or 0) - taken, holding - taken
-        largest = max(largest, each if any(free[i] for i in gpus) else each - min(loads, default=each))
-    return tuple(free), largest
+    shares = [_set_against_gpus(at, gres, listed, used, free) for at, own in enumerate(gres) if own.name in SHARED_GRES]
+    return tuple(free), max([0, *shares])
 
 
-def _used(
-    gres: Gres, all_gres: tuple[Gres, ...], listed: tuple[Item, ...] | None, counted: dict[str, int]
-) -> int | None:
+def _set_against_gpus(
+    at: int, gres: tuple[Gres, ...], listed: tuple[Item, ...], used: list[int | None], free: list[int | None]
+) -> int:
+    """Corrects `free` for the shared GRES at that index and its GPUs. Returns the most that one GPU has free of it.
+
+    A GPU that holds a share is not free, and one that is taken whole has no shares to give.
+    """
+    share, spare = gres[at], free[at]
+    gpus = [i for i, entry in enumerate(gres) if entry.name == "gpu" and share.type in (None, entry.type)]
+    count = sum(gres[i].count for i in gpus)
+    if not count:
+        return 0
+    each = share.count // count
+    loads = _loads(share, listed, used[at] or 0, each)
+    if any(free[i] is None for i in gpus) or (spare is None and not loads):
+        for i in (at, *gpus):
+            free[i] = None
+        return 0
+    if spare is not None:
+        free[at] = max(0, spare - each * sum(used[i] or 0 for i in gpus))
+    holding = len(loads)
+    for i in gpus:
+        before = free[i] or 0
+        free[i], holding = max(0, before - holding), max(0, holding - before)
+    return each if any(free[i] for i in gpus) else each - min(loads, default=each)
+
+
+def _used(gres: Gres, all_gres: tuple[Gres, ...], listed: tuple[Item, ...], counted: dict[str, int]) -> int | None:
+    """How much of a GRES is in use, by GresUsed or else by AllocTRES. None if neither tells."""
     siblings = [other for other in all_gres if other.name == gres.name]
-    items = [item for item in listed or () if item.name == gres.name]
+    items = [item for item in listed if item.name == gres.name]
     own = [item for item in items if item.type == gres.type or len(siblings) == 1]
-    counts_cards = gres.name == "shard" and any(item.count and item.detail.startswith("IDX") for item in own)
-    if own and not counts_cards:  # before 23.11, GresUsed counts the GPUs that hold shards
+    if gres.name == "shard" and any(item.count and item.detail.startswith("IDX") for item in own):
+        items = own = []  # before 23.11, GresUsed counts the GPUs that hold shards
+    if own:
         return sum(item.count for item in own)
+    return _used_by_totals(gres, siblings, counted, sum(item.count for item in items) if items else None)
+
+
+def _used_by_totals(gres: Gres, siblings: list[Gres], counted: dict[str, int], listed_total: int | None) -> int | None:
+    """How much of a GRES is in use, where it may be known only for all its types together."""
     resource = f"gres/{gres.name.lower()}"  # as accounting has it
     if gres.type and (typed := f"{resource}:{gres.type.lower()}") in counted:
         return counted[typed]
-    total = counted.get(resource, sum(item.count for item in items) if items and not counts_cards else None)
-    if total is None or len(siblings) == 1 or total == 0:
+    total = counted.get(resource, listed_total)
+    if not total or len(siblings) == 1:
         return total
     return gres.count if total >= sum(other.count for other in siblings) else None
 

@@ -1,15 +1,15 @@
-"""`scontrol show config`, `partitions` and `reservations` → the rules that a cluster sets."""
+"""Reads `scontrol show config`, `partitions` and `reservations`: the rules that a cluster sets."""
 
 import re
 from datetime import tzinfo
+from functools import lru_cache
 from math import inf
 from typing import Literal
 
-from gputui.model.cluster import Access, Config, JobRules, Memory, Partition, Reservation
+from gputui.model.base import UNLIMITED
+from gputui.model.cluster import Access, Backfill, Config, JobRules, Memory, Partition, PriorityRules, Reservation
 from gputui.model.findings import Problem
-from gputui.model.releases import BACKFILL_TESTS_100_JOBS, NEWEST, Release
-from gputui.model.scheduling import Backfill, PriorityRules
-from gputui.model.units import UNLIMITED
+from gputui.model.releases import BACKFILL_TESTS_100_JOBS, NEWEST, Release, read_release
 from gputui.slurm.records import Fields, access, fields_of, read_each, timestamp, whole, words
 from gputui.syntax import hostlist
 from gputui.syntax.gres import pairs, tres
@@ -19,6 +19,7 @@ _SETTING = re.compile(r"(?m)^\s*(\w+) *= *(.*?)\s*$")
 _WEIGHT = re.compile(r"(-?[0-9.]+)([kmgtp]?)", re.IGNORECASE)
 
 
+@lru_cache(1)  # every refresh has the same text
 def read_config(text: str) -> Config:
     fields: Fields = {
         key: value for key, value in _SETTING.findall(text) if value.lower() not in ("(null)", "none", "")
@@ -32,8 +33,7 @@ def read_config(text: str) -> Config:
     def plugin(key: str, default: str) -> str:
         return fields.get(key, default).rpartition("/")[2]
 
-    numbers = re.match(r"(\d+)\.(\d+)", fields.get("SLURM_VERSION", ""))
-    version = (int(numbers[1]), int(numbers[2])) if numbers else None
+    version = read_release(fields.get("SLURM_VERSION", ""))
     return Config(
         rules=_rules(fields),
         name=fields.get("ClusterName", ""),
@@ -129,7 +129,7 @@ def _rules(fields: Fields) -> JobRules:
 
 
 def read_partitions(text: str, problems: list[Problem]) -> list[tuple[Partition, str]]:
-    """Each with the hostlist of its nodes."""
+    """Every partition, each with the hostlist of its nodes."""
     return list(read_each(text, "PartitionName", _partition, problems))
 
 
@@ -143,6 +143,7 @@ def _partition(record: str) -> tuple[Partition, str]:
     hosts = fields.get("AllocNodes", "ALL")
     billing = tuple(_weight(*pair) for pair in pairs(fields.get("TRESBillingWeights", "")))
     totals = {name.lower(): amount for name, amount in tres(fields.get("TRES", ""))}
+    weighted_sum = sum(weight * totals.get(name, 0) for name, weight in billing)
     partition = Partition(
         name=fields["PartitionName"],
         rules=_rules(fields),
@@ -168,9 +169,7 @@ def _partition(record: str) -> tuple[Partition, str]:
         job_factor=whole(fields, "PriorityJobFactor", 1),
         gpus=totals.get("gres/gpu", 0) if totals else None,
         billing=billing,
-        bills_largest=0
-        < totals.get("billing", 0)
-        < 0.9 * sum(weight * totals.get(name, 0) for name, weight in billing),
+        bills_largest=0 < totals.get("billing", 0) < 0.9 * weighted_sum,
     )
     return partition, fields.get("Nodes", "")
 
@@ -185,7 +184,7 @@ def _weight(resource: str, text: str) -> tuple[str, float]:
 
 
 def bare_partition(name: str) -> Partition:
-    """One of which we know only the name."""
+    """A partition of which only the name is known."""
     return Partition(name, JobRules(), Access(), Access(), Access(), Access())
 
 
@@ -213,5 +212,5 @@ def read_reservations(text: str, zone: tzinfo | None, problems: list[Problem]) -
 
 
 def _signed(names: str | None) -> Access:
-    """A list in which a leading minus denies."""
+    """Reads a list of names, in which a leading minus denies."""
     return access(None, names.replace(",-", ",")[1:]) if names and names.startswith("-") else access(names)

@@ -11,19 +11,10 @@ from gputui.host import process
 TIMEOUT = 25  # well over Slurm's own MessageTimeout, since a rate-limited client sleeps and retries
 DATABASE_TIMEOUT = 3  # where a user waits: a verdict can do without slurmdbd, and then says so
 SEPARATOR = "\x1f"
-JOB_FIELDS = (
+JOB_FIELDS = (  # a snapshot stores the columns in this order
     *("JobArrayID", "UserName", "State", "Partition", "Account", "QOS", "NodeList", "SchedNodes", "StartTime"),
-    *(
-        "EndTime",
-        "tres-alloc",
-        "Reason",
-        "TimeLimit",
-        "NumNodes",
-        "NumTasks",
-        "cpus-per-task",
-        "NTPerNode",
-        "MinMemory",
-    ),
+    *("EndTime", "tres-alloc", "Reason", "TimeLimit", "NumNodes", "NumTasks", "cpus-per-task", "NTPerNode"),
+    "MinMemory",
     *("tres-per-node", "tres-per-job", "tres-per-task", "mem-per-tres", "cpus-per-tres", "Feature", "ReqNodes"),
     *("OverSubscribe", "Reservation", "Dependency", "PriorityLong", "SubmitTime", "EligibleTime", "Nice"),
     *("AccrueTime", "Name"),
@@ -61,19 +52,22 @@ def user_name() -> str:
         return os.environ.get("USER") or str(os.getuid())
 
 
-def ask(argv: list[str], cluster: str | None = None, timeout: float = 0) -> process.Running:
-    """Start one of Slurm's commands, without the variables that filter or reformat its answer."""
+def ask(argv: list[str], cluster: str | None = None, timeout: float = 0) -> process.BackgroundProcess:
+    """Starts one of Slurm's commands, without the variables that filter or reformat its answer."""
     dropped = (*_RESHAPE_OUTPUT, "SLURM_TIME_FORMAT", "SLURM_JSON", "SLURM_YAML", "SLURM_CLUSTERS")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     env["SLURM_BITSTR_LEN"] = "0"  # no limit; unset, squeue cuts the list of an array's tasks short
     # As --local does: in a federation they would add the other clusters' jobs.
     env |= dict.fromkeys(("SQUEUE_LOCAL", "SACCT_LOCAL", "SCONTROL_LOCAL"), "1")
-    return process.Running([argv[0], *(["-M", cluster] if cluster else []), *argv[1:]], timeout or TIMEOUT, env)
+    return process.BackgroundProcess(
+        [argv[0], *(["-M", cluster] if cluster else []), *argv[1:]], timeout or TIMEOUT, env
+    )
 
 
 def start(
     name: str, cluster: str | None, database_timeout: float, qos_fields: tuple[str, ...] = QOS_FIELDS
-) -> process.Running:
+) -> process.BackgroundProcess:
+    """Starts the query with that name."""
     user = user_name()
     if name == "qos":
         return ask(["sacctmgr", "-nP", "show", "qos", f"format={','.join(qos_fields)}"], timeout=database_timeout)
@@ -103,12 +97,13 @@ class QueryBatch:
         self._running = {name: start(name, cluster, database_timeout) for name in slowest_first}
 
     def wait(self, names: Iterable[str] | None = None, within: float = TIMEOUT + 2) -> bool:
+        """Waits for these queries, or for all. Returns whether they ended in time."""
         deadline = time.monotonic() + within
         wanted = [running for name, running in self._running.items() if names is None or name in names]
         return all(running.done(max(0, deadline - time.monotonic())) for running in wanted)
 
     def answers(self) -> dict[str, process.Result]:
-        """Of those that have ended."""
+        """The results of the queries that have ended."""
         results = {name: running.result() for name, running in self._running.items() if running.done()}
         if "qos" in results and "LimitFactor" in results["qos"].err:  # a column that 20.11 lacks
             self._running["qos"] = start("qos", self.cluster, self._database_timeout, QOS_FIELDS[:-1])
@@ -117,6 +112,6 @@ class QueryBatch:
 
     @cached_property
     def exclusiveness(self) -> process.Result:
-        """Of this user's jobs. It has a column of its own from 26.05, which older releases refuse."""
+        """squeue's Exclusive column for this user's jobs. It is asked apart, since releases before 26.05 refuse it."""
         columns = f"JobArrayID:{SEPARATOR},Exclusive:{SEPARATOR}"
         return ask(["squeue", "-a", "-h", f"--user={user_name()}", "-O", columns], self.cluster, timeout=3).result()

@@ -11,12 +11,12 @@ from sys import intern
 
 from gputui.host.giving_way import give_way
 from gputui.model import releases
+from gputui.model.base import UNLIMITED
 from gputui.model.cluster import User
 from gputui.model.findings import Problem
 from gputui.model.job import GresNeed, Job, JobDetails, JobId, JobNeeds, Tres
 from gputui.model.releases import Release
 from gputui.model.request import Request
-from gputui.model.units import UNLIMITED
 from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
 from gputui.slurm.records import Fields, timestamp
 from gputui.syntax import hostlist

@@ -1,4 +1,4 @@
-"""Slurm's answers → Cluster. Live, from a snapshot or the demo, only the origin of the text differs."""
+"""Turns Slurm's answers into a `Cluster`. They may be live, a snapshot's or the demo's."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple, TypeVar
 
 from gputui.cluster.state import Cluster
+from gputui.forecast.run_times import RunTimeHistory
 from gputui.model import releases
 from gputui.model.cluster import Config, JobRules, Partition, Reservation, User
 from gputui.model.errors import InputError, SlurmError
@@ -14,7 +15,6 @@ from gputui.model.findings import Problem
 from gputui.model.job import Job
 from gputui.model.limits import Accounting
 from gputui.model.node import Node
-from gputui.model.scheduling import History
 from gputui.model.site import Site
 from gputui.slurm import queries
 from gputui.slurm.accounting import read_accounting
@@ -28,18 +28,20 @@ _ACCOUNTING = ("assoc_mgr", "associations", "qos")
 
 
 class Answers(NamedTuple):
+    """What Slurm's commands printed, and who asked when."""
+
     texts: dict[str, str]  # by query
     failures: dict[str, str]  # why a query has no text
     user: User | None
     taken: float
     zone: tzinfo | None = None
-    history: History | None = None  # a snapshot's
+    history: RunTimeHistory | None = None  # a snapshot's
 
 
 def read_cluster(
     answers: Answers,
     site: Site,
-    ask_history: Callable[[Cluster], History | None] | None = None,
+    ask_history: Callable[[Cluster], RunTimeHistory | None] | None = None,
     ask_wckey: Callable[[str], str] = lambda _: "",
 ) -> Cluster:
     texts, failures = dict(answers.texts), dict(answers.failures)
@@ -104,7 +106,7 @@ def read_cluster(
 
 @lru_cache(1)
 def _nodes(text: str) -> tuple[tuple[Node, ...], list[Problem]]:
-    """Remembered, since the nodes are read while the slower queries are under way, and again when those are in."""
+    """Reads the nodes. It remembers, since the screen reads them before the slower queries are in, and again after."""
     problems: list[Problem] = []
     return read_nodes(text, problems), problems
 
@@ -117,6 +119,7 @@ def _partitions(text: str, problems: list[Problem]) -> list[tuple[Partition, str
 
 
 def _with_hidden_nodes(nodes: tuple[Node, ...], listed: list[tuple[Partition, str]]) -> dict[str, Partition]:
+    """The partitions that list nodes which Slurm does not show, with those noted."""
     shown = {"ALL", *(node.name for node in nodes)}
     return {
         partition.name: partition._replace(hidden_nodes=hidden)
@@ -128,7 +131,7 @@ def _with_hidden_nodes(nodes: tuple[Node, ...], listed: list[tuple[Partition, st
 def _joined(
     nodes: tuple[Node, ...], listed: list[tuple[Partition, str]]
 ) -> tuple[tuple[Node, ...], dict[str, Partition]]:
-    """Each side names the other, but old releases and trimmed listings leave one of them out."""
+    """Completes the nodes' partitions and the list of partitions from each other, as either may be left out."""
     partitions = {partition.name: partition for partition, _ in listed}
     if not any(node.partitions for node in nodes):
         of_node: dict[str, list[str]] = {}

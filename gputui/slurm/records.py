@@ -1,4 +1,4 @@
-"""scontrol's `Key=value` records, in the multi-line and the one-line form."""
+"""Reads scontrol's `Key=value` records, in the multi-line and the one-line form, and the values in them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ _EMPTY = frozenset(("(null)", "N/A", "n/a", "None", "NONE", "Unknown", ""))
 
 
 def split_records(text: str, key: str) -> list[str]:
-    """Anything above the first record, such as a prompt, is dropped. A listing may be indented as a whole."""
+    """Splits a listing at each line that begins with the key. What stands above the first, such as a prompt, goes."""
     first = re.search(rf"(?m)^([ \t]*){key}=", text)
     if not first:
         return []
@@ -33,12 +33,12 @@ def split_records(text: str, key: str) -> list[str]:
 
 
 def fields_of(record: str) -> Fields:
-    """Empty values are left out, and the first of two equal keys wins."""
+    """A record's values by key. Empty ones are left out, and the first of two equal keys wins."""
     return {key: value for key, value in reversed(_FIELD.findall(record)) if value not in _EMPTY}
 
 
 def read_each(text: str, key: str, read: Callable[[str], T], problems: list[Problem]) -> Iterator[T]:
-    """A record that cannot be read costs only itself."""
+    """Reads each record of a listing. One that cannot be read is left out, and added to `problems`."""
     for record in split_records(text, key):
         try:
             yield read(record)
@@ -48,6 +48,7 @@ def read_each(text: str, key: str, read: Callable[[str], T], problems: list[Prob
 
 
 def whole(fields: Fields, key: str, default: int | None = None) -> int:
+    """Reads a field as a whole number."""
     if key not in fields and default is not None:
         return default
     if not fields[key].isdecimal():
@@ -57,6 +58,7 @@ def whole(fields: Fields, key: str, default: int | None = None) -> int:
 
 @lru_cache(1024)
 def words(text: str) -> tuple[str, ...]:
+    """Splits a list with commas."""
     bare = (word.strip().strip("\"'") for word in text.split(","))
     return tuple(word for word in bare if word not in _EMPTY)
 

@@ -1,14 +1,18 @@
-"""A folder of Slurm's answers, and who asked when."""
+"""Snapshots: a folder of Slurm's answers, and who asked when. They are saved without other people's names."""
 
 import json
 import os
+import re
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
 
+from gputui.forecast.run_times import OTHERS, RunTimeHistory, digest, is_session, merged
 from gputui.host import files
 from gputui.model.cluster import User
 from gputui.model.errors import InputError
-from gputui.model.scheduling import History
-from gputui.slurm import habits, queries
+from gputui.slurm import queries, run_times
+from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
+from gputui.slurm.queue import COLUMN, job_rows
 from gputui.slurm.reading import Answers
 from gputui.syntax.options import Option
 from gputui.syntax.text import decode, plain_lines
@@ -17,11 +21,20 @@ VERSION = 2
 LARGEST_FILE = 128 * 2**20
 DEMO = os.path.join(os.path.dirname(__file__), "demo")
 _HISTORY = "history.json"
+_SOMEONE = "someone"
+_OWNER = COLUMN["UserName"]
+_CONFIG_KEYS = (  # those that gputui reads
+    r"(AccountingStorage(Enforce|TRES|Type)|ClusterName|CliFilterPlugins|(Def|Max)MemPer\w+|EnforcePartLimits|GresTypes"
+    r"|JobDefaults|JobFileAppend|JobSubmitPlugins|LaunchParameters|MaxArraySize|MaxTasksPerNode|Preempt(Type|Mode)"
+    r"|Priority(Type|Flags|Weight\w+|MaxAge|CalcPeriod|DecayHalfLife|FavorSmall)"
+    r"|PrivateData|Scheduler(Type|Parameters)|SelectType\w*|SLURM_VERSION) *="
+)
 
 SiteOptions = tuple[Option, ...] | None
 
 
 def load(path: str) -> tuple[Answers, SiteOptions]:
+    """Reads a snapshot, or a single file with the output of `scontrol show nodes`."""
     if not os.path.isdir(path):
         return Answers({"nodes": _text(path)}, {}, None, _modified(path)), None
     paths = {name: os.path.join(path, f"{name}.txt") for name in queries.ALL}
@@ -40,8 +53,8 @@ def load(path: str) -> tuple[Answers, SiteOptions]:
     from gputui.host.formats import SnapshotMeta
 
     try:
-        meta = SnapshotMeta.read(json.loads(_text(meta_path)))
-    except (ValueError, RecursionError) as error:
+        meta = SnapshotMeta.read_json(_text(meta_path))
+    except InputError as error:
         raise InputError(f"cannot read {meta_path}: {error}") from None
     user = User(meta.user, meta.groups, meta.uid, meta.host)
     zone = _zone(meta.zone, meta.time)
@@ -50,16 +63,16 @@ def load(path: str) -> tuple[Answers, SiteOptions]:
     return answers, None if options is None else tuple(Option(name, value) for name, value in options.items())
 
 
-def _history(path: str) -> History | None:
-    """Without one, the forecast says that it assumes how long jobs run."""
+def _history(path: str) -> RunTimeHistory | None:
+    """The snapshot's run times. Without them, the forecast says that it assumes how long jobs run."""
     try:
-        return habits.from_stored(_text(path))
+        return run_times.from_stored(_text(path))
     except InputError:
         return None
 
 
 def _zone(name: str, taken: datetime) -> tzinfo:
-    """The named zone knows about summer time; the offset serves where this machine lacks it."""
+    """The snapshot's time zone: by name, which knows about summer time, or else by its offset."""
     from zoneinfo import ZoneInfo
 
     offset = taken.utcoffset() or timedelta()
@@ -80,7 +93,7 @@ def _modified(path: str) -> float:
 
 
 def _is_ours(folder: str) -> bool:
-    """Only our own meta.json, whole and of this format, says who asked."""
+    """Whether gputui made this snapshot: only then does it say who asked."""
     try:
         answers, _ = load(folder)
     except InputError:
@@ -89,6 +102,7 @@ def _is_ours(folder: str) -> bool:
 
 
 def save(folder: str, answers: Answers, options: SiteOptions) -> None:
+    """Writes a snapshot into a new folder, or over one that gputui made."""
     assert answers.user
     ours = {"meta.json", _HISTORY, *(f"{name}.txt" for name in queries.ALL)}
     present = set(os.listdir(folder)) if os.path.isdir(folder) else set()
@@ -113,8 +127,92 @@ def save(folder: str, answers: Answers, options: SiteOptions) -> None:
         "meta.json": json.dumps(meta, indent=1) + "\n"
     }
     if answers.history:
-        contents[_HISTORY] = json.dumps(habits.as_stored(answers.history)) + "\n"
+        contents[_HISTORY] = json.dumps(run_times.as_stored(answers.history)) + "\n"
     for name, text in contents.items():
         files.write_atomically(os.path.join(folder, name), text.encode())
     for name in present & ours - contents.keys():
         os.unlink(os.path.join(folder, name))
+
+
+def anonymous(answers: Answers) -> Answers:
+    """The answers without other people's names or any job's name, and with the same verdicts and forecasts."""
+    assert answers.user
+    user = answers.user
+    texts = {name: _ANONYMISERS.get(name, lambda text, _: text)(text, user) for name, text in answers.texts.items()}
+    rows = [row for row in job_rows(answers.texts.get("jobs", "")) if len(row) == len(JOB_FIELDS)]
+    others = dict.fromkeys(row[_OWNER] for row in rows if row[_OWNER] != user.name)
+    labels = {name: f"{_SOMEONE}{number or ''}" for number, name in enumerate(others)} | {user.name: user.name}
+    if "jobs" in texts:
+        names = _job_names([row for row in rows if row[_OWNER] == user.name])
+        texts["jobs"] = "".join(_anonymous_job(row, labels, names.get(row[0], "")) for row in rows)
+    return answers._replace(texts=texts, history=answers.history and _anonymous_history(answers.history, labels))
+
+
+def _anonymous_nodes(text: str, user: User) -> str:
+    # An administrator's notes may name anyone, on any number of lines.
+    text = re.sub(r"(?ms)^ +(Reason|Comment|Extra)=.*?(?=^NodeName=|\Z)", "\n", text)
+    return re.sub(r" (Owner|MCS_label|NodeAddr|NodeHostName|ReservationName)=\S*", "", text)
+
+
+def _only_mine(text: str, keys: str, mine: tuple[str, ...]) -> str:
+    """Replaces the names in these keys' lists, except this user's."""
+
+    def replace(found: re.Match[str]) -> str:
+        known = (*mine, "ALL", "(null)", "root")  # a leading minus denies
+        kept = (name if name.lstrip("-") in known else re.sub("[^-].*", _SOMEONE, name) for name in found[2].split(","))
+        return f"{found[1]}={','.join(dict.fromkeys(kept))}"
+
+    return re.sub(rf"\b({keys})=(\S+)", replace, text)
+
+
+def _anonymous_partitions(text: str, user: User) -> str:
+    return _only_mine(text, "AllowGroups", user.groups)  # a group is often named after one person
+
+
+def _anonymous_reservations(text: str, user: User) -> str:
+    text = re.sub(r"(?m)\s+Comment=.*", "", text)
+    return _only_mine(_only_mine(text, "Users", (user.name,)), "Groups", user.groups)
+
+
+def _anonymous_config(text: str, user: User) -> str:
+    return "".join(line for line in text.splitlines(keepends=True) if re.match(_CONFIG_KEYS, line))
+
+
+def _job_names(mine: list[list[str]]) -> dict[str, str]:
+    """Stand-in names for this user's jobs, by id. They still tell sessions, and namesakes under `singleton`."""
+    singletons = dict.fromkeys(row[-1] for row in mine if "singleton" in row[COLUMN["Dependency"]])
+    labels = {name: f"name{number}" for number, name in enumerate(singletons, 1)}
+    return {row[0]: labels.get(row[-1], "interactive" if is_session(row[-1]) else "") for row in mine}
+
+
+def _anonymous_job(row: list[str], labels: dict[str, str], name: str) -> str:
+    cells = [*row[:-1], name, "\n"]
+    cells[_OWNER] = labels[row[_OWNER]]
+    return SEPARATOR.join(cells)
+
+
+def _anonymous_history(history: RunTimeHistory, labels: dict[str, str]) -> RunTimeHistory:
+    """Keys the run times by the labels, as a digest could be matched with a list of users. The absent become one."""
+    renamed = {digest(name): digest(label) for name, label in labels.items()}
+    tallies = {new: history.tallies[old] for old, new in renamed.items() if old in history.tallies}
+    if absent := [tally for owner, tally in history.tallies.items() if owner not in renamed]:
+        tallies[OTHERS] = merged(absent)
+    return history._replace(tallies=tallies)
+
+
+def _anonymous_assoc_mgr(text: str, user: User) -> str:
+    def holder(found: re.Match[str]) -> str:
+        return found[0] if found[2].partition("(")[0] in (user.name, str(user.uid)) else found[1] + _SOMEONE
+
+    others = rf"(?m)^ClusterName=\S+ Account=\S+ UserName=(?!{re.escape(user.name)}\(| ).*\n(?:[ \t].*\n)*"
+    text = re.sub(r"(?m)^ +Comment=.*\n", "", re.sub(others, "", text))
+    return re.sub(r"(?m)^( +)(\S+)(?=\n +MaxJobsPU=)", holder, text)
+
+
+_ANONYMISERS: dict[str, Callable[[str, User], str]] = {
+    "nodes": _anonymous_nodes,
+    "partitions": _anonymous_partitions,
+    "reservations": _anonymous_reservations,
+    "config": _anonymous_config,
+    "assoc_mgr": _anonymous_assoc_mgr,
+}

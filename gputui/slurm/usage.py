@@ -1,4 +1,4 @@
-"""The steps of a job, from `sacct` and `sstat` → what it used."""
+"""Works out what a job used from its steps, as sacct and sstat report them."""
 
 import re
 import time
@@ -11,15 +11,15 @@ from gputui.model.releases import Release
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.slurm import queries
-from gputui.slurm.history import History, Row, limit_of
+from gputui.slurm.history import JobHistory, Row, limit_of
 from gputui.slurm.records import timestamp
 from gputui.syntax import hostlist
 from gputui.syntax.gres import pairs, tres
 from gputui.syntax.quantities import typed_size, write_size, write_time
 
 
-def usage_of(history: History, raw_id: str) -> Usage:
-    """Of a job that has run, over all its runs."""
+def usage_of(history: JobHistory, raw_id: str) -> Usage:
+    """What a job that has started used, over all its runs."""
     runs = history.runs(raw_id)
     job, recorded = runs[-1]
     steps = [step for run in runs for step in run.steps.values()]
@@ -61,7 +61,7 @@ def _seconds(text: str) -> float:
 
 
 def _mib(text: str) -> float:
-    """A bare number is bytes here."""
+    """Reads a size. A bare number is in bytes here."""
     return int(text) / 2**20 if text.isdecimal() else typed_size(text or "0")
 
 
@@ -84,7 +84,7 @@ def _on_the_fullest_node(amounts: Iterable[tuple[Row, float]]) -> float:
 
 
 def _for_each_gpu(steps: list[Row], resource: str, gpus: int, release: Release) -> float:
-    """Slurm adds up a step's GPUs, except that 23.11 sees only one GPU of each task."""
+    """The peak of a resource, for one GPU. Slurm adds up a step's GPUs, but 23.11 sees only one of each task."""
 
     def amount(step: Row, column: str) -> float:
         text = dict(pairs(step[column])).get(resource, "")
@@ -132,6 +132,7 @@ def _usage(job: Row, steps: list[Row], cpu_seconds: float | None, release: Relea
 
 
 def _request(job: Row, allocated: dict[str, int], nodes: int, tasks: int, limit: int | None) -> Request:
+    """The options that would ask for what the job was given."""
     asked = {name: count for name, count in tres(job["ReqTRES"]) if name.startswith("gres/")} or allocated
     gres = max(
         (name for name in asked if name.startswith(("gres/gpu", "gres/shard", "gres/mps")) and asked[name]),

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from gputui.cluster.nodeset import NodeSet, lowest
 from gputui.cluster.state import Cluster
 from gputui.model import format
+from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.findings import Fact, Message, fact
-from gputui.model.units import UNLIMITED
 from gputui.verdict.access import AccountAndQos, enforces
 from gputui.verdict.effective import EffectiveRequest, too_long
 from gputui.verdict.limits import Limit, Rule

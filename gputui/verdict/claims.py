@@ -1,3 +1,3 @@
-from gputui.verdict.backfill_plan import bookings_for
+from gputui.verdict.queue_position import bookings_for
 
 blocks_for = bookings_for  # FORWARD

@@ -11,11 +11,10 @@ from math import inf, log1p
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster, remembered
-from gputui.model.cluster import Partition
+from gputui.model.cluster import Partition, PriorityRules
 from gputui.model.job import Job
 from gputui.model.limits import Association
 from gputui.model.reasons import Reason, reason_of
-from gputui.model.scheduling import PriorityRules
 from gputui.verdict.access import associations_in
 from gputui.verdict.totals import totals_on
 

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from gputui.forecast import estimate
-from gputui.forecast.habits import digest
-from gputui.slurm import habits, queries
+from gputui.forecast.run_times import digest
+from gputui.slurm import queries, run_times
 from tests.support import ROOT
 
 WAITS = "check", "--json", "-p", "gpu", "--gres=gpu:t4:1", "-t", "60"
@@ -19,8 +19,8 @@ def sacct(slurm, fake, tmp_path, monkeypatch):
     """Two users' jobs of the last week, each of which used half its limit. Returns the calls so far."""
 
     def forget():
-        monkeypatch.setattr(habits, "_kept_by_path", {})  # as a new process would
-        habits._key.cache_clear()
+        monkeypatch.setattr(run_times, "_kept_by_path", {})  # as a new process would
+        run_times._key.cache_clear()
 
     now = time.time()
 

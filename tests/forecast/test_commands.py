@@ -4,8 +4,7 @@ import shutil
 import pytest
 
 from gputui.forecast import estimate, sampling
-from gputui.slurm.jobs import COLUMN, job_rows
-from gputui.slurm.queries import SEPARATOR
+from tests.slurm.listings import jobs_txt, rows_in
 from tests.support import DEMO, TESTS, altered
 
 FULL = "--partition=pool", "--gres=gpu:a6000:1", "--cpus-per-task=4", "--mem=48G", "--time=12:00:00"
@@ -23,14 +22,12 @@ def wait_of(gputui, *words, snapshot=DEMO):
 def submitted(folder, job_id, changes=None):
     """The demo once FULL is in its queue."""
     copy = shutil.copytree(DEMO, folder / "submitted")
-    *_, row = job_rows((DEMO / "jobs.txt").read_text())
+    *_, row = rows_in((DEMO / "jobs.txt").read_text())
     cells = {"JobArrayID": job_id, "UserName": "labuser", "Account": "physics", "SchedNodes": "(null)"}
     cells |= {"tres-alloc": "cpu=4,mem=48G,node=1,billing=4,gres/gpu=1", "cpus-per-task": "4", "TimeLimit": "12:00:00"}
     cells |= {"PriorityLong": "4294900000"} | dict.fromkeys(("SubmitTime", "EligibleTime"), "2026-12-25T10:34:33")
-    for name, value in (cells | (changes or {})).items():
-        row[COLUMN[name]] = value
     with open(copy / "jobs.txt", "a") as jobs:
-        jobs.write(SEPARATOR.join([*row, "\n"]))
+        jobs.write(jobs_txt([row | cells | (changes or {})]))
     return copy
 
 

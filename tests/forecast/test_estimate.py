@@ -9,7 +9,7 @@ from gputui.forecast.estimate import simulate
 from gputui.forecast.inputs import Awaited, NodeUse, SimJob, SimQueue, SimRequest
 from gputui.forecast.packing import RequestPacker
 from gputui.forecast.run_times import PRIOR, PastJob, RunTimes, summarize
-from gputui.model.scheduling import Backfill, PriorityRules
+from gputui.model.cluster import Backfill, PriorityRules
 from gputui.verdict.limits import Quota
 
 HOUR = 3600

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gputui.slurm import history
 from tests.cli.conftest import slurm  # noqa: F401
+from tests.slurm import listings
 
 JOB = {"JobName": "job.sh", "Partition": "gpu", "AllocTRES": "cpu=1,mem=2G,node=1,gres/gpu=1", "BatchFlag": "1"}
 JOB |= {"SubmitLine": "sbatch job.sh", "Submit": "2037-12-25T10:00:00", "TimeLimit": "30:00"}
@@ -19,16 +19,13 @@ def task(number, state):
 
 @pytest.fixture
 def array(slurm, fake, tmp_path):  # noqa: F811
-    def write(name, rows, fields):
-        rows = (JOB | {"WorkDir": str(tmp_path)} | row for row in rows)
-        (tmp_path / name).write_text("".join("\x1f".join(row.get(key, "") for key in fields) + "\n" for row in rows))
+    def complete(*rows):
+        return [JOB | {"WorkDir": str(tmp_path)} | row for row in rows]
 
     def make(accounted_as, *tasks):
         (tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -p gpu --gres=gpu:1 -t 30 --array=1-9\ntrue\n")
-        write("queue", [rest("7"), *tasks], history._QUEUE_FIELDS.values())
-        write("accounting", [rest(accounted_as), *tasks], (*history._FIELDS, "JobName", "SubmitLine"))
-        slurm("[[ $* != *--states=all* ]] || { cat queue; exit; }")
-        fake("sacct", "cat accounting")
+        slurm(f"[[ $* != *--states=all* ]] || {{ {listings.squeue(complete(rest('7'), *tasks))}; exit; }}")
+        fake("sacct", listings.sacct(complete(rest(accounted_as), *tasks)))
 
     return make
 

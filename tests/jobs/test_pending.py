@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.jobs import pending
-from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
 from gputui.syntax.tasks import exact_id, read_tasks
+from tests.slurm.listings import jobs_txt
 from tests.support import BUSY, IDLE, altered
 
-JOB = dict.fromkeys(JOB_FIELDS, "N/A") | {
+JOB = {
     "UserName": "labuser",
     "State": "PENDING",
     "Partition": "gpu",
@@ -25,7 +25,7 @@ JOB = dict.fromkeys(JOB_FIELDS, "N/A") | {
 def why(gputui, tmp_path):
     def run(rows, *words):
         folder = altered(tmp_path, IDLE)
-        (folder / "jobs.txt").write_text("".join(SEPARATOR.join((JOB | row).values()) + "\n" for row in rows))
+        (folder / "jobs.txt").write_text(jobs_txt([JOB | row for row in rows]))
         return gputui("why", "--from", folder, *words)
 
     return run
@@ -108,7 +108,7 @@ def test_a_job_that_has_to_be_submitted_again_names_those_that_depend_on_it(why)
 def test_a_drained_node_is_no_reservation_and_no_short_wait(gputui, tmp_path, reason):
     folder = altered(tmp_path, BUSY)
     row = {"JobArrayID": "12", "Reason": reason, "Partition": "win", "TimeLimit": "5:00", "ReqNodes": "wina"}
-    (folder / "jobs.txt").write_text(SEPARATOR.join((JOB | row | {"StartTime": "2037-01-01T00:00:00"}).values()) + "\n")
+    (folder / "jobs.txt").write_text(jobs_txt([JOB | row | {"StartTime": "2037-01-01T00:00:00"}]))
     summary = gputui("why", "--json", "--from", folder).json["summary"]
     assert summary.startswith("Waiting may help") and "wina is out of service" in summary
     assert "reservation" not in summary and "own plan" not in summary

@@ -2,7 +2,10 @@
 
 import pytest
 
+from gputui.forecast.from_cluster import QueueAtStart
 from gputui.model.reasons import SKIPPED, Reason, reason_of
+from tests.slurm.listings import jobs_txt
+from tests.support import IDLE, altered, cluster_of
 
 RESOURCES = ("Cpu", "CPU", "Mem", "Memory", "Node", "GRES", "Energy", "License", "BB", "Billing", "Unknown")
 MEANINGS = {
@@ -54,3 +57,27 @@ def test_each_reason_has_its_meaning(meaning):
 )
 def test_a_job_that_waits_for_a_person_is_in_nobodys_way(text):
     assert (reason_of(text).readiness, reason_of(text).is_foreseeable) == (SKIPPED, False)
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_ready"),
+    [
+        ("Resources", True),
+        ("job requeued in held state", False),
+        ("ReservationDeleted", False),
+        ("BurstBufferOperation", False),
+        ("uid 1000 not in group permitted to use this partition (staff). groups allowed: root", False),
+    ],
+)
+def test_why_the_verdict_and_the_forecast_agree_on_a_reason(gputui, tmp_path, reason, is_ready):
+    """The user's one job shows a plan for an idle node, in a minute."""
+    folder = altered(tmp_path, IDLE)
+    start = round(cluster_of(IDLE).now) + 60
+    job = {"JobArrayID": "7", "UserName": "labuser", "State": "PENDING", "Partition": "gpu", "Reason": reason}
+    job |= {"SchedNodes": "amp01", "StartTime": str(start), "EndTime": str(start + 3600), "TimeLimit": "1:00:00"}
+    job |= {"tres-alloc": "cpu=1,mem=1G,node=1", "PriorityLong": "4294900000"}
+    (folder / "jobs.txt").write_text(jobs_txt([job]))
+    new = gputui("check", "--json", "--from", folder, *["-p", "gpu", "-w", "amp01", "--gres=gpu:1", "-t", "30"]).json
+    assert new["verdict"] == ("waits" if is_ready else "starts")
+    assert ("7" in QueueAtStart(cluster_of(folder)).waiting) == is_ready
+    assert (gputui("why", "--json", "--from", folder, 7).json["wait"] is not None) == is_ready

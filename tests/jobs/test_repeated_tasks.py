@@ -13,7 +13,7 @@ LATER = time.strftime("%FT%T", time.localtime(time.time() + 3600))
 
 
 @pytest.fixture
-def again(gputui, records, tmp_path):  # noqa: F811
+def again(gputui, records, fake, tmp_path):  # noqa: F811
     def review(states, script=SWEEP, *, line="sbatch job.sh", stored=SWEEP, at="2026-12-25T10:00:00"):
         """`stored` is Slurm's copy of the script."""
         same = {"WorkDir": str(tmp_path), "SubmitLine": line, "Submit": at, "Start": at, "End": at}
@@ -21,7 +21,7 @@ def again(gputui, records, tmp_path):  # noqa: F811
         records(*({"JobID": f"7_{n}", "JobIDRaw": f"{7 + n}", "State": s, **same} for n, s in tasks if s != "-"))
         Path("job.sh").write_text(script)
         Path("stored").write_text(stored)
-        Path("bin/sacct").write_text("#!/bin/sh\ncase $1 in --batch-script) echo; cat stored;; *) cat accounting; esac")
+        fake("sacct", "case $1 in --batch-script) echo; cat stored;; *) . ./accounting; esac")
         answer = gputui("review", "--json", 7).json
         words = shlex.split(answer["command"] or answer["likely_command"])
         return next((word for word in words if word.startswith("--array")), ""), " ".join(answer["notes"])

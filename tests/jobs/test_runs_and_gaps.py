@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gputui.slurm import history
 from tests.cli.conftest import slurm  # noqa: F401
+from tests.slurm import listings
 from tests.support import codes
 
 LOOK, DOWN = "squeue .*--jobs", "sacct: error: Problem talking to the database: Connection refused"
@@ -16,14 +16,10 @@ JOB |= {"AllocTRES": "cpu=1,mem=8G,node=1", "TimelimitRaw": "240", "ElapsedRaw":
 @pytest.fixture
 def records(slurm, fake, tmp_path):  # noqa: F811
     def make(*accounted, queued=()):
-        for name, rows, fields in (
-            ("queue", queued, history._QUEUE_FIELDS.values()),
-            ("accounting", accounted, (*history._FIELDS, "JobName", "SubmitLine")),
-        ):
-            lines = ("\x1f".join((JOB | row).get(key, "") for key in fields) + "\n" for row in rows)
-            (tmp_path / name).write_text("".join(lines))
-        slurm(f"[[ $* != *--states=all* ]] || {{ cat {tmp_path}/queue; exit; }}")
-        fake("sacct", f"cat {tmp_path}/accounting")
+        (tmp_path / "queue").write_text(listings.squeue([JOB | row for row in queued]))
+        (tmp_path / "accounting").write_text(listings.sacct([JOB | row for row in accounted]))
+        slurm(f"[[ $* != *--states=all* ]] || {{ . {tmp_path}/queue; exit; }}")
+        fake("sacct", f". {tmp_path}/accounting")
 
     return make
 
@@ -112,7 +108,7 @@ def test_watch_remembers_the_tasks_that_slurm_forgets(watch, records, fake, tmp_
     records(queued=[task(1, "COMPLETED")])
     (tmp_path / "queue").rename("later")
     records(task(0, first), queued=[task(0, first), task(1, "RUNNING")])
-    fake("sacct", f"[ -e asked ] && {{ echo {DOWN} >&2; exit 1; }}; >asked; cat accounting; cp later queue")
+    fake("sacct", f"[ -e asked ] && {{ echo {DOWN} >&2; exit 1; }}; >asked; . ./accounting; cp later queue")
     assert watch(7).status == status
 
 
@@ -124,11 +120,11 @@ def test_watch_ends_with_a_task_that_is_cancelled_while_it_waits(watch, replay):
     assert (status, "ended as CANCELLED" in err) == (1, True)
 
 
-def test_watch_waits_for_a_log_that_shows_late(watch, replay, monkeypatch):
+def test_watch_waits_for_a_log_that_shows_late(watch, replay, clock):
     job = replay.shows("big failed", ago=10)
     log = Path(f"slurm-{job}.out")
     hidden = log.rename("hidden")
-    monkeypatch.setattr("gputui.flow.following.time.sleep", lambda _: hidden.exists() and hidden.rename(log))
+    clock.on_sleep = lambda: hidden.exists() and hidden.rename(log)
     _, out, err = watch(job)
     assert "CUDA out of memory" in out and "Out of GPU memory." in err
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputui.model.scheduling import Backfill
+from gputui.model.cluster import Backfill
 from gputui.slurm.policy import read_config
 
 

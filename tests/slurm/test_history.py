@@ -4,6 +4,7 @@ import pytest
 
 from gputui.slurm import history, log_names
 from gputui.slurm.usage import usage_of
+from tests.slurm import listings
 
 JOB = {"JobID": "21_13", "JobIDRaw": "22", "State": "COMPLETED", "Partition": "gpu", "ElapsedRaw": "60"}
 JOB |= {"AllocTRES": "cpu=8,mem=16G,gres/gpu=4", "NodeList": "n[1-2]", "JobName": "nm", "User": "me"}
@@ -13,14 +14,12 @@ JOB |= {"Restarts": "1", "SLUID": "s14NM"}
 @pytest.fixture
 def usage(fake):
     def read(steps, release=(24, 11)):
-        fields = [*history._FIELDS, *(name for name, kept in history._NEWER_FIELDS.items() if release in kept)]
         rows = [
             JOB,
             *({"JobID": f"21_13.{number}", "JobIDRaw": f"22.{number}", **step} for number, step in enumerate(steps)),
         ]
-        lines = ("\x1f".join(row.get(name, "") for name in fields) for row in rows)
-        fake("sacct", "\n".join(f"echo '{line}'" for line in lines))
-        past = history.History(None, release)
+        fake("sacct", listings.sacct(rows))
+        past = history.JobHistory(None, release)
         past.read_accounting("21_13")
         return usage_of(past, "22")
 

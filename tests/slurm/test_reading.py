@@ -94,11 +94,15 @@ def test_a_newer_snapshot_is_refused_by_name(gputui, tmp_path):
     assert (status, "version 9" in err) == (2, True)
 
 
+def in_full(job):
+    return job._replace(line="", read_details=None), job.needs, job.submitted, job.eligible, job.expected_start
+
+
 def test_a_snapshot_of_a_snapshot_is_the_same_cluster(gputui):
     assert gputui("snapshot", "copy", "--demo").status == 0
     first, second = cluster_of(DEMO), cluster_of.__wrapped__("copy")
     assert replace(first, jobs=()) == replace(second, jobs=())
-    assert [job.line for job in first.jobs] == [job.line for job in second.jobs]
+    assert list(map(in_full, first.jobs)) == list(map(in_full, second.jobs))
 
 
 @needs_corpus

@@ -1,13 +1,15 @@
 """Real jobs at the limits of a QOS, recorded by tests/lab/record_jobs."""
 
 import json
+from itertools import product
 
 import pytest
 
-from gputui.forecast.present import present_of
-from gputui.slurm.jobs import COLUMN
+from gputui.forecast.from_cluster import QueueAtStart
+from gputui.verdict.access import account_and_qos_in
 from gputui.verdict.judge import judge
-from gputui.verdict.quotas import jobs_allowed
+from gputui.verdict.limits import jobs_allowed, limits_of, quotas_of
+from tests.slurm.listings import jobs_txt, rows_in
 from tests.support import LAB, RECORDED, altered, cluster_of, request_of
 
 LIMITS = RECORDED / "limits"
@@ -79,8 +81,33 @@ def test_no_quota_forbids_a_job_that_the_verdict_starts(cases):
 def test_a_job_ages_from_when_slurm_lets_it(tmp_path):
     """MaxJobsAccrue leaves AccrueTime unset, however long the job has been eligible."""
     folder = altered(tmp_path, LIMITS)
-    rows = [row.split("\x1f") for row in (folder / "jobs.txt").read_text().split("\n")[:-1]]
-    for row in rows:
-        row[COLUMN["EligibleTime"]], row[COLUMN["AccrueTime"]] = "2020-01-01T00:00:00", "N/A"
-    (folder / "jobs.txt").write_text("".join("\x1f".join(row) + "\n" for row in rows))
-    assert present_of(cluster_of(folder)).waiting[IDS["third-gpu"]].eligible == -1
+    never_accrued = {"EligibleTime": "2020-01-01T00:00:00", "AccrueTime": "N/A"}
+    rows = rows_in((folder / "jobs.txt").read_text())
+    (folder / "jobs.txt").write_text(jobs_txt([row | never_accrued for row in rows]))
+    assert QueueAtStart(cluster_of(folder)).waiting[IDS["third-gpu"]].eligible == -1
+
+
+@pytest.mark.parametrize(
+    "snapshot", sorted(LAB.glob("*/snapshots/*-busy")), ids=lambda path: str(path.relative_to(LAB))
+)
+def test_the_verdict_and_the_forecast_see_the_same_limits(snapshot):
+    """Under every partition, account and QOS. Limits on a single job, on submissions and budgets are not simulated."""
+    cluster = cluster_of(snapshot)
+    accounts = {association.account for association in cluster.accounting.mine or ()}
+    for partition, account, qos in product(cluster.partitions.values(), accounts, cluster.accounting.qos or [""]):
+        under = account_and_qos_in(cluster, partition, account, qos)
+        if under.causes:
+            continue
+        rules = (limit.rule for limit in limits_of(cluster, under))
+        of_verdict = {
+            (rule.owner, rule.measure == "minutes", rule.resource or "jobs", rule.value)
+            for rule in rules
+            if rule.scope != "job" and rule.measure not in ("submitted", "budget")
+        }
+        of_forecast = {
+            (quota.holder[1], in_minutes, resource, value)
+            for quota in quotas_of(cluster, cluster.user.name, partition.name, under.account, under.qos)
+            for in_minutes, amounts in ((False, quota.allows), (True, quota.allows_minutes))
+            for resource, value in amounts
+        }
+        assert of_forecast == of_verdict, (partition.name, account, qos)

@@ -1,4 +1,4 @@
-"""How long jobs ran here: one `sacct` query, boiled down to counts without names, and kept in the user's cache."""
+"""Learns how long jobs ran here: one `sacct` query, boiled down to counts without names, and cached."""
 
 import json
 import os
@@ -11,15 +11,15 @@ from functools import cache
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.habits import EDGES, PastJob, digest, summarize
+from gputui.forecast.run_times import EDGES, PastJob, RunTimeHistory, Tally, digest, summarize
 from gputui.host import files
 from gputui.model.errors import InputError
-from gputui.model.scheduling import History, Tally
+from gputui.model.job import JobId
 from gputui.slurm import queries
 from gputui.slurm.records import timestamp
 
 VERSION = 1
-_CACHE_VERSION = 2  # the first had digests that a list of users would turn back into names
+_CACHE_VERSION = 2
 _FIELDS = "JobID,User,Start,End,TimelimitRaw,State"
 _HOUR = 3600
 _SHORTEST_SPAN, _LONGEST_SPAN = _HOUR, 7 * 24 * _HOUR
@@ -29,8 +29,10 @@ _NOT_THE_JOBS_DOING = ("CANCELLED by 0", "NODE_FAIL", "PREEMPTED", "REQUEUED", "
 _LARGEST_FILE, _KEY_BYTES = 16 * 2**20, 32
 
 
-class _Kept(NamedTuple):
-    history: History  # by sealed digests
+class _Cached(NamedTuple):
+    """The cache's content."""
+
+    history: RunTimeHistory  # by sealed digests
     controller: str  # another one, or the same after a restart, may have another past
     taken: float
     expires: float
@@ -38,11 +40,11 @@ class _Kept(NamedTuple):
 
 
 _lock = threading.Lock()
-_kept_by_path: dict[str, _Kept] = {}  # serves a screen whose user has no cache folder to write in
+_kept_by_path: dict[str, _Cached] = {}  # serves a screen whose user has no cache folder to write in
 
 
-def live_history(cluster: Cluster, named: str | None) -> History | None:
-    """`named` is the cluster of -M."""
+def live_history(cluster: Cluster, named: str | None) -> RunTimeHistory | None:
+    """The run times on a live cluster, from the cache or from sacct. `named` is the cluster of -M."""
     config = cluster.config
     if not (cluster.site.query_history and config.has_accounting) or "jobs" in config.private:
         return None
@@ -65,7 +67,7 @@ def live_history(cluster: Cluster, named: str | None) -> History | None:
 
 @cache
 def _key(path: str) -> bytes:
-    """It lies apart from the cache, which then tells nobody whose counts are whose."""
+    """The secret that seals the users' digests. It lies apart from the cache, which then names nobody."""
     with suppress(InputError):
         if len(key := files.read_bytes(path, _KEY_BYTES, "a key")) == _KEY_BYTES:
             return key
@@ -81,28 +83,29 @@ def _sealed(owner: str, key: bytes) -> str:
     return blake2s(owner.encode(), key=key, digest_size=8).hexdigest()
 
 
-def _renamed(history: History, rename: Callable[[str], str]) -> History:
+def _renamed(history: RunTimeHistory, rename: Callable[[str], str]) -> RunTimeHistory:
     return history._replace(tallies={rename(owner): tally for owner, tally in history.tallies.items()})
 
 
-def _ask(cluster: Cluster, named: str | None, earlier: _Kept | None, key: bytes) -> _Kept:
+def _ask(cluster: Cluster, named: str | None, earlier: _Cached | None, key: bytes) -> _Cached:
+    """Asks sacct for a span of time that suits the cluster's size."""
     running = max(len(cluster.occupancy.running), _RUNNING_FOR_LONGEST_SPAN)
     span = min(_LONGEST_SPAN * _RUNNING_FOR_LONGEST_SPAN / running, earlier.next_span if earlier else _LONGEST_SPAN)
     hours, now, controller = max(span, _SHORTEST_SPAN) // _HOUR, time.time(), cluster.config.boot_time
     argv = ["sacct", "-a", "-X", "-n", "-P", "-S", f"now-{hours:.0f}hours", "-E", "now", "-o", _FIELDS]
     result = queries.ask(argv, named, queries.DATABASE_TIMEOUT).result()
     if not result.ok:  # too slow, or over MaxQueryTimeRange: less may do
-        return _Kept(
-            earlier.history if earlier else History({}, 0), controller, now, now + _KEPT_AFTER_FAILURE, span / 8
+        return _Cached(
+            earlier.history if earlier else RunTimeHistory({}, 0), controller, now, now + _KEPT_AFTER_FAILURE, span / 8
         )
-    history = _renamed(read_history(result.out, now, hours * _HOUR, None), lambda owner: _sealed(owner, key))
+    history = _renamed(_read_history(result.out, now, hours * _HOUR, None), lambda owner: _sealed(owner, key))
     # A history of days serves for hours. A short one is soon outgrown, and costs little to read again.
     young = history.span < hours * _HOUR
     serves = min(max(history.span / 2, _KEPT_AT_LEAST), _KEPT_AT_MOST) if young else _KEPT_AT_MOST
-    return _Kept(history, controller, now, now + serves, 2 * hours * _HOUR)
+    return _Cached(history, controller, now, now + serves, 2 * hours * _HOUR)
 
 
-def read_history(text: str, now: float, span: float, zone: tzinfo | None) -> History:
+def _read_history(text: str, now: float, span: float, zone: tzinfo | None) -> RunTimeHistory:
     jobs = list(_past_jobs(text, now, now - span, zone))
     return summarize(jobs, min(span, max((job.age for job in jobs), default=0)))
 
@@ -118,18 +121,17 @@ def _past_jobs(text: str, now: float, since: float, zone: tzinfo | None) -> Iter
         if started == ended and state.startswith("CANCELLED"):  # before it began
             continue
         limit = 60 * int(minutes)
-        array, is_task, _ = job_id.partition("_")
         yield PastJob(
             owner,
             share=((ended or now) - started) / limit,
             ended=bool(ended) and state not in _NOT_THE_JOBS_DOING,
-            array=array if is_task else "",
+            array=JobId(job_id).without_task if JobId(job_id).in_array else "",
             seen_from=max(0, since - started) / limit,
             age=now - started,
         )
 
 
-def as_stored(history: History) -> dict[str, object]:
+def as_stored(history: RunTimeHistory) -> dict[str, object]:
     tallies = {
         owner: {name: [round(count, 3) for count in counts] for name, counts in tally._asdict().items()}
         for owner, tally in history.tallies.items()
@@ -137,8 +139,8 @@ def as_stored(history: History) -> dict[str, object]:
     return {"version": VERSION, "span": history.span, "tallies": tallies}
 
 
-def from_stored(text: str, version: int = VERSION) -> History:
-    """By hand, since loading pydantic would take as long as the forecast."""
+def from_stored(text: str, version: int = VERSION) -> RunTimeHistory:
+    """Reads a stored history, which a forecast can do without. Loading pydantic would take as long as the forecast."""
 
     def counts(stored: list[float]) -> tuple[float, ...]:
         if len(stored) != len(EDGES) - 1 or not all(0 <= count < 1e12 for count in stored):
@@ -151,23 +153,23 @@ def from_stored(text: str, version: int = VERSION) -> History:
             owner: Tally(counts(own["entered"]), counts(own["ended"])) for owner, own in stored["tallies"].items()
         }
         if stored["version"] == version and 0 <= stored["span"] < 1e12:
-            return History(tallies, stored["span"])
+            return RunTimeHistory(tallies, stored["span"])
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass
     raise InputError(f"it is not a history of format {version}")
 
 
-def _load(path: str, key: bytes) -> _Kept | None:
+def _load(path: str, key: bytes) -> _Cached | None:
     with suppress(ValueError, TypeError, KeyError):
         text = files.read_bytes(path, _LARGEST_FILE, "a history").decode()
         history, stored = from_stored(text, _CACHE_VERSION), json.loads(text)
         taken, expires, next_span = (float(stored[name]) for name in ("taken", "expires", "next_span"))
         if stored["seal"] == _sealed("", key):
-            return _Kept(history, stored["controller"], taken, min(expires, taken + _KEPT_AT_MOST), next_span)
+            return _Cached(history, stored["controller"], taken, min(expires, taken + _KEPT_AT_MOST), next_span)
     return None
 
 
-def _store(path: str, kept: _Kept, key: bytes) -> None:
+def _store(path: str, kept: _Cached, key: bytes) -> None:
     stored = kept._asdict() | as_stored(kept.history) | {"version": _CACHE_VERSION, "seal": _sealed("", key)}
     del stored["history"]
     with suppress(InputError):  # it is only a cache
