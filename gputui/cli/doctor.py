@@ -4,56 +4,53 @@ import sys
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.host.probes import surroundings
+from gputui.host.probes import probe_host
 from gputui.host.site_file import load_site
-from gputui.jobs.doctor import VISIBLE, Checkup, Gpu, diagnose, is_ssh_session
+from gputui.jobs.doctor import VISIBLE, Checkup, ProbedHost, VisibleGpu, check_up, is_ssh_session
 from gputui.model import format
-from gputui.model.usage import Surroundings
+from gputui.slurm.allocation import variables_on
 
 _HEADINGS = ("Your code", "Visible as", "On the node", "Model", "VRAM in use", "Load")
 
 
 def run(args: CliArgs) -> int:
     args.arguments(0)
-    here = surroundings()
-    lacking = None
-    if is_ssh_session(here.variables):
-        from gputui.slurm.allocation import variables_on
-
-        lacking = variables_on(here.host, here.variables["SLURM_JOB_ID"])
-    diagnosis = diagnose(here, load_site()[0].modules, lacking)
+    host = probe_host()
+    from_slurm = variables_on(host.name, host.variables["SLURM_JOB_ID"]) if is_ssh_session(host.variables) else {}
+    checkup = check_up(host, load_site()[0].modules, from_slurm)
     if "--json" in args.flags:
-        from gputui.report import as_json
-
-        output.show_json(as_json.of_diagnosis(diagnosis, here.frameworks))
+        output.show_json(_as_json(host, checkup))
     else:
-        _show(here, diagnosis)
-    return int(any(finding.severity == "error" for finding in diagnosis.findings))
+        _show(host, checkup)
+    return int(any(finding.severity == "error" for finding in checkup.findings))
 
 
-def _show(here: Surroundings, diagnosis: Checkup) -> None:
-    env = here.variables
-    if diagnosis.on_node:
-        granted = "its GPUs" if diagnosis.gpus else "no GPU"
-        if diagnosis.granted:
-            granted = format.count(diagnosis.granted, "GPU")
-        node = env.get("SLURMD_NODENAME", here.host)
-        grant = "" if diagnosis.granted is None and is_ssh_session(env) else f" Slurm granted {granted} here."
-        output.show(f"In job {diagnosis.job_id}, on its compute node {node}.{grant}")
+def _show(host: ProbedHost, checkup: Checkup) -> None:
+    if checkup.on_node:
+        node = host.variables.get("SLURMD_NODENAME", host.name)
+        output.show(f"In job {checkup.job_id}, on its compute node {node}.{_grant(host, checkup)}")
     for name in VISIBLE:
-        if name in env:
-            output.show(f"{name}={env[name]}")
-    if diagnosis.gpus:
+        if name in host.variables:
+            output.show(f"{name}={host.variables[name]}")
+    if checkup.gpus:
         output.show()
-        output.table([_HEADINGS, *map(_cells, diagnosis.gpus)])
+        output.table([_HEADINGS, *map(_cells, checkup.gpus)])
         output.show()
-    for framework in here.frameworks:
+    for framework in host.frameworks:
         if framework.sees is not None:
             output.show(f"{framework.name} {framework.version} sees {format.count(framework.sees, 'GPU')}")
-    output.findings(diagnosis.findings, sys.stdout)
+    output.findings(checkup.findings, sys.stdout)
 
 
-def _cells(gpu: Gpu) -> tuple[str, ...]:
+def _grant(host: ProbedHost, checkup: Checkup) -> str:
+    if checkup.granted:
+        return f" Slurm granted {format.count(checkup.granted, 'GPU')} here."
+    if checkup.granted is None and is_ssh_session(host.variables):
+        return ""
+    return f" Slurm granted {'its GPUs' if checkup.gpus else 'no GPU'} here."
+
+
+def _cells(gpu: VisibleGpu) -> tuple[str, ...]:
     device = gpu.device
     model = "MIG slice" if gpu.visible.startswith("MIG-") else "unknown"
     memory = "unknown"
@@ -62,3 +59,30 @@ def _cells(gpu: Gpu) -> tuple[str, ...]:
     load = f"{device.load:.0%}" if device and device.load is not None else "unknown"
     physical = f"GPU {gpu.physical}" if gpu.physical else "unknown"
     return gpu.label, gpu.visible[:16], physical, device.model if device else model, memory, load
+
+
+def _as_json(host: ProbedHost, checkup: Checkup) -> dict[str, object]:
+    return {
+        "job_id": checkup.job_id,
+        "on_compute_node": checkup.on_node,
+        "granted": checkup.granted,
+        "gpus": list(map(_gpu_as_json, checkup.gpus)),
+        "frameworks": [
+            {"name": found.name, "version": found.version, "gpu_build": found.gpu_build, "sees": found.sees}
+            for found in host.frameworks
+        ],
+        "findings": [finding.as_json() for finding in checkup.findings],
+    }
+
+
+def _gpu_as_json(gpu: VisibleGpu) -> dict[str, object]:
+    device = gpu.device
+    return {
+        "index": gpu.number,
+        "visible": gpu.visible,
+        "physical": gpu.physical,
+        "model": device and device.model,
+        "memory_used_mib": device and device.memory_used,
+        "memory_total_mib": device and device.memory_total,
+        "load": device and device.load,
+    }

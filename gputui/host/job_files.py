@@ -9,6 +9,7 @@ from functools import cache
 
 from gputui.host import files, logs, probes
 from gputui.jobs import script_reads
+from gputui.jobs.logs.log_files import CLOCKS_DIFFER
 from gputui.jobs.rows import NotebookAddress
 from gputui.jobs.script_reads import JobCode
 from gputui.model.errors import InputError
@@ -51,7 +52,7 @@ def touched_at(path: str) -> float:
 
 def may_be_touched_since(path: str, moment: float) -> bool:
     """The moment is by Slurm's clock, which may differ from the file server's."""
-    return touched_at(path) >= moment - logs.CLOCKS_DIFFER
+    return touched_at(path) >= moment - CLOCKS_DIFFER
 
 
 def _status(path: str) -> os.stat_result | None:

@@ -1,19 +1,19 @@
-"""Reading a job's log, which may be of any size, in bounded memory."""
+"""Finds a job's log files, and reads or follows them in bounded memory, whatever their size."""
 
 import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from gputui.jobs.logs.lines import as_shown
+from gputui.jobs.logs.log_files import LogFile
 from gputui.model.errors import InputError
 
 MIB = 2**20
-CLOCKS_DIFFER = 5  # seconds, between a file's dates and Slurm's
 _MOST_COUNTED = 2048 * MIB  # lines further into a log go without their numbers
 _LONGEST_ON_SCREEN = 16384  # bytes of a line; of a longer one, its end is shown
 _LONGEST_HEAD = 2 * MIB
@@ -28,7 +28,7 @@ _SAMPLE = 2**16  # bytes
 
 
 def exists(path: str) -> bool:
-    """NFS remembers for up to a minute that a name was missing, unless its folder is opened."""
+    """Whether a path exists now. NFS remembers for a minute that a name was missing, unless its folder is opened."""
     if os.path.exists(path):
         return True
     folder = os.path.dirname(os.path.abspath(path))
@@ -39,12 +39,40 @@ def exists(path: str) -> bool:
     return os.path.exists(path)
 
 
+def files_at(paths: Iterable[str]) -> list[LogFile]:
+    """Returns the size and date of each path that is a file."""
+    files = []
+    for path in paths:
+        with suppress(OSError):
+            if exists(path) and stat.S_ISREG((status := os.stat(path)).st_mode):
+                files.append(LogFile(path, status.st_size, status.st_mtime))
+    return files
+
+
+def readable_files_at(paths: Iterable[str]) -> list[LogFile]:
+    return [file for file in files_at(paths) if os.access(file.path, os.R_OK)]
+
+
+def first_file(paths: Iterable[str]) -> str | None:
+    return next(filter(os.path.isfile, paths), None)
+
+
+def lacks_folder(path: str) -> bool:
+    """Whether a path's folder surely does not exist. It may, if its name is garbled or we may not look."""
+    try:
+        os.stat(os.path.dirname(path))
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError) and not is_garbled(path)
+    return False
+
+
 def is_garbled(path: str) -> bool:
+    """Whether a path may have lost letters outside ASCII on its way through Slurm."""
     return _GARBLED.search(path) is not None
 
 
 def as_on_disk(path: str) -> str:
-    """A garbled name is mended where only one fits."""
+    """Mends each garbled name in a path, where exactly one name on the disk fits it."""
     if not is_garbled(path) or os.path.exists(path):
         return path
     garbled_folder, name = os.path.split(path)
@@ -72,7 +100,7 @@ class Excerpt(NamedTuple):
 
     @property
     def is_binary(self) -> bool:
-        """A log with stray bytes, or with a hole of NULs, still starts or ends with a line of text."""
+        """Whether it is no text. A log with stray bytes, or a hole of NULs, still starts or ends with a text line."""
         data = self.head + self.tail
         sample = data[:_SAMPLE] + data[-_SAMPLE:]
         lines = [line for line in sample.strip(b"\0").split(b"\n") if len(line) >= 8]
@@ -80,7 +108,7 @@ class Excerpt(NamedTuple):
         return not has_text and len(_CONTROL_BYTE.findall(sample)) > len(sample) / 50
 
     def true_number(self, number: int, *, counts: bool = True) -> int | None:
-        """`counts` lets the whole file be read for it."""
+        """Returns a line's number in the whole file, or None if it is too far to count. `counts` allows gigabytes."""
         if not self.gap or number <= self.head.count(b"\n"):
             return number
         if self.gap_lines is not None:
@@ -97,7 +125,7 @@ class Excerpt(NamedTuple):
 
 
 def read_excerpt(path: str, tail_size: int) -> Excerpt:
-    """`-` is standard input."""
+    """Reads a log's start, and so many bytes of its end. `-` is standard input."""
     try:
         if path == "-":
             return _excerpt(path, sys.stdin.buffer, tail_size)
@@ -157,7 +185,7 @@ class LogTail:
         return b"\r" in self._unfinished or b"\b" in self._unfinished
 
     def read(self) -> LogUpdate:
-        """The file is opened each time, which is also what makes NFS look for news."""
+        """Returns what is new since the last call. It opens the file each time, which makes NFS look for news."""
         try:
             if exists(self.path) and os.path.isfile(self.path):
                 with open(self.path, "rb") as file:
@@ -194,7 +222,7 @@ class LogTail:
 
 
 def _without_old_drawings(line: bytes) -> bytes:
-    """A progress bar is one line that grows for days."""
+    """Cuts a progress bar, which is one line that grows for days, down to its end."""
     end = line[-_LONGEST_ON_SCREEN:]
     return end if len(end) < len(line) and _REDRAWN.search(end) else line
 

@@ -1,4 +1,4 @@
-"""Asking this machine about its GPUs: the vendors' tools, and the user's own Python."""
+"""Asks this machine about its GPUs, and reads what the vendors' tools print, here or under --monitor."""
 
 import csv
 import json
@@ -8,7 +8,8 @@ import shutil
 from collections.abc import Callable
 
 from gputui.host import process
-from gputui.model.usage import Device, Framework, Surroundings
+from gputui.jobs.doctor import Framework, ProbedHost
+from gputui.model.usage import Device
 from gputui.scripts.vendors import AMD_QUERY, ROCM_QUERY
 
 TOOL_SECONDS = 5
@@ -40,21 +41,25 @@ if importlib.util.find_spec({name!r}):
     print("\\ngputui", json.dumps([getattr(m, "__version__", ""), {question}]))"""
 
 
-def surroundings() -> Surroundings:
+def probe_host() -> ProbedHost:
+    """Asks the vendors' tools, and then each framework in the user's Python, which GPUs they see."""
     python = shutil.which("python") or shutil.which("python3") or ""
     env = {**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX would take most of the VRAM
     devices, trouble = _devices()  # first, so that the probes' own VRAM does not show
     asked = {
-        name: process.Running([python, "-c", _PROBE.format(name=name, question=question)], FRAMEWORK_SECONDS, env)
+        name: process.BackgroundProcess(
+            [python, "-c", _PROBE.format(name=name, question=question)], FRAMEWORK_SECONDS, env
+        )
         for name, question in _QUESTIONS.items()
         if python
     }
     frameworks = filter(None, (_framework(name, running.result()) for name, running in asked.items()))
     host = os.uname().nodename.partition(".")[0]
-    return Surroundings(dict(os.environ), host, devices, trouble, python, tuple(frameworks))
+    return ProbedHost(dict(os.environ), host, devices, trouble, python, tuple(frameworks))
 
 
 def _framework(name: str, result: process.Result) -> Framework | None:
+    """Reads a framework's answer. Returns None if it is not installed."""
     if found := re.search(r"(?m)^gputui (\[.*\])$", result.out):
         version, gpu_build, sees = json.loads(found[1])
         return Framework(name, str(version), gpu_build, sees)
@@ -65,14 +70,15 @@ def _framework(name: str, result: process.Result) -> Framework | None:
 
 
 def _devices() -> tuple[tuple[Device, ...] | None, str]:
-    amd_names = process.Running(("amd-smi", "static", "--asic", "--json"), TOOL_SECONDS)
+    """Returns the GPUs that the first tool to answer lists, or else None and what went wrong."""
+    amd_names = process.BackgroundProcess(("amd-smi", "static", "--asic", "--json"), TOOL_SECONDS)
     readers: dict[tuple[str, ...], Callable[[str], tuple[Device, ...]]] = {
         _NVIDIA_QUERY: _nvidia,
         ROCM_QUERY: _rocm,
         AMD_QUERY: lambda text: _amd(text + amd_names.result().out),
         _XPU_QUERY: _intel,
     }
-    tools = [(process.Running(argv, TOOL_SECONDS), read) for argv, read in readers.items()]
+    tools = [(process.BackgroundProcess(argv, TOOL_SECONDS), read) for argv, read in readers.items()]
     troubles = []
     for running, read in tools:
         result = running.result()
@@ -85,8 +91,8 @@ def _devices() -> tuple[tuple[Device, ...] | None, str]:
     return None, "; ".join(troubles) or "none of nvidia-smi, amd-smi, rocm-smi and xpu-smi is on your PATH"
 
 
-def figure(text: object, scale: float = 1) -> float | None:
-    """Tools print such as [N/A] for what they cannot measure."""
+def _figure(text: object, scale: float = 1) -> float | None:
+    """Reads a number, with or without its unit. Returns None for what a tool could not measure, such as [N/A]."""
     found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(MiB|%)?\s*", str(text))
     return float(found[1]) / scale if found else None
 
@@ -94,31 +100,31 @@ def figure(text: object, scale: float = 1) -> float | None:
 def _nvidia(text: str) -> tuple[Device, ...]:
     rows = (map(str.strip, line.split(",")) for line in text.splitlines() if line.count(",") == 5)
     return tuple(
-        Device(index, model, uuid, figure(used), figure(total), figure(load, 100))
+        Device(index, model, uuid, _figure(used), _figure(total), _figure(load, 100))
         for index, uuid, model, used, total, load in rows
     )
 
 
 def _intel(text: str) -> tuple[Device, ...]:
     rows = (row for row in csv.reader(text.splitlines()) if len(row) == 3)
-    return tuple(Device(index, model, memory_total=figure(total)) for index, model, total in rows if index.isdecimal())
+    return tuple(Device(index, model, memory_total=_figure(total)) for index, model, total in rows if index.isdecimal())
 
 
 def _amd(text: str) -> tuple[Device, ...]:
-    """Key by key: the JSON around them differs between releases, and --monitor logs only these. MB are MiB."""
+    """Reads amd-smi's JSON key by key: its shape differs between releases, and --monitor logs only these keys."""
     cards: dict[str, dict[str, str]] = {}
     card: dict[str, str] = {}
     for key, value in _AMD_FIELD.findall(text):
         if key == "gpu":
             card = cards.setdefault(value, {})
-        card.setdefault(key, value.strip('"').removesuffix("MB"))
+        card.setdefault(key, value.strip('"').removesuffix("MB"))  # its MB are MiB
     return tuple(
         Device(
             index,
             card.get("market_name", "AMD GPU"),
-            memory_used=figure(card.get("used_vram")),
-            memory_total=figure(card.get("total_vram")),
-            load=figure(card.get("gfx_activity"), 100),
+            memory_used=_figure(card.get("used_vram")),
+            memory_total=_figure(card.get("total_vram")),
+            load=_figure(card.get("gfx_activity"), 100),
         )
         for index, card in cards.items()
         if index.isdecimal()
@@ -139,30 +145,30 @@ def _rocm(text: str) -> tuple[Device, ...]:
         Device(
             str(at),
             str(fields.get("card series") or fields.get("card model") or "AMD GPU"),
-            memory_used=figure(fields.get("vram total used memory (b)"), 2**20),
-            memory_total=figure(fields.get("vram total memory (b)"), 2**20),
-            load=figure(fields.get("gpu use (%)"), 100),
+            memory_used=_figure(fields.get("vram total used memory (b)"), 2**20),
+            memory_total=_figure(fields.get("vram total memory (b)"), 2**20),
+            load=_figure(fields.get("gpu use (%)"), 100),
         )
         for at, fields in enumerate(named.values())
     )
 
 
 def _own_amd_cards(line: str) -> list[Device]:
-    """Under a device cgroup the tool may list only the job's cards, and number them from 0."""
+    """Returns the job's cards in a line of --monitor. Under a device cgroup the tool may list only those, from 0."""
     own = re.findall("[^,]+", line.partition(" ")[0].removeprefix("gpus=")) if line.startswith("gpus=") else []
     cards = _rocm(line) or _amd(line)
     return [card for card in cards if not own or len(cards) <= len(own) or card.index in own]
 
 
 def monitor_samples(text: str) -> list[Device]:
-    """From the log that --monitor writes."""
+    """Reads the log that --monitor writes: one sample for each GPU and moment."""
     samples: list[Device] = []
     for line in text.splitlines():
         match line.split(","):
             case _ if line.startswith(("gpus=", "{")):  # an older script's lines do not name the job's cards
                 samples += _own_amd_cards(line)
             case [index, load, used, total] if index.isdecimal():
-                samples.append(Device(index, "", "", figure(used), figure(total), figure(load, 100)))
+                samples.append(Device(index, "", "", _figure(used), _figure(total), _figure(load, 100)))
             case [_, index, load, used] if index.strip().isdecimal():  # xpu-smi puts the time first
-                samples.append(Device(index.strip(), "", memory_used=figure(used), load=figure(load, 100)))
+                samples.append(Device(index.strip(), "", memory_used=_figure(used), load=_figure(load, 100)))
     return samples

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
-from gputui.jobs.logs.diagnosis import LACK_OF_RAM, DeathCause, Diagnosis
+from gputui.jobs.logs.diagnosis import Cure, DeathCause, Diagnosis
 from gputui.jobs.logs.troubles.slurm import PREEMPTED
 from gputui.jobs.submission import PastSubmission
 from gputui.model import format
@@ -117,7 +117,7 @@ def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator
     """What the job held and did not use, and what was not measured."""
     if not use_tells_something(job, usage, diagnosis):
         return
-    if diagnosis.cause not in LACK_OF_RAM and not usage.killed_for_memory:
+    if diagnosis.cure is not Cure.MORE_RAM and not usage.killed_for_memory:
         yield from _unused_memory(usage)
     if usage.cpu_efficiency is not None and usage.cpu_efficiency < 0.5 and usage.cpus > 2:
         busy = usage.cpu_efficiency * usage.cpus

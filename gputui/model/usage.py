@@ -47,22 +47,10 @@ class Device:
 
 
 @record
-class Framework:
+class Framework:  # INTERIM: use jobs.doctor.Framework
     name: str
     version: str = ""
     gpu_build: bool | None = None
     sees: int | None = None
     trouble: str = ""
     timed_out: bool = False
-
-
-@record
-class Surroundings:
-    """What `doctor` finds where it runs."""
-
-    variables: dict[str, str]
-    host: str
-    devices: tuple[Device, ...] | None  # None: no vendor's tool answered
-    tool_trouble: str
-    python: str
-    frameworks: tuple[Framework, ...]

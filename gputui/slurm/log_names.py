@@ -1,9 +1,11 @@
-"""The pattern of --output or --error → the name that a batch job's log was given."""
+"""Expands the pattern of --output or --error into the path of a batch job's log, as Slurm does."""
 
+import os
 import re
 from collections.abc import Mapping
 
 from gputui.model import releases
+from gputui.model.job_record import JobRecord
 from gputui.model.releases import Release
 
 _NO_TASK = "4294967294"  # what %a gives outside an array
@@ -33,8 +35,23 @@ def symbols_of(job: Mapping[str, str], batch_node: str, release: Release) -> dic
     return symbols
 
 
+def paths_of(job: JobRecord, pattern: str, release: Release, **symbols: str) -> list[str]:
+    """Returns the paths that a pattern may stand for, likeliest first. `symbols` replace the job's own.
+
+    Slurm shows a pattern joined to the job's folder, whose own name may have a % or a backslash.
+    """
+    forms = (pattern.removeprefix(f"{job.folder}/"), pattern)
+    names = (expand(form, dict(job.log_symbols) | symbols, release) for form in forms)
+    return [os.path.normpath(os.path.join(job.folder, name)) for name in names if name]
+
+
+def takes_host_name(pattern: str, release: Release) -> bool:
+    """Whether the pattern has a %N that stands for the host's name, which may differ from the node's."""
+    return release in releases.LOG_NAME_TAKES_THE_HOST_NAME and re.search(r"%\d*N", pattern) is not None
+
+
 def expand(pattern: str, symbols: Mapping[str, str], release: Release) -> str | None:
-    """None where a symbol's value is not settled."""
+    """Replaces a pattern's symbols with their values. Returns None if one of those is not settled yet."""
     if "\\" in pattern:  # one backslash anywhere turns every symbol off
         return (
             pattern.replace("\\", "")

@@ -49,7 +49,6 @@ class DeathCause(StrEnum):
         return cause
 
 
-LACK_OF_RAM = tuple(cause for cause in DeathCause if cause.cure is Cure.MORE_RAM)  # INTERIM: use Diagnosis.cure
 # Something was used up.
 RAN_OUT = (DeathCause.OUT_OF_MEMORY, DeathCause.SHARED_MEMORY, DeathCause.GPU_OUT_OF_MEMORY, DeathCause.DISK_FULL)
 # The GPU is there, but the program cannot start on it.
