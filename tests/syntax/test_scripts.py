@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gputui.model.errors import InputError
 from gputui.syntax.options import Dialect, OptionSpec, plugin_options
-from gputui.syntax.script import read_script, with_options, written
+from gputui.syntax.script import read_script, spell_directive, with_options
 from gputui.syntax.source import CommandLine, read_line, read_source
 
 SITE = Dialect((22, 5), (OptionSpec("container-image", "="),))
@@ -102,7 +102,7 @@ def test_saving_changes_only_what_was_edited():
 @given(st.text(st.characters(codec="utf-8"), min_size=1, max_size=12))
 def test_a_written_value_reads_back_or_is_refused(value):
     try:
-        directive = written("job-name", value)
+        directive = spell_directive("job-name", value)
     except InputError:
         assert not value.isprintable()
     else:
