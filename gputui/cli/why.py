@@ -8,7 +8,7 @@ from gputui.cli.reading import read_cluster
 from gputui.cli.verdicts import show_verdict
 from gputui.cluster.state import Cluster
 from gputui.flow.waiting import WaitExplainer, my_jobs
-from gputui.jobs.pending import QueuedJob
+from gputui.jobs.pending import QueuedJob, with_waits_of_fixes
 from gputui.jobs.rows import checked_id
 from gputui.model.cluster import Job
 from gputui.model.errors import InputError
@@ -37,6 +37,8 @@ def run(args: CliArgs) -> int:
             status = _not_in_the_queue(job_id, in_json)
         for job in rows:
             queued = explainer.explain(job, _subject(job, job_id), forecasts_fixes=at < _FORECAST_FIXES)
+            if in_json:
+                queued = with_waits_of_fixes(queued, reading.waits_for)
             _show(reading.cluster, queued, in_json)
             status = max(status, int(queued.verdict.outcome == "never"))
     return status

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 
 from gputui.cluster.nodeset import NodeSet, grouped, positions, union
-from gputui.gpus.kinds import GpuKind, kinds_of
+from gputui.gpus.kinds import GpuKind, declares_gpus, kinds_of
 from gputui.model.findings import NodeNames
-from gputui.model.node import GPU_GRES, Hardware, Node
+from gputui.model.node import Hardware, Node
 from gputui.model.site import NodeRule
 from gputui.syntax import hostlist
 
@@ -14,6 +14,8 @@ _MOST_NAMED = 24
 
 
 class Topology:
+    """Finds sets of nodes by what they are."""
+
     def __init__(self, nodes: Sequence[Node], partitions: Iterable[str], site_rules: Sequence[NodeRule]) -> None:
         self._nodes, self._site_rules = nodes, site_rules
         self.everything: NodeSet = (1 << len(nodes)) - 1
@@ -42,11 +44,12 @@ class Topology:
         return union(1 << self.position[name] for name in names if name in self.position)
 
     def few_names(self, nodes: NodeSet) -> NodeNames:
+        """How many the nodes are, and their names if they are few."""
         count = nodes.bit_count()
         return NodeNames(count, tuple(self.names(nodes)) if count <= _MOST_NAMED else ())
 
     def _by_hardware(self, nodes: NodeSet) -> list[tuple[Hardware, NodeSet]]:
-        """In the order in which Slurm tries them."""
+        """Splits nodes by their hardware, in the order in which Slurm tries them."""
         found = {hardware: alike & nodes for hardware, alike in self.alike.items() if alike & nodes}
         order = sorted(found, key=lambda hardware: (hardware.weight, (found[hardware] & -found[hardware]).bit_length()))
         return [(hardware, found[hardware]) for hardware in order]
@@ -59,15 +62,17 @@ class Topology:
 
     @cached_property
     def features(self) -> dict[str, list[int]]:
+        """The positions of the nodes that have each feature."""
         found: dict[str, list[int]] = {}
         for at, node in enumerate(self._nodes):
             for feature in node.features:
                 found.setdefault(feature, []).append(at)
         return found
 
-    @property
+    @cached_property
     def has_undeclared_gpus(self) -> bool:
-        return bool(self.kinds) and not any(map(self.having, GPU_GRES))
+        """Whether nodes have GPUs that are no GRES, so that a job gets them by taking the node."""
+        return not declares_gpus(self.alike) and bool(self.kinds)
 
     @cached_property
     def kinds(self) -> list[GpuKind]:

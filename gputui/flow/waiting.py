@@ -6,6 +6,8 @@ from functools import cache, cached_property
 
 from gputui.cluster.state import Cluster
 from gputui.flow.load import ClusterReading
+from gputui.forecast.estimate import Forecaster
+from gputui.host.giving_way import give_way
 from gputui.jobs.chains import arrays_that_must_succeed
 from gputui.jobs.pending import QueuedJob, explain
 from gputui.jobs.updates import JobCommands, SubmitDetails
@@ -41,7 +43,8 @@ class WaitExplainer:
         depends = reading.origin.is_live and job.request and "dependency" in job.request
         cluster = self._with_failed_arrays if depends else reading.cluster
         commands = JobCommands(cluster, reading.origin.cluster, lambda job: self._details_of(job.id.number))
-        return explain(commands, job, about, forecasts_fixes=forecasts_fixes)
+        waits = reading if cluster is reading.cluster else self._forecaster_with_failed_arrays
+        return explain(commands, waits, job, about, forecasts_fixes=forecasts_fixes)
 
     def _records_of(self, number: JobId) -> list[JobRecord]:
         if number not in self._records and len(self._records) < _MOST_ASKED:
@@ -70,3 +73,7 @@ class WaitExplainer:
         arrays = arrays_that_must_succeed(cluster)
         failed = [number for number in arrays if any(task.state in FAILED_STATES for task in self._records_of(number))]
         return with_failed_arrays(cluster, failed) if failed else cluster
+
+    @cached_property
+    def _forecaster_with_failed_arrays(self) -> Forecaster:
+        return Forecaster(self._with_failed_arrays, self.reading.history, give_way)

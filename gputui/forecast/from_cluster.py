@@ -261,7 +261,7 @@ def _sim_request(cluster: Cluster, present: QueueAtStart, me: str, verdict: Verd
         float("inf") if minutes >= UNLIMITED else 60 * minutes,
         cluster.topology.in_partition[partition.name],
         partition.tier,
-        chance.merit if present.by_priority else 0,
+        chance.job_priority if present.by_priority else 0,
         verdict.resources.exclusive is not None or partition.exclusive == "node",
         verdict.reservation,
         quotas_of(cluster, me, partition.name, chance.account, chance.qos),

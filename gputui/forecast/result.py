@@ -60,6 +60,9 @@ class Wait(NamedTuple):
     def explanation(self) -> str:
         return str(self.basis) if self.high else "there is room for it now"
 
+    def as_json(self) -> dict[str, object]:
+        return {"likely": self.likely, "low": self.low, "high": self.high, "basis": self.explanation}
+
 
 NO_WAIT = Wait(0, 0, 0)
 

@@ -264,5 +264,4 @@ def _limits_ageing(cluster: Cluster) -> bool:
 
 
 merit = job_priority  # FORWARD
-standing = user_priority  # FORWARD
 sure_standing = least_user_priority  # FORWARD

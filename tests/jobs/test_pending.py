@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.jobs import pending
-from gputui.syntax.tasks import exact_id, read_tasks
+from gputui.model.job import JobId
 from tests.slurm.listings import jobs_txt
 from tests.support import BUSY, IDLE, altered
 
@@ -63,8 +63,8 @@ def test_a_task_that_is_not_in_the_row_is_not_in_the_queue(why, row):
 @given(st.lists(st.integers(0, 999), min_size=1, unique=True).map(sorted), st.integers(4, 40))
 def test_an_id_that_is_cut_anywhere_gains_no_task(numbers, width):
     whole = f"12_[{','.join(map(str, numbers))}]"
-    assert {task for span in read_tasks(whole[:width]).ranges for task in span} <= set(numbers)
-    assert exact_id(whole[:width]) == (whole if len(whole) <= width else None)
+    assert {task for span in JobId(whole[:width]).task_list.ranges for task in span} <= set(numbers)
+    assert JobId(whole[:width]).for_scontrol == (whole if len(whole) <= width else None)
 
 
 @pytest.mark.parametrize(
