@@ -20,10 +20,10 @@ from gputui.model.reasons import Reason, limit_named, reason_in, reason_of
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
 from gputui.verdict.access import associations_in
 from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in
+from gputui.verdict.eligible import reserved_block
 from gputui.verdict.judge import judge
 from gputui.verdict.limits import JOBS, Quota, quotas_of
 from gputui.verdict.priority import age_points, user_priority
-from gputui.verdict.reservations import reserved_block
 from gputui.verdict.result import Verdict
 
 _BUSY = (Reason.RESOURCES, Reason.PRIORITY)

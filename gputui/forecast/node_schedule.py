@@ -9,7 +9,7 @@ from gputui.forecast.result import Wait
 from gputui.model.base import UNLIMITED
 from gputui.model.job import Job
 from gputui.model.reasons import READY, reason_in
-from gputui.verdict.reservations import reserved_block
+from gputui.verdict.eligible import reserved_block
 from gputui.verdict.result import Verdict
 
 

@@ -9,7 +9,7 @@ from gputui.forecast.result import Pause as Pause  # FORWARD
 from gputui.forecast.result import Wait as Wait  # FORWARD
 from gputui.forecast.result import no_pause as no_pause  # FORWARD
 from gputui.forecast.result import rough as rough  # FORWARD
-from gputui.model.cluster import Job
+from gputui.model.job import Job
 from gputui.verdict.result import Verdict
 
 

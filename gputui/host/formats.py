@@ -9,10 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import ErrorDetails
 
 from gputui.model import format
-from gputui.model.choices import GpuKindKey, ScriptOptions
+from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError
 from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.syntax import hostlist
 from gputui.syntax.options import ALIASES, options_of
 from gputui.syntax.quantities import typed_size, typed_time

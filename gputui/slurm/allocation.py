@@ -10,7 +10,7 @@ from gputui.model.job_record import JobRecord
 from gputui.slurm import queries
 from gputui.slurm.records import fields_of
 from gputui.syntax import hostlist
-from gputui.syntax.gres import Item, listed_gres
+from gputui.syntax.gres import GresItem, listed_gres
 
 _NODE_LINE = re.compile(r"(?m)^\s+Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 _FIELDS = ("JobArrayID", "JobID", "State", "Cluster", "Name")
@@ -25,7 +25,7 @@ class Allocation(NamedTuple):
     number: str  # as srun takes it: an array's task has its own, and a heterogeneous job's part has its leader's
     het_group: str | None
     node: str
-    gres: tuple[Item, ...]
+    gres: tuple[GresItem, ...]
     asked_types: frozenset[str]  # of those GRES, the types that the job's request names
     nodes: tuple[str, ...]  # all of the job's
     is_batch: bool

@@ -13,7 +13,7 @@ from gputui.slurm import queries
 from gputui.slurm.policy import read_config
 from gputui.slurm.queue import with_exclusiveness
 from gputui.slurm.reading import Answers
-from gputui.syntax.options import Option, plugin_options
+from gputui.syntax.options import OptionSpec, plugin_options
 
 
 def this_user() -> User:
@@ -52,7 +52,7 @@ def own_wckey(cluster: str) -> str:
     return next(iter(result.out.split()), "") if result.ok else ""
 
 
-def site_options(release: Release | None) -> tuple[Option, ...] | None:
+def site_options(release: Release | None) -> tuple[OptionSpec, ...] | None:
     """The options that the site's plugins add to sbatch. None if its help cannot be read."""
     result = queries.ask(["sbatch", "--help"], timeout=4).result()
     return plugin_options(result.out, release) if result.ok and "--" in result.out else None

@@ -7,7 +7,7 @@ from gputui.model.findings import Problem
 from gputui.model.node import SHARED_GRES, Availability, Gres, Hardware, Node
 from gputui.slurm.records import Fields, fields_of, read_each, whole, words
 from gputui.syntax import hostlist
-from gputui.syntax.gres import Item, listed_gres, tres
+from gputui.syntax.gres import GresItem, listed_gres, tres
 
 _FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
 _REASON = re.compile(r"\sReason=(.*?)(?: \[\S+@[^\]]*\]| Comment=| Extra=|$)", re.MULTILINE)
@@ -175,7 +175,7 @@ def _free_gres(
 
 
 def _set_against_gpus(
-    at: int, gres: tuple[Gres, ...], listed: tuple[Item, ...], used: list[int | None], free: list[int | None]
+    at: int, gres: tuple[Gres, ...], listed: tuple[GresItem, ...], used: list[int | None], free: list[int | None]
 ) -> int:
     """Corrects `free` for the shared GRES at that index and its GPUs. Returns the most that one GPU has free of it.
 
@@ -201,7 +201,7 @@ def _set_against_gpus(
     return each if any(free[i] for i in gpus) else each - min(loads, default=each)
 
 
-def _used(gres: Gres, all_gres: tuple[Gres, ...], listed: tuple[Item, ...], counted: dict[str, int]) -> int | None:
+def _used(gres: Gres, all_gres: tuple[Gres, ...], listed: tuple[GresItem, ...], counted: dict[str, int]) -> int | None:
     """How much of a GRES is in use, by GresUsed or else by AllocTRES. None if neither tells."""
     siblings = [other for other in all_gres if other.name == gres.name]
     items = [item for item in listed if item.name == gres.name]
@@ -224,7 +224,7 @@ def _used_by_totals(gres: Gres, siblings: list[Gres], counted: dict[str, int], l
     return gres.count if total >= sum(other.count for other in siblings) else None
 
 
-def _loads(share: Gres, listed: tuple[Item, ...], used: int, each: int) -> list[int]:
+def _loads(share: Gres, listed: tuple[GresItem, ...], used: int, each: int) -> list[int]:
     """The shares taken on each GPU that holds any; spread evenly where Slurm gives only their sum."""
     details = [item.detail for item in listed if item.name == share.name and share.type in (None, item.type)]
     per_card = [int(taken) for detail in details for taken in re.findall(r"(\d+)/\d+", detail) if int(taken)]

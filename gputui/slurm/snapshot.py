@@ -14,7 +14,7 @@ from gputui.slurm import queries, run_times
 from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
 from gputui.slurm.queue import COLUMN, job_rows
 from gputui.slurm.reading import Answers
-from gputui.syntax.options import Option
+from gputui.syntax.options import OptionSpec
 from gputui.syntax.text import decode, plain_lines
 
 VERSION = 2
@@ -30,7 +30,7 @@ _CONFIG_KEYS = (  # those that gputui reads
     r"|PrivateData|Scheduler(Type|Parameters)|SelectType\w*|SLURM_VERSION) *="
 )
 
-SiteOptions = tuple[Option, ...] | None
+SiteOptions = tuple[OptionSpec, ...] | None
 
 
 def load(path: str) -> tuple[Answers, SiteOptions]:
@@ -60,7 +60,7 @@ def load(path: str) -> tuple[Answers, SiteOptions]:
     zone = _zone(meta.zone, meta.time)
     answers = Answers(texts, failures | meta.failures, user, meta.time.timestamp(), zone, history)
     options = meta.site_options
-    return answers, None if options is None else tuple(Option(name, value) for name, value in options.items())
+    return answers, None if options is None else tuple(OptionSpec(name, value) for name, value in options.items())
 
 
 def _history(path: str) -> RunTimeHistory | None:

@@ -10,11 +10,10 @@ from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.findings import Fact, Message, fact
 from gputui.verdict.access import AccountAndQos, enforces
+from gputui.verdict.allocation import submitted_totals, totals_of
 from gputui.verdict.effective import EffectiveRequest, too_long
 from gputui.verdict.limits import Limit, Rule
-from gputui.verdict.result import Cause, NodeGroup, Shortfall, nodes_of, refusal
-from gputui.verdict.shortfall import options_behind
-from gputui.verdict.totals import submitted_totals, totals_of
+from gputui.verdict.result import Cause, NodeGroup, Shortfall, nodes_of, options_behind, refusal
 
 _OF_TIME = ("wall", "minutes", "budget")
 

@@ -7,9 +7,8 @@ from gputui.cluster.state import Cluster, remembered
 from gputui.model.cluster import Partition
 from gputui.model.job import Job
 from gputui.model.node import Hardware
-from gputui.verdict.placement import Room
+from gputui.verdict.placement import Room, room_after
 from gputui.verdict.result import NodeAllocation
-from gputui.verdict.timeline import room_after
 
 _NODES_TRIED = 64
 

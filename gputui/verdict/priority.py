@@ -16,7 +16,7 @@ from gputui.model.job import Job
 from gputui.model.limits import Association
 from gputui.model.reasons import Reason, reason_of
 from gputui.verdict.access import associations_in
-from gputui.verdict.totals import totals_on
+from gputui.verdict.allocation import totals_on
 
 _Raw = frozenset[str]  # the factors that a NO_NORMAL flag leaves unnormalised
 _FACTORS = ("assoc", "part", "qos", "tres")  # as those flags call them

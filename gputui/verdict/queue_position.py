@@ -20,13 +20,12 @@ from gputui.model.errors import InputError
 from gputui.model.job import Job, JobId, JobNeeds, Tres
 from gputui.model.reasons import LIMITED, READY, SKIPPED, Readiness, Reason, limit_named, reason_in, reason_of
 from gputui.syntax.constraint import read_constraint
-from gputui.verdict.eligible import nodes_meeting
+from gputui.verdict.allocation import totals_on
+from gputui.verdict.eligible import admits, nodes_meeting, reserved_block
 from gputui.verdict.limits import is_within_quotas
+from gputui.verdict.placement import room_after
 from gputui.verdict.priority import job_priority
-from gputui.verdict.reservations import admits, reserved_block
 from gputui.verdict.result import AllocatedGres, NodeAllocation
-from gputui.verdict.timeline import room_after
-from gputui.verdict.totals import totals_on
 
 _Rank = tuple[float, float]  # the partition's tier and the priority, both negated, so that the lower goes first
 _LAST: _Rank = (inf, inf)

@@ -6,16 +6,15 @@ RUSH_RECORDS names other records to pool, with blanks between them. Those get th
 import json
 import lzma
 import os
-from dataclasses import replace
 from math import inf
 from pathlib import Path
 from statistics import mean, median
 
 import pytest
 
-from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.load import load
-from gputui.forecast.wait import wait_for
+from gputui.forecast.estimate import Forecaster
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.verdict.judge import judge
 from tests.support import RECORDED, request_of
 
@@ -32,7 +31,7 @@ def cases(tmp_path_factory):
         folder = tmp_path_factory.mktemp("snapshot")
         for name, text in case.pop("snapshot").items():
             (folder / name).write_text(text)
-        case["cluster"] = load(ClusterSource(str(folder))).cluster
+        case["reading"] = load(ClusterSource(str(folder)))
     return found
 
 
@@ -40,11 +39,11 @@ def is_near(guess, waited):
     return guess is not None and 1 / 2 <= (guess + SLACK) / (waited + SLACK) <= 2
 
 
-def figures(cases, **changes):
+def figures(cases, *, with_history=True):
     near, held, widths = [], [], []
     for case in cases:
-        cluster = replace(case["cluster"], **changes)
-        wait = wait_for(cluster, judge(cluster, request_of(case["options"])), EFFORT)
+        cluster, history = case["reading"].cluster, case["reading"].history if with_history else None
+        (wait,) = Forecaster(cluster, history).waits_for([judge(cluster, request_of(case["options"]))], EFFORT)
         near.append(is_near(wait and wait.likely, case["waited"]))
         held.append(bool(wait) and wait.low - AT_ONCE <= case["waited"] <= wait.high + AT_ONCE)
         widths.append((wait.high + SLACK) / (wait.low + SLACK) if wait else inf)
@@ -62,6 +61,6 @@ def test_most_forecasts_are_within_a_factor_of_2_and_the_range_is_honest(cases):
 
 
 def test_without_accounting_it_still_beats_slurm(cases):
-    found = figures(cases, history=lambda: None)
+    found = figures(cases, with_history=False)
     assert found["near"] > found["slurm"]
     assert found["held"] >= 0.7

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.load import load
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.policy import read_config
 from gputui.verdict.judge import judge
 from tests.support import BUSY, RECORDED, altered, cluster_of, request_of
