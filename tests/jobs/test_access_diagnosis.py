@@ -2,7 +2,8 @@
 
 import pytest
 
-from gputui.jobs.diagnosis import Ending
+from gputui.jobs.logs.diagnosis import NO_ERROR_SHOWN, UNKNOWN_ERROR, Ending
+from gputui.jobs.logs.troubles import access, capacity, hardware, slurm, software
 from tests.jobs.test_diagnosis import BUG, OOM, OOM_KILL, TASK_FAILED, TIME_LIMIT, TRACEBACK, TRAINING, raised_by, read
 from tests.support import ROOT
 
@@ -27,7 +28,7 @@ def raised(*errors):
 
 
 DEATHS = {
-    "download-first": [
+    access.NO_INTERNET: [
         raised("OSError: [Errno 101] Network is unreachable"),
         raised("TimeoutError: timed out", "urllib.error.URLError: <urlopen error timed out>"),
         raised(f"urllib.error.URLError: <urlopen error {NO_DNS}>", "RuntimeError: Error downloading train.gz"),
@@ -67,7 +68,7 @@ DEATHS = {
         "curl: (56) CONNECT tunnel failed, response 403",
         'Error: pull model manifest: Get "https://a.ai/v2/b": dial tcp 192.0.2.1:443: i/o timeout',
     ],
-    "hub-offline": [
+    access.HUB_UNREACHABLE: [
         raised(f"socket.gaierror: {NO_DNS}", NO_HUB),
         "'(MaxRetryError())' thrown while requesting HEAD https://huggingface.co/a\nRetrying in 8s [Retry 5/5].\n"
         + raised(NO_HUB),
@@ -76,7 +77,7 @@ DEATHS = {
         raised(NO_HUB) + TASK_FAILED + TIME_LIMIT,
         f"'{NO_DNS}' thrown while requesting HEAD a\nRetrying in 1s\n" + raised("OSError: Can't load the model"),
     ],
-    "install-first": [
+    access.PACKAGE_INDEX_UNREACHABLE: [
         PIP_RETRIES
         + "ERROR: No matching distribution found for timm\n"
         + raised("ModuleNotFoundError: No module named"),
@@ -85,26 +86,30 @@ DEATHS = {
         "Warning: unable to access index for repository https://a.org/src/contrib:\n  cannot open URL\n"
         "Error in library(sf) : there is no package called 'sf'\nExecution halted",
     ],
-    "wandb-offline": [
+    access.WANDB_UNREACHABLE: [
         "wandb: Network error (ConnectionError), entering retry loop.\n" * 2 + TIME_LIMIT,
         "wandb: Network error (ConnectTimeout), entering retry loop.\n"
         + raised("TimeoutError", "wandb.errors.CommError: Run initialization has timed out after 90.0 sec."),
         "wandb: Network error (ConnectionError), entering retry loop.\n" + raised(NO_WANDB),
     ],
-    "certificate": [raised("urllib.error.URLError: <urlopen error [SSL: CERTIFICATE_VERIFY_FAILED] failed>")],
-    "gated-model": [
+    access.UNTRUSTED_CERTIFICATE: [
+        raised("urllib.error.URLError: <urlopen error [SSL: CERTIFICATE_VERIFY_FAILED] failed>")
+    ],
+    access.GATED_MODEL: [
         raised(HUB_401, "huggingface_hub.errors.GatedRepoError: 401 Client Error.", "OSError: a gated repo"),
         raised("HfHubHTTPError: 403 Forbidden: Please enable access to public gated repositories", NO_HUB),
         raised("DatasetNotFoundError: Dataset 'a' is a gated dataset on the Hub. You must be authenticated"),
         "Could not download 'a/b' pipeline.\nIt might be because the pipeline is private or gated so make\n"
         + raised("AttributeError: 'NoneType' object has no attribute 'to'"),
     ],
-    "hub-token": [
+    access.NO_HUB_TOKEN: [
         raised("huggingface_hub.errors.LocalTokenNotFoundError: Token is required (`token=True`)"),
         raised("ConnectionError: Couldn't reach https://huggingface.co/a (error 401)"),
     ],
-    "wandb-login": [raised("wandb.errors.errors.UsageError: No API key configured. Use `wandb login` to log in.")],
-    "log-in": [
+    access.NO_WANDB_KEY: [
+        raised("wandb.errors.errors.UsageError: No API key configured. Use `wandb login` to log in.")
+    ],
+    access.NOT_LOGGED_IN: [
         raised(HUB_401),
         raised("KeyError: 'OPENAI_API_KEY'"),
         raised("ValueError: HF_TOKEN is not set"),
@@ -115,39 +120,41 @@ DEATHS = {
         raised("somehub.errors.UnauthenticatedError: no"),
         "curl: (22) The requested URL returned error: 401",
     ],
-    "forbidden": [
+    access.FORBIDDEN: [
         "fatal error: An error occurred (403) when calling the HeadObject operation: Forbidden",
         raised("urllib.error.HTTPError: HTTP Error 403: Forbidden"),
         "HTTP request sent, awaiting response... 403 Forbidden\n" + NO_SUCH_FILE,
     ],
-    "licence": [
+    access.NO_LICENCE: [
         "License checkout failed.\nLicense Manager Error -15\nUnable to connect to the license server.",
         "Could not obtain license for it.\nFeature: A\nPath: b\nTotal time: 7 s.\nFinished.",
         "ERROR: LoadError: On worker 2:\nInvalid Gurobi license",
     ],
-    "hdf5-lock": [
+    access.HDF5_LOCKED: [
         raised("OSError: Unable to open file (file locking disabled on this file system, errno = 38)"),
         'IOError: HDF5 error back trace\n  File "H5F.c", line 5, in H5F_open\n    unable to lock the file',
         "  #003: H5FDsec2.c line 9 in H5FD_sec2_lock(): unable to lock file\n" + raised("OSError: NetCDF: HDF error"),
     ],
-    "sqlite": [raised("sqlite3.OperationalError: database is locked", "StorageInternalError: in the commit")],
-    "shared-cache": [
+    access.SQLITE_FAILED: [
+        raised("sqlite3.OperationalError: database is locked", "StorageInternalError: in the commit")
+    ],
+    access.KERNEL_CACHE_CLASH: [
         raised("FileNotFoundError: [Errno 2] No such file or directory: '/home/a/.triton/cache/b/c.tmp' -> 'c'"),
         raised("ImportError: /home/a/.triton/cache/b/cuda_utils.so: cannot open shared object file"),
     ],
-    "file-lock": [
+    access.FILE_LOCKED: [
         raised("OSError: [Errno 37] No locks available"),
         raised_by("fcntl.flock(fd, fcntl.LOCK_EX)", "OSError: [Errno 38] Function not implemented"),
         raised("filelock._error.Timeout: The file lock '/a/b.lock' could not be acquired."),
         "Fatal error:\nFailed to lock: md.log. Already running simulation?",
         "==> Error: Timed out waiting for a write lock.",
     ],
-    "stale-file": [raised("OSError: [Errno 116] Stale file handle")],
-    "read-only": [
+    access.STALE_FILE: [raised("OSError: [Errno 116] Stale file handle")],
+    access.READ_ONLY: [
         raised("OSError: [Errno 30] Read-only file system: '/opt/cache'"),
         raised("RuntimeError: cannot cache function 'f': no locator available for file 'a.py'"),
     ],
-    "permission": [
+    access.PERMISSION_DENIED: [
         raised("PermissionError: [Errno 13] Permission denied: '/data'"),
         "mkdir: cannot create directory '/out': Permission denied",
         SHELL + "/results/a.txt: Permission denied",
@@ -157,23 +164,25 @@ DEATHS = {
         "In file(a) :\n  cannot open file 'b': Permission denied\nExecution halted",
         'ERROR: LoadError: SystemError: opening file "/a/b": Permission denied',
     ],
-    "not-executable": [
+    software.NOT_EXECUTABLE: [
         SHELL + "./run: Permission denied",
         raised_by("raise child_exception_type(errno_num)", "PermissionError: [Errno 13] Permission denied: './run'"),
         "slurmstepd: error: execve(): /home/a/run.py: Permission denied\n" + TASK_FAILED,
     ],
-    "missing-package": [
+    software.MISSING_PACKAGE: [
         PIP_RETRIES + "ERROR: Could not find it (from versions: 1.0)\nERROR: No matching distribution found for timm",
         PIP_RETRIES + "Successfully installed timm\n" + raised("ModuleNotFoundError: No module named 'sf'"),
         "curl: (6) Could not resolve host: ntfy.sh\n" + raised("ModuleNotFoundError: No module named 'sf'"),
     ],
-    "no-such-model": [raised(HUB_401, "huggingface_hub.errors.RepositoryNotFoundError: 401 Client Error.")],
-    "server-refused": [raised("requests.exceptions.HTTPError: 429 Client Error: Too Many Requests", NO_HUB)],
-    "ranks-never-met": [
+    access.NO_SUCH_MODEL: [raised(HUB_401, "huggingface_hub.errors.RepositoryNotFoundError: 401 Client Error.")],
+    access.SERVER_REFUSED: [raised("requests.exceptions.HTTPError: 429 Client Error: Too Many Requests", NO_HUB)],
+    software.RANKS_NEVER_MET: [
         raised(f"RuntimeError: The IPv4 network addresses of (n1, 29500) cannot be retrieved (gai error: {NO_DNS})."),
     ],
-    "network-interface": [raised("RuntimeError: [gloo/pair.cc:1] connect [10.0.0.1]:9: Network is unreachable")],
-    "more-vram": [
+    software.NO_NETWORK_INTERFACE: [
+        raised("RuntimeError: [gloo/pair.cc:1] connect [10.0.0.1]:9: Network is unreachable")
+    ],
+    capacity.VRAM_FULL: [
         "ERROR: CudaCustomAllocator out of memory\n [requestedSpace: 9 B]",
         raised("cryosparc_compute.skcuda_internal.cufft.cufftAllocFailed"),
         raised("pycuda._driver.MemoryError: cuMemAlloc failed: out of memory"),
@@ -183,13 +192,13 @@ DEATHS = {
         raised("MemoryError: Not enough memory on GPU 0 for this box"),
         "ERROR: Out of GPU memory trying to allocate 9 GiB",
     ],
-    "more-ram": [
+    capacity.RAM_FULL: [
         raised("pycuda._driver.MemoryError: cuMemHostAlloc failed: out of memory"),
         "ERROR: LoadError: OutOfMemoryError()",
         TRACEBACK + OOM + "wandb: Agent Starting Run: b\n" + SHELL + "9 Killed python a.py\n" + OOM_KILL,
     ],
-    "storage-fault": ["cp: error reading 'a.nc': Input/output error"],
-    "own-error": [
+    hardware.STORAGE_FAULT: ["cp: error reading 'a.nc': Input/output error"],
+    UNKNOWN_ERROR: [
         raised(f"requests.exceptions.ConnectionError: HTTPConnectionPool(host='localhost', port=8000): {NO_ROUTE}"),
         raised(f"requests.exceptions.ConnectionError: HTTPConnectionPool(host='n12', port=8000): {NO_ROUTE}"),
         raised("httpx.ConnectError: [Errno 111] Connection refused", "openai.APIConnectionError: Connection error."),
@@ -225,9 +234,9 @@ DEATHS = {
 }
 
 
-@pytest.mark.parametrize(("remedy", "text"), [(remedy, text) for remedy, texts in DEATHS.items() for text in texts])
-def test_remedy(remedy, text):
-    assert read(text).remedy == remedy
+@pytest.mark.parametrize(("trouble", "text"), [(trouble, text) for trouble, texts in DEATHS.items() for text in texts])
+def test_trouble(trouble, text):
+    assert read(text).trouble == trouble
 
 
 SURVIVED = [
@@ -256,16 +265,16 @@ SURVIVED = [
 
 @pytest.mark.parametrize("survived", SURVIVED)
 @pytest.mark.parametrize(
-    ("end", "remedy"),
-    [(BUG, "own-error"), (TRACEBACK + OOM, "more-vram"), (TIME_LIMIT, "more-time"), (TRAINING, None)],
+    ("end", "trouble"),
+    [(BUG, UNKNOWN_ERROR), (TRACEBACK + OOM, capacity.VRAM_FULL), (TIME_LIMIT, slurm.TIMED_OUT), (TRAINING, None)],
     ids=["bug", "oom", "limit", "well"],
 )
-def test_trouble_that_the_job_got_over_is_not_its_cause(survived, end, remedy):
-    assert read(survived + end).remedy == remedy
+def test_trouble_that_the_job_got_over_is_not_its_cause(survived, end, trouble):
+    assert read(survived + end).trouble == trouble
 
 
 def test_a_server_that_refused_a_visitor_is_well():
-    assert read('10.0.0.1:4121 - "GET /v1/models HTTP/1.1" 401 Unauthorized').remedy is None
+    assert read('10.0.0.1:4121 - "GET /v1/models HTTP/1.1" 401 Unauthorized').trouble is None
 
 
 def test_what_a_library_caught_is_no_bug():
@@ -276,8 +285,8 @@ def test_what_a_library_caught_is_no_bug():
 @pytest.mark.parametrize("last", ["", "CondaError: Run 'conda init' before 'conda deactivate'"])
 def test_a_program_that_only_warns_did_without_its_environment(last):
     text = "CondaError: Run 'conda init' before 'conda activate'\n/a/run.py:9: UserWarning: slow\n" + last
-    assert read(text).remedy is None
-    assert read(text, Ending("FAILED", 1)).remedy == "no-error-shown"
+    assert read(text).trouble is None
+    assert read(text, Ending("FAILED", 1)).trouble == NO_ERROR_SHOWN
 
 
 def test_a_new_error_amid_endless_repeats_is_found():
@@ -287,31 +296,31 @@ def test_a_new_error_amid_endless_repeats_is_found():
 
 
 def test_a_clean_up_that_fails_on_nfs_kills_nothing():
-    assert read(TRAINING + NFS_CLEAN_UP).remedy is None
+    assert read(TRAINING + NFS_CLEAN_UP).trouble is None
     assert read(BUG + NFS_CLEAN_UP, Ending("FAILED", 1)).evidence.text == "KeyError: 'label'"
 
 
 @pytest.mark.parametrize("survived", [NO_CLONE, "mkdir: cannot create directory '/run/user/7': Permission denied\n"])
 def test_a_program_that_ran_after_a_failed_line_has_its_own_end(survived):
     ran = survived + "reading\nfitting\nplotting\n"
-    assert read(ran).remedy is read(ran, Ending("COMPLETED")).remedy is None
-    assert read(ran + "ERROR: no such column", Ending("FAILED", 1)).remedy == "own-error"
+    assert read(ran).trouble is read(ran, Ending("COMPLETED")).trouble is None
+    assert read(ran + "ERROR: no such column", Ending("FAILED", 1)).trouble == UNKNOWN_ERROR
 
 
 @pytest.mark.parametrize(
-    ("text", "code", "may_be_cut", "remedy"),
+    ("text", "code", "may_be_cut", "trouble"),
     [
-        ("loss is nan, giving up", 127, True, "no-error-shown"),
-        ("ERROR: loss is nan", 127, True, "own-error"),
-        ("ERROR: a.csv: No such file or directory", 127, True, "own-error"),
-        (SHELL + "./md: No such file or directory", 127, True, "missing-command"),
-        ("", 126, True, "no-error-shown"),
-        ("", 126, False, "not-executable"),
-        (SHELL + "/opt/md/run: Permission denied", 126, True, "not-executable"),
+        ("loss is nan, giving up", 127, True, NO_ERROR_SHOWN),
+        ("ERROR: loss is nan", 127, True, UNKNOWN_ERROR),
+        ("ERROR: a.csv: No such file or directory", 127, True, UNKNOWN_ERROR),
+        (SHELL + "./md: No such file or directory", 127, True, software.MISSING_COMMAND),
+        ("", 126, True, NO_ERROR_SHOWN),
+        ("", 126, False, software.NOT_EXECUTABLE),
+        (SHELL + "/opt/md/run: Permission denied", 126, True, software.NOT_EXECUTABLE),
     ],
 )
-def test_an_exit_code_that_may_be_cut_is_no_evidence_alone(text, code, may_be_cut, remedy):
-    assert read(text, Ending("FAILED", code, exit_code_may_be_cut=may_be_cut)).remedy == remedy
+def test_an_exit_code_that_may_be_cut_is_no_evidence_alone(text, code, may_be_cut, trouble):
+    assert read(text, Ending("FAILED", code, exit_code_may_be_cut=may_be_cut)).trouble == trouble
 
 
 FOUND_A_GPU = 'level=INFO msg="inference compute" library=cuda\n'

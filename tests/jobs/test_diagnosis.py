@@ -7,9 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gputui.jobs.diagnosis import Diagnosis, Ending, diagnose
-from gputui.jobs.log_values import Values
-from gputui.report.remedies import REMEDIES
+from gputui.jobs.logs.diagnose import diagnose
+from gputui.jobs.logs.diagnosis import (
+    NO_ERROR_SHOWN,
+    UNKNOWN_ERROR,
+    Cure,
+    DeathCause,
+    Diagnosis,
+    Ending,
+    Signature,
+    Topic,
+)
+from gputui.jobs.logs.troubles import access, capacity, hardware, slurm, software
+from gputui.jobs.logs.troubles.signatures import SIGNATURES, TOPICS
 
 LOGS = Path(__file__).parent.parent / "logs"
 EXPECTED = list(csv.DictReader((LOGS / "expected.tsv").read_text().splitlines(), delimiter="\t"))
@@ -24,7 +34,6 @@ PREEMPTED = TIME_LIMIT.replace("TIME LIMIT", "PREEMPTION")
 STALL = "[rank0]:[E101 ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=812,\n"
 TASK_FAILED = "srun: error: n2: task 1: Exited with exit code 1\n"
 OOM_KILL = "slurmstepd: error: Detected 2 oom_kill events in StepId=7.0.\n"
-OF_A_MISSING_LOG = {"never-ran", "no-log", "no-log-folder", "log-overwritten", "log-appended"}
 NO_CUINIT = "2026-01-01 10:00:00.1: E cuda_driver.cc:1] failed call to cuInit: CUDA_ERROR_NO_DEVICE\n"
 
 
@@ -48,7 +57,7 @@ def test_stored_logs(row, with_slurm):
 @pytest.mark.parametrize("shape", [" 3: {}", "[2026-01-01 10:00:00] {}", "\x1b[1;31m{}\x1b[0m", "{}\r", "(w pid=7) {}"])
 def test_prefixes_colours_and_line_ends_change_nothing(row, shape):
     lines = (LOGS / row["log"]).read_text(encoding="utf-8").splitlines()
-    assert read("\n".join(map(shape.format, lines))).remedy == read_file(row["log"]).remedy
+    assert read("\n".join(map(shape.format, lines))).trouble == read_file(row["log"]).trouble
 
 
 @pytest.mark.parametrize(
@@ -81,8 +90,8 @@ def test_a_job_that_went_well_has_no_evidence(log):
         ("24.log", "node", "hop02"),
     ],
 )
-def test_values(log, name, value):
-    assert getattr(read_file(log).values, name) == value
+def test_details(log, name, value):
+    assert getattr(read_file(log).details, name) == value
 
 
 @pytest.mark.parametrize(
@@ -95,7 +104,7 @@ def test_values(log, name, value):
     ],
 )
 def test_what_is_missing_is_named(text, name):
-    assert read(text).values.name == name
+    assert read(text).details.name == name
 
 
 LAST_WORDS = {
@@ -328,30 +337,30 @@ def test_a_topic_counts_only_in_the_error_that_killed_the_job():
 
 
 @pytest.mark.parametrize(
-    ("text", "ending", "remedy"),
+    ("text", "ending", "trouble"),
     [
-        ("", Ending("OUT_OF_MEMORY"), "more-ram"),
-        (BUG, Ending("OUT_OF_MEMORY"), "more-ram"),
-        (TRAINING, Ending("TIMEOUT"), "more-time"),
-        (TRACEBACK + OOM, Ending("TIMEOUT"), "more-vram"),
-        ("", Ending("NODE_FAIL"), "node-failed"),
-        ("Killed", Ending("CANCELLED by 1000"), "cancelled"),
-        ("", Ending("FAILED", 127), "missing-command"),
-        ("slurm_script: line 2: ./md: No such file or directory", Ending("FAILED", 127), "missing-command"),
-        (BUG, Ending("FAILED", 127), "own-error"),
+        ("", Ending("OUT_OF_MEMORY"), capacity.RAM_FULL),
+        (BUG, Ending("OUT_OF_MEMORY"), capacity.RAM_FULL),
+        (TRAINING, Ending("TIMEOUT"), slurm.TIMED_OUT),
+        (TRACEBACK + OOM, Ending("TIMEOUT"), capacity.VRAM_FULL),
+        ("", Ending("NODE_FAIL"), slurm.NODE_FAILED),
+        ("Killed", Ending("CANCELLED by 1000"), slurm.CANCELLED),
+        ("", Ending("FAILED", 127), software.MISSING_COMMAND),
+        ("slurm_script: line 2: ./md: No such file or directory", Ending("FAILED", 127), software.MISSING_COMMAND),
+        (BUG, Ending("FAILED", 127), UNKNOWN_ERROR),
         ("Could not import apex: No module named 'apex'", Ending("COMPLETED"), None),
-        ("Could not import apex: No module named 'apex'", Ending("FAILED", 1), "missing-package"),
-        (TRAINING, Ending("FAILED", 1), "no-error-shown"),
-        (TRACEBACK + OOM + "done", Ending("COMPLETED"), "more-vram"),
-        (BUG + "done", Ending("COMPLETED"), "own-error"),
+        ("Could not import apex: No module named 'apex'", Ending("FAILED", 1), software.MISSING_PACKAGE),
+        (TRAINING, Ending("FAILED", 1), NO_ERROR_SHOWN),
+        (TRACEBACK + OOM + "done", Ending("COMPLETED"), capacity.VRAM_FULL),
+        (BUG + "done", Ending("COMPLETED"), UNKNOWN_ERROR),
         ("caught: CUDA out of memory", Ending("COMPLETED"), None),
         (TIME_LIMIT, Ending("COMPLETED"), None),
         ("probe failed: invalid device ordinal\nINFO: starting", Ending("RUNNING"), None),
-        (CANCELLED + TRACEBACK + "ModuleNotFoundError: No module named 'pandas'", None, "missing-package"),
+        (CANCELLED + TRACEBACK + "ModuleNotFoundError: No module named 'pandas'", None, software.MISSING_PACKAGE),
     ],
 )
-def test_what_slurm_says(text, ending, remedy):
-    assert read(text, ending).remedy == remedy
+def test_what_slurm_says(text, ending, trouble):
+    assert read(text, ending).trouble == trouble
 
 
 @pytest.mark.parametrize("error", ["filelock.Timeout", "Exception: no data", "KeyError: 3", "Segmentation fault"])
@@ -493,7 +502,9 @@ def test_a_new_run_after_a_crash_is_a_recovery(text, ending):
 
 
 def test_slurm_settles_whether_a_run_followed_the_crash():
-    assert read(AS_MODULE + OOM + "resuming from last.pt\n" + TRAINING, Ending("FAILED", 1)).remedy == "more-vram"
+    assert (
+        read(AS_MODULE + OOM + "resuming from last.pt\n" + TRAINING, Ending("FAILED", 1)).trouble == capacity.VRAM_FULL
+    )
     assert read(AS_MODULE + OOM + TRAINING + TIME_LIMIT).cause == "time-limit"
 
 
@@ -530,17 +541,17 @@ def test_a_failed_job_whose_log_shows_no_error_keeps_its_last_line():
 
 
 @pytest.mark.parametrize(
-    ("text", "remedy"),
+    ("text", "trouble"),
     [
-        (TASK_FAILED + "gputui: USR1 killed the program, so the job is not requeued.", "no-usr1-handler"),
-        (TRAINING + "gputui: the job has had its last run (--runs 10). Submit it again to go on.", "last-run"),
-        ("gputui: the notebook is stopped, since a Jupyter config\nsh: line 9: 71 Killed jupyter", "open-notebook"),
-        (TRACEBACK + OOM + "gputui: run 2 of at most 10\n" + BUG, "own-error"),
+        (TASK_FAILED + "gputui: USR1 killed the program, so the job is not requeued.", slurm.KILLED_BY_USR1),
+        (TRAINING + "gputui: the job has had its last run (--runs 10). Submit it again to go on.", slurm.NO_RUNS_LEFT),
+        ("gputui: the notebook is stopped, since a Jupyter config\nsh: line 9: 71 Killed jupyter", slurm.OPEN_NOTEBOOK),
+        (TRACEBACK + OOM + "gputui: run 2 of at most 10\n" + BUG, UNKNOWN_ERROR),
     ],
 )
 @pytest.mark.parametrize("ending", [None, Ending("FAILED", 1)])
-def test_what_a_generated_script_says(text, remedy, ending):
-    assert read(text, ending).remedy == remedy
+def test_what_a_generated_script_says(text, trouble, ending):
+    assert read(text, ending).trouble == trouble
 
 
 def test_a_metric_is_no_error():
@@ -569,11 +580,54 @@ def test_evidence_is_always_printable(pieces):
     assert read(" ".join(pieces) + " " + OOM + "Segmentation fault \x07\x1b").evidence.text.isprintable()
 
 
-@pytest.mark.parametrize("key", REMEDIES)
-def test_words_need_no_values(key):
-    assert "None" not in REMEDIES[key](Values())
+TROUBLES = {row.trouble for row in (*SIGNATURES, *TOPICS)} - {None}
 
 
-def test_words_use_the_values():
-    diagnosis = read_file("24.log")
-    assert "--exclude=hop02" in REMEDIES[diagnosis.remedy](diagnosis.values)
+def test_advice_needs_no_details():
+    assert not [trouble for trouble in TROUBLES if "None" in Diagnosis(trouble).advice]
+
+
+def test_every_cause_can_be_recognised():
+    assert {trouble.cause for trouble in TROUBLES} == {*DeathCause, None}
+
+
+def test_every_signature_and_topic_is_tried():
+    subjects = (access, capacity, hardware, slurm, software)
+    tables = [table for subject in subjects for table in vars(subject).values() if type(table) is tuple]
+    rows = {row for table in tables for row in table if isinstance(row, Signature | Topic)}
+    assert rows <= {*SIGNATURES, *TOPICS}
+
+
+def test_phrases_are_in_lower_case():
+    assert not [signature for signature in SIGNATURES if signature.phrases != signature.phrases.lower()]
+
+
+def test_advice_uses_the_details():
+    assert "--exclude=hop02" in read_file("24.log").advice
+
+
+@pytest.mark.parametrize(
+    ("trouble", "headline", "cure"),
+    [
+        (None, "", None),
+        (NO_ERROR_SHOWN, "cause unknown", None),
+        (slurm.PREEMPTED, "preempted", None),
+        (software.NOT_EXECUTABLE, "a program is not executable", None),
+        (capacity.RAM_FULL, "out of system RAM", Cure.MORE_RAM),
+        (capacity.SHARED_MEMORY_FULL, "out of shared memory", Cure.MORE_RAM),
+        (capacity.VRAM_FULL, "out of GPU memory", Cure.LARGER_CARD),
+        (capacity.VRAM_IN_USE, "out of GPU memory", Cure.UNSHARED_CARD),
+        (slurm.TIMED_OUT, "out of time", Cure.MORE_TIME),
+        (slurm.NODE_FAILED, "a hardware fault", Cure.OTHER_NODE),
+        (hardware.BAD_GPU, "a hardware fault", Cure.OTHER_NODE),
+        (hardware.GPU_BUSY, "a hardware fault", Cure.OTHER_NODE),
+        (hardware.STORAGE_FAULT, "a hardware fault", None),
+        (hardware.DRIVER_MISMATCH, "the driver is too old", Cure.OTHER_NODE),
+        (hardware.NO_GPU, "no GPU was visible", Cure.A_GPU),
+        (hardware.CARD_TOO_OLD, "the card is too old or too new", Cure.NEWER_CARD),
+        (hardware.NO_BFLOAT16, "the card is too old or too new", Cure.BFLOAT16_CARD),
+        (hardware.NOT_BUILT_FOR_CARD, "the card is too old or too new", Cure.SUPPORTED_CARD),
+    ],
+)
+def test_a_trouble_has_its_causes_headline_and_cure_unless_it_has_its_own(trouble, headline, cure):
+    assert (Diagnosis(trouble).headline, Diagnosis(trouble).cure) == (headline, cure)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from gputui.jobs.doctor import Framework, ProbedHost, check_up
+from gputui.model.usage import Device
 from tests.support import codes
 
 H200 = Path(__file__).parent / "h200"
@@ -163,3 +165,111 @@ def test_the_jobs_id_alone_is_held_against_what_slurm_says(doctor, fake, slurm):
     assert codes(doctor()) == {"on-login-node"}
     fake("scontrol", "echo slurm_load_jobs error: Invalid job id specified >&2; exit 1")
     assert codes(doctor()) == {"not-in-job"}
+
+
+BUSY_CARDS = tuple(Device(str(at), "A100", f"GPU-{at}f", 9000, 81920, 0.9) for at in range(4))
+ON_NODE = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"}
+
+
+def checked(variables, devices=BUSY_CARDS, framework=None, modules=()):
+    frameworks = (framework or Framework("torch", "2.5", True, 4),)
+    return check_up(ProbedHost(variables, "n1", devices, "no tool", "/v/python", frameworks), modules, {})
+
+
+@pytest.mark.parametrize(
+    ("variables", "on_node"),
+    [
+        ({"SLURMD_NODENAME": "n1"}, False),
+        ({"SLURM_JOBID": "7", "SLURM_STEP_ID": "0"}, True),
+        ({"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[1-2]"}, True),
+        ({"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[1-"}, False),
+    ],
+)
+def test_what_shows_that_a_shell_is_on_the_jobs_node(variables, on_node):
+    assert checked(variables).on_node == on_node
+
+
+@pytest.mark.parametrize(
+    ("variables", "granted"),
+    [
+        ({"SLURM_JOB_GPUS": "0,1,2", "SLURM_STEP_GPUS": "1"}, 1),
+        ({"SLURM_GPUS_ON_NODE": "2"}, 2),
+        ({"SLURM_SHARDS_ON_NODE": "5"}, 1),
+        ({}, None),
+    ],
+)
+def test_what_slurm_granted(variables, granted):
+    assert checked(ON_NODE | variables).granted == granted
+
+
+@pytest.mark.parametrize(
+    ("visible", "others", "physical", "differs"),
+    [
+        ("0,1", {}, ["2", "3"], False),
+        ("3, 2", {}, ["3", "2"], False),
+        ("GPU-2f,MIG-aa", {}, ["2", "3"], False),
+        ("1,2", {}, [None, "2"], True),
+        ("GPU-2f,GPU-3f,GPU-0f", {}, ["2", "3", None], True),
+        ("2", {}, ["2"], True),
+        ("2", {"SLURM_GPUS_PER_TASK": "1"}, ["2"], False),
+        ("2", {"SLURM_TRES_PER_TASK": "gres/gpu:1"}, ["2"], False),
+        ("NoDevFiles", {}, [], True),
+        ("0,1", {"SLURM_JOB_GPUS": "", "SLURM_GPUS_ON_NODE": "2"}, [None, None], False),
+        ("0,1", {"SLURM_JOB_GPUS": "", "SLURM_GPUS_ON_NODE": "1"}, [None, None], True),
+    ],
+)
+def test_the_visible_gpus_are_held_against_the_grant(visible, others, physical, differs):
+    checkup = checked(IN_JOB | {"CUDA_VISIBLE_DEVICES": visible} | others)
+    assert [gpu.physical for gpu in checkup.gpus] == physical
+    assert [finding.code for finding in checkup.findings] == ["devices-mismatch"] * differs
+
+
+@pytest.mark.parametrize(
+    ("variables", "devices", "words"),
+    [
+        ({}, BUSY_CARDS, "the GPUs that it sees are not set aside"),
+        ({}, (), "Slurm has given it no GPU"),
+        ({"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "g4", "CUDA_VISIBLE_DEVICES": "0"}, None, "job 7 holds g4, but"),
+        (ON_NODE | {"SLURM_JOB_GPUS": "0"}, BUSY_CARDS[:1], "granted 1 GPU, but CUDA_VISIBLE_DEVICES is not set"),
+        (IN_JOB | {"CUDA_VISIBLE_DEVICES": "0"}, BUSY_CARDS, "granted 2 GPUs (2,3), but CUDA_VISIBLE_DEVICES=0."),
+        (IN_JOB, BUSY_CARDS[:1], "the driver shows no device 1;"),
+        (IN_JOB, None, "no tool. Try `module load cuda`"),
+        (ON_NODE | {"ROCR_VISIBLE_DEVICES": "0"}, None, "Try `module load rocm`"),
+    ],
+)
+def test_the_one_thing_that_is_wrong(variables, devices, words):
+    (finding,) = checked(variables, devices).findings
+    assert words in finding.message
+
+
+@pytest.mark.parametrize(("used", "load", "is_idle"), [(699, 0, True), (700, 0, False), (4, 0.01, False)])
+def test_a_card_is_idle_without_load_and_without_a_model(used, load, is_idle):
+    assert bool(checked(ONE_GPU, (Device("0", "A100", memory_used=used, load=load),)).findings) == is_idle
+
+
+@pytest.mark.parametrize(
+    ("framework", "code", "severity", "words"),
+    [
+        (Framework("jax", trouble="boom"), "framework-blind", "warning", "JAX could not be asked: boom. Try"),
+        (Framework("jax", trouble="slow", timed_out=True), "framework-unchecked", "advice", "slow"),
+        (Framework("jax", "0.4", None, 0), "framework-blind", "error", "jax[cuda12]"),
+        (Framework("torch", "2.5", True, 1), "framework-blind", "error", "1 of 2 GPUs. Try `module load a b`, or a"),
+        (Framework("torch", "2.5", False, 0), "cpu-only-build", "error", "PyTorch 2.5 in /v/python is a CPU-only"),
+    ],
+)
+def test_what_is_said_of_a_framework(framework, code, severity, words):
+    (finding,) = checked(IN_JOB, framework=framework, modules=("a", "b")).findings
+    assert (finding.code, finding.severity, words in finding.message) == (code, severity, True)
+
+
+def test_the_text_and_the_exit_code(gputui, fake, torch, monkeypatch):
+    fake("nvidia-smi", NVIDIA)
+    torch("12.4", 2)
+    for name, value in IN_JOB.items():
+        monkeypatch.setenv(name, value)
+    answer = gputui("doctor")
+    assert "In job 7, on its compute node n1. Slurm granted 2 GPUs here.\nCUDA_VISIBLE_DEVICES=0,1" in answer.out
+    assert "cuda:0 0 GPU 2 NVIDIA A100-SXM4-80GB" in " ".join(answer.out.split())
+    assert ("torch 2.5 sees 2 GPUs" in answer.out, answer.status) == (True, 0)
+    torch("12.4", 1)
+    assert gputui("doctor").status == 1
