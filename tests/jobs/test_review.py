@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import pytest
+
 from gputui.host.probes import monitor_samples
+from tests.support import GPUTUI, Terminal
 
 
 def test_the_monitors_log():
@@ -19,3 +22,32 @@ def test_a_wrong_id_and_no_accounting(gputui, fake):
     fake("sacct", "echo 'Slurm accounting storage is disabled' >&2; exit 1")
     status, _, err = gputui("review")
     assert (status, "accounting storage is disabled" in err) == (3, True)
+
+
+def test_a_log_is_not_taken_for_an_id(gputui):
+    Path("a.log").touch()
+    assert gputui("review", "a.log")[::2] == (2, "gputui: for a log, use `gputui review --log a.log`\n")
+    assert "not both" in gputui("review", "--log", "a.log", 7).err
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "cause", "told"),
+    [
+        ("done\n", 0, None, "The log shows no error"),
+        ("a\nRuntimeError: CUDA out of memory.\n", 1, "gpu-out-of-memory", "Out of GPU memory.\n  a.log, line 2: "),
+    ],
+)
+def test_a_log_alone_needs_no_slurm(gputui, text, status, cause, told):
+    Path("a.log").write_text(text)
+    ran, answer = gputui("review", "--log", "a.log"), gputui("review", "--json", "--log", "a.log").json
+    assert (ran.status, answer["cause"], answer["log"]) == (status, cause, str(Path("a.log").absolute()))
+    assert ran.out.startswith(told)
+
+
+def test_b_opens_the_retry_in_the_builder_and_submits_nothing(replay):
+    terminal = Terminal([*GPUTUI, "review", replay.shows("hungry failed", folder="A")], size=(200, 50))
+    assert terminal.sees("b opens this in the builder")
+    terminal.press("b")
+    assert terminal.sees("STARTS NOW") and terminal.sees("--mem=4G") and terminal.sees(f"--chdir={Path.cwd()}/A")
+    terminal.press("^c")
+    assert (terminal.ends(), replay.ran()) == (130, [])

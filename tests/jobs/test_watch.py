@@ -117,3 +117,55 @@ def test_a_controller_that_falls_silent_for_a_while_is_told_of_once(replay, watc
     clock.on_sleep = meanwhile
     status, _, err = watch(job)
     assert (status, err.count("Unable to contact slurm controller; trying again")) == (0, 1)
+
+
+def test_a_progress_bar_is_shown_seldom_and_its_last_state_always(replay, watch, clock, tmp_path):
+    job = replay.shows("train running")
+
+    def meanwhile():
+        if clock.seconds == 1.5:
+            drawn = log.read_bytes()
+            replay.shows("train done")
+            log.write_bytes(drawn)
+        with log.open("a") as file:
+            file.write(f"\rstep {clock.seconds}")
+
+    log, clock.on_sleep = tmp_path / f"slurm-{job}.out", meanwhile
+    log.write_text("")
+    assert watch(job).out == "step 0.5\nstep 3.0\n"
+
+
+def test_each_log_of_an_array_is_headed_by_its_name(replay, watch):
+    job = lives(replay, "sweep running", "sweep ended")
+    headings = [line for line in watch(job).err.splitlines() if "slurm-" in line and "line " not in line]
+    assert headings[:2] == [f"==> slurm-{job}_{task}.out <==" for task in (0, 1)]
+
+
+def test_a_log_that_never_shows_is_waited_for_briefly_and_then_told_of(replay, watch, clock, tmp_path):
+    job = replay.shows("big failed", ago=10)
+    (tmp_path / f"slurm-{job}.out").unlink()
+    status, out, err = watch(job)
+    assert (status, out, clock.seconds) == (1, "", 5)
+    assert f"There is no slurm-{job}.out." in err
+
+
+def test_a_job_that_leaves_no_trace_is_an_error_and_not_called_cancelled(replay, watch, clock):
+    job = replay.shows("train held")
+    clock.on_sleep = lambda: replay.drops(job)
+    status, _, err = watch(job)
+    assert (status, f"no job {job}" in err, "CANCELLED" in err) == (2, True, False)
+
+
+def test_an_interrupt_leaves_the_job_running(replay, watch, clock):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    job, clock.on_sleep = replay.shows("train running"), interrupt
+    status, _, err = watch(job)
+    assert (status, f"Job {job} goes on; `scancel {job}`" in err, replay.ran()) == (130, True, [])
+
+
+def test_without_an_id_a_job_that_died_at_once_is_still_the_one_that_is_meant(replay, watch):
+    replay.shows("train running")
+    job = replay.shows("big failed", ago=10)
+    assert f"Job {job} (big.sh) ended" in watch().err

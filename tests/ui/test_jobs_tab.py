@@ -9,12 +9,21 @@ from pathlib import Path
 import pytest
 
 from gputui.flow import shells
-from gputui.report import summary
+from gputui.flow.follow import view_of
+from gputui.flow.jobs import list_jobs
+from gputui.flow.load import load
+from gputui.jobs.rows import row_named
+from gputui.model.job import JobId
+from gputui.slurm.cluster_source import ClusterSource
+from gputui.scripts.additions import monitor_log
 from tests.replay.stand_ins import SUBMITS, id_of, notebook_is_ready
+from tests.support import RECORDED, altered
 from tests.ui.user import on_screen, screen
 
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory."
 TRAIN, BIG, LONG, SWEEP = map(id_of, ("train", "big", "long", "sweep"))
+LOOK = "squeue .*--jobs"
+CHAINS = RECORDED / "chains"
 MOVES = ("up", "down", "home", "end", "pageup", "pagedown", "left", "right", "up", "enter")
 ACTIONS = (*"scrlu", "ctrl+y", "ctrl+o")
 
@@ -71,6 +80,24 @@ async def test_time_left_runs_down_without_a_question_to_slurm(replay, monkeypat
         await user.comes_to_see("38 min left")
         assert user.text.count("38 min left") == 2
         assert len(replay.calls()) == asked
+
+
+@pytest.mark.parametrize(("age", "is_shown"), [(0, True), (400, False)])
+@on_screen
+async def test_the_gpus_load_is_the_mean_of_the_monitors_last_samples_while_they_are_fresh(replay, age, is_shown):
+    replay.shows("train running")
+    Path(monitor_log(TRAIN)).write_text("0, 5, 100, 16000\n0, 90, 4096, 16000\n1, 70, 8192, 16000\n")
+    os.utime(monitor_log(TRAIN), (0, time.time() - age))
+    async with jobs_tab() as user:
+        assert ("80% load, 8G of VRAM" in user.text) == is_shown
+
+
+@on_screen
+async def test_a_failure_from_before_the_screen_opened_is_no_news(replay):
+    replay.shows("big failed")
+    async with jobs_tab() as user:
+        user.sees("Out of GPU memory", " ago")
+        assert "✗1" not in user.text and "died" not in user.text
 
 
 # Cancel
@@ -232,6 +259,43 @@ async def test_a_log_that_starts_afresh_replaces_what_was_shown(replay):
         assert "epoch 1" not in user.text
 
 
+@on_screen
+async def test_a_job_that_has_started_has_the_cluster_read_again_for_the_next_verdict(replay):
+    replay.after(SUBMITS, "train held")
+    Path("train.py").touch()
+    async with screen("train.py", snapshot=None) as user:
+        await user.press("enter", "enter")
+        replay.shows("train running")
+        await user.comes_to_see("has started")
+        readings = len(replay.calls("scontrol .*nodes"))
+        await user.press("escape")
+        assert len(replay.calls("scontrol .*nodes")) == readings + 1
+
+
+@on_screen
+async def test_the_chosen_job_is_asked_for_only_while_it_is_in_view(replay, monkeypatch):
+    replay.shows("train running", "long running")
+    async with jobs_tab() as user:
+        monkeypatch.setattr("gputui.ui.actions.following.LONGEST_PAUSE", 0.1)
+        replay.fails(LOOK, "Unable to contact slurm controller")
+        user.send("down")
+        await user.comes_to_see("Unable to contact")
+        await user.press("escape")
+        looks = len(replay.calls(LOOK))
+        await user.pilot.pause(0.4)
+        assert len(replay.calls(LOOK)) == looks
+
+
+@on_screen
+async def test_a_log_is_not_shown_twice_when_another_row_has_it_too(replay):
+    replay.shows("sweep running")
+    Path(f"slurm-{SWEEP}_0.out").write_text("first\n")
+    async with jobs_tab(f"{SWEEP}_0") as user:
+        user.sees("first")
+        await user.press("down", "up", "down")
+        assert user.text.count("first") == 1
+
+
 # Lists that are empty, filtered, or have lost a job
 
 
@@ -308,14 +372,23 @@ async def test_the_job_that_was_asked_for_is_listed_however_many_came_later(repl
         user.sees("3 of 4", f"Job {TRAIN}", "epoch 1")
 
 
+@pytest.mark.parametrize(("chosen", "released"), [("36", "'36_[2-9]'"), ("36_7", "36_7")])
+def test_a_fix_for_one_task_names_only_that_task(tmp_path, chosen, released):
+    reading = load(ClusterSource(str(altered(tmp_path, CHAINS, jobs=("JobArrayTaskLimit", "JobHeldUser")))))
+    waiting = [job for row in list_jobs(reading).rows for job in row.records if job.state == "PENDING"]
+    assert view_of(reading, row_named(JobId(chosen), waiting)).command == f"scontrol release {released}"
+
+
 @on_screen
-async def test_a_fix_for_one_task_names_only_that_task(replay, monkeypatch):
-    explained, worded = [], summary.of_queued_job
-    monkeypatch.setattr(summary, "of_queued_job", lambda *given: explained.append(given[1].id) or worded(*given))
-    replay.shows("sweep running")
-    async with jobs_tab(f"{SWEEP}_7") as user:
-        user.sees("JobArrayTaskLimit")
-    assert set(explained) == {f"{SWEEP}_7"}
+async def test_a_saved_queue_is_shown_as_of_then_and_nothing_in_it_is_changed(replay):
+    async with screen(snapshot=CHAINS, job_id="1") as user:
+        user.sees("Job 1 ", "left on cpu")
+        for key in "sc":
+            await user.press(key, "y")
+            user.sees("This is a snapshot, so nothing is launched or changed")
+    async with screen(snapshot=CHAINS, job_id="9999") as user:
+        user.sees("This saved queue has no job 9999")
+    assert replay.calls() == []
 
 
 @on_screen

@@ -112,6 +112,30 @@ async def test_load_leaves_out_a_script_that_would_work_in_the_present_folder(re
         assert "big.sh" not in user.command and "t4" in user.command
 
 
+@on_screen
+async def test_a_job_whose_script_is_gone_has_no_retry_and_loads_what_slurm_holds(replay):
+    job = replay.shows("big failed")
+    os.unlink("big.sh")
+    async with screen(snapshot=None, job_id=job) as user:
+        await user.press("r", "enter")
+        user.sees("There is no script big.sh")
+        await user.press("l")
+        user.sees(f"Job {job}: there is no script big.sh")
+        assert "gpu" in user.command and "big.sh " not in user.command.replace("--job-name=big.sh", "")
+    assert replay.ran() == []
+
+
+@on_screen
+async def test_a_job_that_runs_is_not_retried_and_stays_when_it_is_loaded(replay):
+    job = replay.shows("train running")
+    async with screen(snapshot=None, job_id=job) as user:
+        await user.press("r", "y")
+        await user.press("l")
+        user.sees(f"job {job}, which stays in the queue")
+        assert user.command.endswith("train.sh")
+    assert replay.ran() == []
+
+
 async def own_job_fails(replay, monkeypatch, *words, **variables):
     Path("big.sh").write_text(SCRIPT)
     with monkeypatch.context() as then:
