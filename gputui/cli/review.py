@@ -26,7 +26,7 @@ from gputui.model.errors import InputError
 from gputui.model.job import JobId
 from gputui.report import as_json, job_rows, summary
 from gputui.slurm import history
-from gputui.syntax.command import argv_of
+from gputui.syntax.arguments import argv_of
 from gputui.verdict.judge import judge
 
 

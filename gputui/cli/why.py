@@ -8,11 +8,10 @@ from gputui.cli.reading import read_cluster
 from gputui.cli.verdicts import show_verdict
 from gputui.cluster.state import Cluster
 from gputui.flow.waiting import WaitExplainer, my_jobs
-from gputui.jobs.pending import QueuedJob, with_waits_of_fixes
+from gputui.jobs.pending import ExplainedJob, with_waits_of_fixes
 from gputui.jobs.rows import checked_id
-from gputui.model.cluster import Job
 from gputui.model.errors import InputError
-from gputui.model.job import JobId
+from gputui.model.job import Job, JobId
 from gputui.report import as_json, summary
 
 _FORECAST_FIXES = 3  # for so many jobs of a list, as each costs a forecast
@@ -66,12 +65,12 @@ def _not_in_the_queue(job_id: JobId, in_json: bool) -> int:
     return InputError.status
 
 
-def _show(cluster: Cluster, queued: QueuedJob, in_json: bool) -> None:
+def _show(cluster: Cluster, queued: ExplainedJob, in_json: bool) -> None:
     if in_json:
         output.show_json(as_json.of_queued_job(cluster, queued))
         return
     show_verdict(summary.of_queued_job(cluster, queued), queued.fixes, sys.stdout, f"job {queued.id}")
-    if queued.fixes and JobId(queued.id).for_scontrol is None:
+    if queued.fixes and queued.id.for_scontrol is None:
         output.show("  No command is given: the list of these tasks is cut short, or too long for one.")
     elif not all(fix.command for fix in queued.fixes):
         output.show(f"  {summary.how_to_resubmit(cluster, queued)}")

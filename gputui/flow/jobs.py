@@ -14,14 +14,12 @@ from gputui.host.job_files import notebook_of
 from gputui.jobs.chains import stranded_by
 from gputui.jobs.rows import JobRow, NotebookAddress, queue_rows, row_named, rows_of, tasks_of, with_cancelled_tasks
 from gputui.jobs.script_reads import most_runs
-from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.job import JobId, tasks_in
-from gputui.model.job_record import FORGOTTEN, JobRecord
+from gputui.model.job import Job, JobId, tasks_in
+from gputui.model.job_record import FORGOTTEN, JobRecord, SubmittedJob
 from gputui.model.reasons import Reason, reason_of
-from gputui.model.submitted import SubmittedJob
 from gputui.slurm import history, log_names, queries, submit
-from gputui.slurm.history import History
+from gputui.slurm.history import JobHistory
 
 _MOST_GOOD_LOGS_READ = 50  # of jobs that Slurm calls COMPLETED, for an error that their scripts hid
 _JUST_SUBMITTED = 60  # seconds
@@ -75,20 +73,16 @@ def cancel_job(reading: ClusterReading, row: JobRow, *, only_pending: bool = Fal
     """Cancels a job, or an array's tasks. Returns Slurm's complaint, if it has one."""
     if not reading.origin.is_live:
         raise InputError("the jobs of a saved cluster cannot be cancelled")
-    if not only_pending:
-        return submit.cancel(row.id, reading.origin.cluster)
-    argv = ["scancel", "--state=PENDING", *submit.ids_for_scancel(row.id)]
-    result = queries.ask(argv, reading.origin.cluster).result()
-    return result.complaint if result.err.strip() or not result.ok else ""
+    return submit.cancel(row.id, reading.origin.cluster, only_pending=only_pending)
 
 
-def history_for(reading: ClusterReading) -> History:
+def history_for(reading: ClusterReading) -> JobHistory:
     if not reading.origin.is_live:
         raise InputError("a saved cluster has only its queue: no logs, and no jobs that have ended")
-    return History(reading.origin.cluster, reading.cluster.config.release)
+    return JobHistory(reading.origin.cluster, reading.cluster.config.release)
 
 
-def find_row(reading: ClusterReading, past: History, job_id: JobId) -> JobRow:
+def find_row(reading: ClusterReading, past: JobHistory, job_id: JobId) -> JobRow:
     """Finds a job among those that `past` has read or, if the accounting is down, among gputui's own records."""
     if row := row_named(job_id, past.records()):
         return _checked_for_gaps(past, row)
@@ -122,7 +116,7 @@ def _last_day(reading: ClusterReading) -> JobList:
     return JobList(rows, f"jobs that ended over some minutes ago may be missing: {past.accounting_trouble}")
 
 
-def _checked_for_gaps(past: History, row: JobRow) -> JobRow:
+def _checked_for_gaps(past: JobHistory, row: JobRow) -> JobRow:
     submitted_at = min(job.submitted or 0 for job in row.records)
     return replace(row, may_lack_tasks=row.is_array and past.may_have_forgotten(submitted_at))
 

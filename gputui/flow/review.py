@@ -29,8 +29,8 @@ from gputui.model.usage import Usage
 from gputui.report.assessment import Assessment
 from gputui.slurm import history
 from gputui.slurm.usage import usage_of
-from gputui.syntax.command import option_words
-from gputui.syntax.source import Source
+from gputui.syntax.arguments import option_words
+from gputui.syntax.source import RequestSource
 
 _MOST_TASKS_READ = 50
 _MONITOR_BYTES = 2**21
@@ -78,7 +78,7 @@ def review_job(reading: ClusterReading, job_id: JobId) -> Review:
     failures = (Failure(job, diagnosis), *_diagnosed(reading, failed_tasks[1:_MOST_TASKS_READ]))
 
     wanted = _next_request(cluster, past, usage, failures)
-    source = Source(f"job {usage.job_id}", wanted.request)
+    source = RequestSource(f"job {usage.job_id}", wanted.request)
     retry = _retry(cluster, past, usage, wanted, death, unwritten)
     retry_notes = retry.notes if isinstance(retry, Retry) else ()
 
@@ -118,7 +118,7 @@ def _past_job(row: JobRow, submission: PastSubmission) -> PastJob:
     return PastJob(row, submission, os.environ, job_files)
 
 
-def _row_that_ran(reading: ClusterReading, accounting: history.History, job_id: JobId) -> JobRow:
+def _row_that_ran(reading: ClusterReading, accounting: history.JobHistory, job_id: JobId) -> JobRow:
     accounting.read_queue(job_id)
     accounting.await_accounting(job_id)
     row = find_row(reading, accounting, job_id)

@@ -9,11 +9,10 @@ from gputui.flow.load import ClusterReading
 from gputui.forecast.estimate import Forecaster
 from gputui.host.giving_way import give_way
 from gputui.jobs.chains import arrays_that_must_succeed
-from gputui.jobs.pending import QueuedJob, explain
+from gputui.jobs.pending import ExplainedJob, explain
 from gputui.jobs.updates import JobCommands, SubmitDetails
-from gputui.model.cluster import Job
 from gputui.model.errors import SlurmError
-from gputui.model.job import JobId
+from gputui.model.job import Job, JobId
 from gputui.model.job_record import FAILED_STATES, JobRecord
 from gputui.slurm import history
 from gputui.verdict.dependencies import with_failed_arrays
@@ -37,7 +36,7 @@ class WaitExplainer:
         self._records: dict[JobId, list[JobRecord]] = {}
         self._details_of = cache(self._submit_details)
 
-    def explain(self, job: Job, about: JobId, *, forecasts_fixes: bool = True) -> QueuedJob:
+    def explain(self, job: Job, about: JobId, *, forecasts_fixes: bool = True) -> ExplainedJob:
         """`about` is the job's id, or that of one task of its row."""
         reading = self.reading
         depends = reading.origin.is_live and job.request and "dependency" in job.request
@@ -48,7 +47,7 @@ class WaitExplainer:
 
     def _records_of(self, number: JobId) -> list[JobRecord]:
         if number not in self._records and len(self._records) < _MOST_ASKED:
-            past = history.History(self.reading.origin.cluster, self.reading.cluster.config.release)
+            past = history.JobHistory(self.reading.origin.cluster, self.reading.cluster.config.release)
             with suppress(SlurmError):
                 past.read_queue(number)
                 if self.reading.cluster.config.has_accounting:

@@ -15,8 +15,8 @@ from gputui.jobs.script_reads import JobCode
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord
 from gputui.model.usage import Device
-from gputui.scripts.additions import monitor_log
 from gputui.scripts.notebook import private_folder
+from gputui.scripts.vendors import monitor_log
 from gputui.syntax.script import LARGEST
 
 _MOST_FILES, _MOST_NAMES, _MOST_FOLDERS = 60, 2000, 8

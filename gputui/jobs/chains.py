@@ -6,12 +6,11 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.jobs.updates import JobCommands
 from gputui.model import format
-from gputui.model.cluster import Job
 from gputui.model.codes import Code
-from gputui.model.job import JobId
+from gputui.model.job import Job, JobId
 from gputui.suggest.fixes import Fix
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
-from gputui.verdict.dependencies import Stuck, awaited_rows, dependencies_in, row_of, stranded
+from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in, stranded
 from gputui.verdict.judge import judge
 from gputui.verdict.result import Outcome, Verdict
 
@@ -64,7 +63,8 @@ def stuck_behind(commands: JobCommands, job: Job, stuck: Stuck, outcome: Outcome
     first = JobId(stuck.behind.get(job.id, job.id))
     if first == job.id:
         return None
-    fixes = [_see_to(commands, job, first)] if row_of(commands.cluster, first).owner == job.owner else []
+    head = commands.cluster.job(first)
+    fixes = [_see_to(commands, job, first)] if head and head.owner == job.owner else []
     if outcome == "waits":
         return Obstacle(outcome, Code.HELD, f"it comes after job {first.short}, which is held", fixes)
     message = f"it comes after job {first.short}, which never starts as it is"
@@ -83,12 +83,17 @@ def arrays_that_must_succeed(cluster: Cluster) -> list[JobId]:
     mine = (job for job in cluster.my_jobs if job.request and "afterok" in (job.request.get("dependency") or ""))
     conditions = (each for job in mine for each in dependencies_in(cluster).get(job.id, Dependency()).conditions)
     whole = (each for each in conditions if each.kind == "afterok" and not JobId(each.job).in_array)
-    arrays = (JobId(each.job) for each in whole if any(JobId(row.id).in_array for row in awaited_rows(cluster, each)))
+    arrays = (JobId(each.job) for each in whole if any(row.id.in_array for row in awaited_jobs(cluster, each)))
     return list(dict.fromkeys(arrays))
 
 
 def _failures(cluster: Cluster, job_id: str) -> list[Condition]:
     return [each for each in dependencies_in(cluster).get(job_id, Dependency()).conditions if each.has_failed]
+
+
+def _written_dependency(cluster: Cluster, job_id: JobId) -> Dependency:
+    job = cluster.job(job_id)
+    return read_dependency(job.dependency if job else "")
 
 
 def _advice(job: Job, change: str, command: str, outcome: Outcome = "waits") -> Fix:
@@ -103,7 +108,7 @@ def _see_to(commands: JobCommands, job: Job, first: JobId) -> Fix:
 
 def _mend_failed_jobs(commands: JobCommands, job: Job, first: JobId, target: JobId | None) -> Fix:
     """Advises to run the failed jobs again, and to point `target`, of the chain's first link, at the new ones."""
-    dependency = read_dependency(row_of(commands.cluster, first).dependency)
+    dependency = _written_dependency(commands.cluster, first)
     conditions = tuple(
         each._replace(job=f"NEW_ID_OF_{JobId(each.job).number}") if each.has_failed else each
         for each in dependency.conditions
@@ -121,15 +126,8 @@ def _mend_failed_jobs(commands: JobCommands, job: Job, first: JobId, target: Job
 def _go_without(commands: JobCommands, job: Job, about: JobId, failed: str) -> Fix:
     """Drops the conditions that have failed. The job goes on waiting for the rest."""
     assert job.request
-    dependency = read_dependency(row_of(commands.cluster, job.id).dependency)
+    dependency = _written_dependency(commands.cluster, job.id)
     rest = dependency._replace(conditions=tuple(each for each in dependency.conditions if not each.has_failed))
     freed = job.request.edited({"dependency": str(rest) or None})
     change = f"Only if it needs nothing from job {failed}, let it go without"
     return Fix(freed, judge(commands.cluster, freed, job.id), change, command=commands.to_change(job, about, freed))
-
-
-def stranding(commands: JobCommands, job: Job, about: str) -> Obstacle | None:  # INTERIM: use dead_dependency
-    return dead_dependency(commands, job, JobId(about))
-
-
-behind = stuck_behind  # INTERIM: use stuck_behind

@@ -18,8 +18,7 @@ from gputui.model import format
 from gputui.model.job import array_of, tasks_in
 from gputui.model.request import Request
 from gputui.model.usage import Usage
-from gputui.syntax.arguments import spell
-from gputui.syntax.command import option_words
+from gputui.syntax.arguments import option_words, spell
 
 _ONLY_THAT_TIME = ("begin", "deadline", "hold", "wait", "parsable", "quiet")
 _MOST_LOGS_COPIED = 8

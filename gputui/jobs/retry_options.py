@@ -18,7 +18,7 @@ from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.syntax import hostlist
-from gputui.syntax.gres import Item
+from gputui.syntax.gres import GresItem
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.quantities import write_size
 from gputui.syntax.resources import parse_resources
@@ -101,7 +101,7 @@ def _place_changes(submitted: Request, differing: Changes, wanted: NextRequest) 
     return changes
 
 
-def _gpu_changes(cluster: Cluster, submitted: Request, wanted: Item) -> Changes:
+def _gpu_changes(cluster: Cluster, submitted: Request, wanted: GresItem) -> Changes:
     """Gives the new type to every option that names GPUs. A count of shards, or of none, is no count of cards."""
     had = gpu_item(submitted)
     if not had or not had.item.count or had.item.name != wanted.name:

@@ -7,13 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.wait import Wait
-from gputui.jobs.logs.diagnosis import Death as Death  # FORWARD
+from gputui.forecast.result import Wait
 from gputui.jobs.logs.diagnosis import Diagnosis
 from gputui.model.base import record
-from gputui.model.cluster import Job
 from gputui.model.errors import InputError
-from gputui.model.job import JobId, array_of
+from gputui.model.job import Job, JobId, array_of
 from gputui.model.job_record import JobRecord, Phase
 from gputui.model.reasons import reason_of
 
@@ -191,8 +189,9 @@ def _row(job_id: JobId, records: Sequence[JobRecord]) -> JobRow:
 
 
 def _record_of(job: Job) -> JobRecord:
-    name = (job.request.get("job-name") if job.request else None) or ""
-    record = JobRecord(job.id, job.id.number, name, job.state, job.partition, job.reason, gpus=job.amount("gres/gpu"))
+    record = JobRecord(
+        job.id, job.id.number, job.name, job.state, job.partition, job.reason, gpus=job.amount("gres/gpu")
+    )
     if job.pending:
         return record
     limit = round((job.end - job.start) / 60) if job.start and job.end else None

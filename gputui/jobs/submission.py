@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from gputui.jobs.script_reads import JobCode
-from gputui.model.job_record import JobRecord
+from gputui.model.job_record import JobRecord, SubmittedJob
 from gputui.model.request import Request
-from gputui.model.submitted import SubmittedJob
 from gputui.syntax.arguments import Arguments, as_words, read_arguments
 from gputui.syntax.options import FREE_TEXT, Dialect
 from gputui.syntax.script import read_script
-from gputui.syntax.source import Line, combine
+from gputui.syntax.source import CommandLine, read_source
 
 _MOST_WORDS_IN_A_PATH, _MOST_STRAY_WORDS = 8, 64
 _QUOTES_LOST = "Slurm keeps arguments without their quotes: if one had a blank, quote it again"
@@ -76,7 +75,7 @@ def hash_of(script: bytes) -> str:
 
 
 def directives_of(script: bytes, name: str, dialect: Dialect) -> Request:
-    return combine("", Line("sbatch", []), read_script(script, name, dialect), {}, dialect).request
+    return read_source("", CommandLine("sbatch", []), read_script(script, name, dialect), {}, dialect).request
 
 
 class SubmissionReader(NamedTuple):
@@ -111,7 +110,7 @@ class SubmissionReader(NamedTuple):
 
     def _from_words(self, words: list[str], folder: str, variables: Variables | None = None) -> PastSubmission:
         environment = {name: value for name, value in (variables or {}).items() if value is not None}
-        typed = combine("", Line("sbatch", words), None, environment, self.dialect).request
+        typed = read_source("", CommandLine("sbatch", words), None, environment, self.dialect).request
         if "wrap" in typed or not typed.program:
             found = PastSubmission(folder, typed, script=typed.get("wrap") or "")
         elif data := self.files.script_at(folder, typed.program[0]):

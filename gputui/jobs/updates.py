@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.model import releases
-from gputui.model.cluster import Job, Partition
-from gputui.model.job import JobId
+from gputui.model.cluster import Partition
+from gputui.model.job import Job, JobId
 from gputui.model.request import Request
 from gputui.syntax.gres import asked_gres
 from gputui.syntax.options import MEMORY_OPTIONS
@@ -54,10 +54,10 @@ class JobCommands(NamedTuple):
         where = ["-M", self.named] if self.named else []
         return shlex.join([program, *words, *where] if program == "gputui" else [program, *where, *words])
 
-    def to_change(self, job: Job, about: str, wanted: Request) -> str:
+    def to_change(self, job: Job, about: JobId, wanted: Request) -> str:
         """The command that releases or changes `about`, the job or one task. Empty if none is known to work."""
         assert job.request
-        target, changes = JobId(about).for_scontrol, wanted.changes_from(job.request)
+        target, changes = about.for_scontrol, wanted.changes_from(job.request)
         if not target or not all(self._works(job, wanted, name) for name in changes):
             return ""
         if not changes:
@@ -144,6 +144,3 @@ def _takes_other_gpus(cluster: Cluster, request: Request, wanted: Request) -> bo
 
 def _asked_with_gres(details: SubmitDetails) -> bool:
     return details.is_batch and bool(details.text) and not _KEPT_FOR_SRUN.search(details.text)
-
-
-Commands = JobCommands  # FORWARD

@@ -6,7 +6,6 @@ from gputui.jobs.rows import JobRow, NotebookAddress
 from gputui.model import format
 from gputui.model.job_record import FORGOTTEN, JobRecord
 from gputui.model.reasons import reason_of
-from gputui.report.as_json import of_wait
 from gputui.syntax import hostlist
 
 _TASK_STATES = {"OUT_OF_MEMORY": "out of memory", "TIMEOUT": "timed out", "COMPLETED": "done"}
@@ -116,7 +115,7 @@ def json_of_row(row: JobRow) -> dict[str, object]:
         "log": row.log,
         "error_log": row.logs[1] if len(row.logs) > 1 else None,
         "seconds_left": row.seconds_left,
-        "wait": of_wait(row.wait),
+        "wait": row.wait.as_json() if row.wait else None,
         "cause": row.diagnosis.cause,
         "tasks": row.counts or None,
         "restarts": row.focus.restarts,

@@ -7,10 +7,10 @@ import pytest
 
 from gputui.flow.jobs import list_jobs
 from gputui.flow.load import load
+from gputui.host import submitted
+from gputui.model.job_record import SubmittedJob
 from gputui.report.job_rows import detail_of
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.host import submitted
-from gputui.model.submitted import SubmittedJob
 from tests.jobs.test_chains import CHAINS
 from tests.jobs.test_chains import id_of as in_chain
 from tests.jobs.test_runs_and_gaps import DOWN, records, slurm  # noqa: F401

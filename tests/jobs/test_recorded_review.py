@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from gputui.scripts.additions import monitor_log
+from gputui.scripts.vendors import monitor_log
 from tests.cli.conftest import slurm  # noqa: F401
 from tests.support import RECORDED, codes
 

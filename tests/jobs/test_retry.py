@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.jobs.diagnosis import TROUBLES, Diagnosis
+from gputui.jobs.logs.diagnosis import Diagnosis
+from gputui.jobs.logs.troubles import capacity, hardware, slurm
 from gputui.jobs.next_request import Failure, after_failure
 from gputui.jobs.retry import retry_with
 from gputui.jobs.retry_options import logs_of_its_own
 from gputui.jobs.rows import row_named, rows_of, tasks_of
 from gputui.jobs.submission import PastSubmission, words_of, wrap_readings
-from gputui.model.findings import Said
 from gputui.model.job import JobId, array_of
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
@@ -90,24 +90,24 @@ def test_a_log_whose_name_is_the_same_in_every_run_gets_the_id(options, changes)
 
 
 @pytest.mark.parametrize(
-    ("gpu", "node", "cause", "remedy", "changed"),
+    ("gpu", "node", "trouble", "changed"),
     [
-        ("gpu:RTX2080:1", "rtx01", "gpu-out-of-memory", "more-vram", {"gres": "gpu:1", "constraint": "2080ti"}),
-        ("gpu:a100:1", "amp01", "gpu-out-of-memory", "more-vram", {"constraint": "80gb"}),
-        ("gpu:t4:1", "mixed01", "gpu-too-old-or-new", "no-bfloat16", {"gres": "gpu:a100:1"}),
-        ("gpu:t4:1", "mixed01", "out-of-memory", "more-ram", {"mem": "16G", "gres": "gpu:t4:1"}),
-        ("gpu:t4:1", "mixed01", "time-limit", "more-time", {"time": "02:00:00", "mem": "8G"}),
+        ("gpu:RTX2080:1", "rtx01", capacity.VRAM_FULL, {"gres": "gpu:1", "constraint": "2080ti"}),
+        ("gpu:a100:1", "amp01", capacity.VRAM_FULL, {"constraint": "80gb"}),
+        ("gpu:t4:1", "mixed01", hardware.NO_BFLOAT16, {"gres": "gpu:a100:1"}),
+        ("gpu:t4:1", "mixed01", capacity.RAM_FULL, {"mem": "16G", "gres": "gpu:t4:1"}),
+        ("gpu:t4:1", "mixed01", slurm.TIMED_OUT, {"time": "02:00:00", "mem": "8G"}),
     ],
 )
-def test_the_next_request_has_more_of_what_was_lacking(gpu, node, cause, remedy, changed):
-    found = next_request(f"--gres={gpu}", node, Diagnosis(TROUBLES.get(remedy)))
+def test_the_next_request_has_more_of_what_was_lacking(gpu, node, trouble, changed):
+    found = next_request(f"--gres={gpu}", node, Diagnosis(trouble))
     assert found.verdict.outcome == "starts"
     assert {name: found.request.get(name) for name in changed} == changed
 
 
 def test_where_no_card_is_larger_it_says_so():
-    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis(TROUBLES["more-vram"]))
-    assert found.unmet == (Said("no-larger-card"),)
+    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis(capacity.VRAM_FULL))
+    assert [str(note).split(" is ")[0] for note in found.unmet] == ["no larger card"]
 
 
 def next_request(gres, node, diagnosis):

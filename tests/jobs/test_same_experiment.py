@@ -13,7 +13,7 @@ from gputui.flow.review import request_of
 from gputui.host import submitted
 from gputui.jobs.submission import hash_of
 from gputui.model.job import JobId
-from gputui.model.submitted import SubmittedJob
+from gputui.model.job_record import SubmittedJob
 from gputui.slurm.cluster_source import ClusterSource
 from tests.jobs.test_runs_and_gaps import records, slurm  # noqa: F401
 

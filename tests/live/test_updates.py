@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from gputui.jobs.updates import JobCommands, SubmitDetails, as_submitted, update_words
-from gputui.syntax.command import option_words
+from gputui.syntax.arguments import option_words
 from tests.support import cluster_of
 
 pytestmark = pytest.mark.slurm

@@ -14,8 +14,8 @@ from gputui.flow.jobs import list_jobs
 from gputui.flow.load import load
 from gputui.jobs.rows import row_named
 from gputui.model.job import JobId
+from gputui.scripts.vendors import monitor_log
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.scripts.additions import monitor_log
 from tests.replay.stand_ins import SUBMITS, id_of, notebook_is_ready
 from tests.support import RECORDED, altered
 from tests.ui.user import on_screen, screen

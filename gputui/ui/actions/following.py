@@ -260,7 +260,7 @@ def _is_outdated(state: ScreenState) -> bool:
     jobs, rows = state.draft.reading.cluster.my_jobs, state.jobs.rows
     if any(job.pending and job.id.without_task in state.submitted for job in jobs):
         return True
-    was_running = {job.id.number for job in jobs if job.state == "RUNNING"}
+    was_running = {job.id.number for job in jobs if job.is_running}
     return rows is not None and was_running != {row.focus.number for row in rows if row.state == "RUNNING"}
 
 

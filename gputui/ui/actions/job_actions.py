@@ -20,8 +20,8 @@ from gputui.model.format import capitalised
 from gputui.model.request import Request
 from gputui.report import summary
 from gputui.report.job_rows import notebook_lines, state_of
-from gputui.syntax.command import option_words, wrapped
-from gputui.syntax.source import Line, Source
+from gputui.syntax.arguments import option_words, wrapped
+from gputui.syntax.source import CommandLine, RequestSource
 from gputui.ui.actions.following import Following
 from gputui.ui.actions.launching import copy, send
 from gputui.ui.dialogs import Answer, Dialog, text_width
@@ -121,10 +121,12 @@ class JobActions:
 
         def draft_of(request: Request) -> Draft:
             if request.program and os.path.isfile(request.program[0]):
-                given = script_input(request.program[0], Line("sbatch", [*option_words(request), *request.program]))
+                given = script_input(
+                    request.program[0], CommandLine("sbatch", [*option_words(request), *request.program])
+                )
                 return Draft.of(reading, choices_from(given.read_for(reading)), given)
             tool = "sbatch" if "wrap" in request else store.state.draft.choices.request.tool
-            choices = choices_from(Source("job", replace(request, tool=tool)))
+            choices = choices_from(RequestSource("job", replace(request, tool=tool)))
             return Draft.of(reading, replace(choices, as_written="wrap" in request))
 
         def read() -> Opening:
