@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime, tzinfo
+from difflib import get_close_matches
 from functools import lru_cache
 
 from gputui.model.units import UNLIMITED
@@ -12,7 +13,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e
 
 
 def printable(text: str) -> str:
-    """Text from a user or the cluster, without the power to drive a terminal."""
+    """Replaces the characters that could drive a terminal, in text from a user or the cluster."""
     return _UNPRINTABLE.sub("?", text)
 
 
@@ -22,6 +23,7 @@ def count(number: float, noun: str) -> str:
 
 
 def listed(names: Iterable[str], last: str = "and", most: int = 6) -> str:
+    """Words a list, as in "a, b and c". Beyond `most` names, it says how many more there are."""
     items = list(dict.fromkeys(names))
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
@@ -29,7 +31,7 @@ def listed(names: Iterable[str], last: str = "and", most: int = 6) -> str:
 
 
 def size(mib: float) -> str:
-    """Rounded down, so that what is shown as available can be asked for."""
+    """Words a size. It rounds down, so that what is shown as available can be asked for."""
     if mib < 1024:
         return f"{int(mib)}M"
     gib = mib / 1024
@@ -53,7 +55,7 @@ def duration(minutes: float) -> str:
 
 
 def moment(when: float, now: float, zone: tzinfo | None) -> str:
-    """Such as "18:06, in 8 h"."""
+    """Words a moment ahead, as in "18:06, in 8 h"."""
     then, today = (datetime.fromtimestamp(value, zone) for value in (when, now))
     minutes = max(1, (when - now) / 60)
     step = 1 if minutes < 120 else 60
@@ -62,7 +64,7 @@ def moment(when: float, now: float, zone: tzinfo | None) -> str:
 
 
 def amount(resource: str, number: float) -> str:
-    """A quantity of one of Slurm's trackable resources."""
+    """Words an amount of a TRES, as in "2 a100 GPUs"."""
     if resource == "mem":
         return f"{size(number)} of RAM"
     return count(number, resource_noun(resource))
@@ -82,8 +84,6 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 @lru_cache(1024)
 def _nearest(word: str, known: frozenset[str]) -> str | None:
-    from difflib import get_close_matches
-
     folded = {_fold(name): name for name in sorted(known, reverse=True)}
     key = _fold(word)
     if key in folded:
@@ -104,4 +104,5 @@ def capitalised(words: str) -> str:
 
 
 def ended(words: str) -> str:
+    """The words with a full stop, unless they end a sentence already."""
     return words if words.endswith(("?", '."', '!"', '?"')) else f"{words}."

@@ -1,4 +1,4 @@
-"""Node fit: alike nodes grouped, with what is in use, what the job would take, and how it stands with each group."""
+"""The rows of the screen's node fit: alike nodes, what is in use there, and what the job would take."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -8,8 +8,8 @@ from gputui.cluster.nodeset import NodeSet, positions, union
 from gputui.cluster.state import Cluster
 from gputui.model import format
 from gputui.model.node import Node
-from gputui.report.card_rows import card_names
-from gputui.report.phrases import where
+from gputui.report.inventory import card_names
+from gputui.syntax.hostlist import where
 from gputui.syntax.resources import Resources
 from gputui.verdict.result import NodeAllocation, Outcome, Shortfall, Verdict, nodes_of
 
@@ -25,6 +25,8 @@ _STATES = {
 
 
 class Bar(NamedTuple):
+    """One resource of a node: all of it, what is in use (None if unknown), and what the job would take."""
+
     total: int
     used: int | None
     mine: int
@@ -45,7 +47,10 @@ class NodeRow(NamedTuple):
 
 
 def node_rows(cluster: Cluster, resources: Resources, verdict: Verdict, room: int, first: NodeSet = 0) -> list[NodeRow]:
-    """At most `room`, best first. Where there is room, each node that fits has a row of its own; `first` always has."""
+    """At most `room` rows, best first.
+
+    If there is room, each node that fits has a row of its own. The nodes in `first` always have.
+    """
     unfit = list(islice(_unfit(cluster, resources, verdict), room))
     room_for_fits = room - min(len(unfit), room // 3)
     singly = verdict.capable.bit_count() <= room_for_fits
@@ -80,7 +85,7 @@ def _unfit(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterator
 
 
 def _others(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterator[NodeRow]:
-    """The rest of the nodes with GPUs, by their card."""
+    """Rows for the rest of the nodes with GPUs, by their card."""
     told = verdict.capable | nodes_of(verdict.barred)
     told |= union(misfit.nodes for misfit in verdict.misfits if misfit.short[0].allowed)
     names = card_names(cluster)
@@ -102,7 +107,7 @@ def bars_of(node: Node, gres: str = "gpu", type: str | None = None, given: NodeA
 
 
 def why_out(node: Node) -> str:
-    """Empty for a node that takes jobs."""
+    """Says why a node takes no jobs. Empty if it does."""
     if node.accepts_jobs and node.availability != "passing":
         return ""
     word = next((word for flag, word in _STATES.items() if flag in node.state), "out of service")
@@ -110,7 +115,7 @@ def why_out(node: Node) -> str:
 
 
 def _alike(cluster: Cluster, nodes: NodeSet, singly: bool) -> list[NodeSet]:
-    """Of equal load and state. On a large cluster the remainder goes with the last group."""
+    """Groups nodes of equal load and state. On a large cluster the remainder joins the last group."""
     groups: dict[object, NodeSet] = {}
     key: object = None
     for at in islice(positions(nodes), _MOST_GROUPED):
