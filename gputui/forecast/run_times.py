@@ -42,7 +42,7 @@ class RunTimeHistory(NamedTuple):
         return round(sum(sum(tally.ended) for tally in self.tallies.values()))
 
 
-class PastJob(NamedTuple):
+class AccountedJob(NamedTuple):
     owner: str
     share: float  # of its time limit, so far
     ended: bool
@@ -68,14 +68,14 @@ def merged(tallies: Collection[Tally]) -> Tally:
     return Tally(entered, tuple(map(sum, zip(*(tally.ended for tally in tallies)))))
 
 
-def summarize(jobs: Iterable[PastJob], span: float) -> RunTimeHistory:
-    by_owner: dict[str, list[PastJob]] = {}
+def summarize(jobs: Iterable[AccountedJob], span: float) -> RunTimeHistory:
+    by_owner: dict[str, list[AccountedJob]] = {}
     for job in jobs:
         by_owner.setdefault(job.owner, []).append(job)
     return RunTimeHistory({digest(owner): _tally(own) for owner, own in by_owner.items()}, span)
 
 
-def _tally(jobs: list[PastJob]) -> Tally:
+def _tally(jobs: list[AccountedJob]) -> Tally:
     entered, ended = [0.0] * (len(EDGES) - 1), [0.0] * (len(EDGES) - 1)
     tasks = Counter(job.array for job in jobs)
     for job in jobs:

@@ -26,7 +26,7 @@ _EXPECTED = {  # where pydantic's words are Python's
 }
 
 
-class Mistake(NamedTuple):
+class FormatMistake(NamedTuple):
     place: tuple[str | int, ...]  # the keys and positions that lead to it
     cause: str
 
@@ -35,7 +35,12 @@ class Mistake(NamedTuple):
         return f"{keys}: {self.cause}" if keys else self.cause
 
 
+Mistake = FormatMistake  # FORWARD
+
+
 class Format(BaseModel):
+    """A stored file's content. Unknown keys are mistakes."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
     @classmethod
@@ -55,14 +60,14 @@ class Format(BaseModel):
         return cls.read(data)
 
     @classmethod
-    def mistakes_in(cls, data: object) -> Iterator[Mistake]:
+    def mistakes_in(cls, data: object) -> Iterator[FormatMistake]:
         try:
             cls.model_validate(data)
         except ValidationError as error:
             yield from map(cls._mistake, error.errors())
 
     @classmethod
-    def _mistake(cls, error: ErrorDetails) -> Mistake:
+    def _mistake(cls, error: ErrorDetails) -> FormatMistake:
         place, kind = error["loc"], error["type"]
         if kind == "extra_forbidden":
             known = {*cls.model_fields, *_Nodes.model_fields, *_PerGpu.model_fields} - {place[-1]}
@@ -78,7 +83,7 @@ class Format(BaseModel):
             cause = f"{error['input']!r:.60} is not {_EXPECTED[kind]}"
         else:
             cause = f"{error['input']!r:.60} does not do. {error['msg']}"
-        return Mistake(place, cause)
+        return FormatMistake(place, cause)
 
 
 class Preset(Format):

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.run_times import EDGES, PastJob, RunTimeHistory, Tally, digest, summarize
+from gputui.forecast.run_times import EDGES, AccountedJob, RunTimeHistory, Tally, digest, summarize
 from gputui.host import files
 from gputui.model.errors import InputError
 from gputui.model.job import JobId
@@ -110,7 +110,7 @@ def _read_history(text: str, now: float, span: float, zone: tzinfo | None) -> Ru
     return summarize(jobs, min(span, max((job.age for job in jobs), default=0)))
 
 
-def _past_jobs(text: str, now: float, since: float, zone: tzinfo | None) -> Iterator[PastJob]:
+def _past_jobs(text: str, now: float, since: float, zone: tzinfo | None) -> Iterator[AccountedJob]:
     for row in (line.split("|") for line in text.splitlines()):
         if len(row) < _FIELDS.count(",") + 1:
             continue
@@ -121,7 +121,7 @@ def _past_jobs(text: str, now: float, since: float, zone: tzinfo | None) -> Iter
         if started == ended and state.startswith("CANCELLED"):  # before it began
             continue
         limit = 60 * int(minutes)
-        yield PastJob(
+        yield AccountedJob(
             owner,
             share=((ended or now) - started) / limit,
             ended=bool(ended) and state not in _NOT_THE_JOBS_DOING,

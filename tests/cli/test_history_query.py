@@ -1,5 +1,6 @@
 """The one question to the accounting database that a forecast adds."""
 
+import importlib
 import json
 import time
 
@@ -15,12 +16,11 @@ ASSUMED = "with no history to go by"
 
 
 @pytest.fixture
-def sacct(slurm, fake, tmp_path, monkeypatch):
+def sacct(slurm, fake, tmp_path):
     """Two users' jobs of the last week, each of which used half its limit. Returns the calls so far."""
 
     def forget():
-        monkeypatch.setattr(run_times, "_kept_by_path", {})  # as a new process would
-        run_times._key.cache_clear()
+        importlib.reload(run_times)  # as a new process would
 
     now = time.time()
 

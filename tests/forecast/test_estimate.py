@@ -8,12 +8,12 @@ from gputui.forecast import arrivals
 from gputui.forecast.estimate import simulate
 from gputui.forecast.inputs import Awaited, NodeUse, SimJob, SimQueue, SimRequest
 from gputui.forecast.packing import RequestPacker
-from gputui.forecast.run_times import PRIOR, PastJob, RunTimes, summarize
+from gputui.forecast.run_times import PRIOR, AccountedJob, RunTimes, summarize
 from gputui.model.cluster import Backfill, PriorityRules
 from gputui.verdict.limits import Quota
 
 HOUR = 3600
-FULL_LENGTH = summarize([PastJob("other", 1, True), PastJob("third", 1, True)] * 2500, 7 * 24 * HOUR)
+FULL_LENGTH = summarize([AccountedJob("other", 1, True), AccountedJob("third", 1, True)] * 2500, 7 * 24 * HOUR)
 
 
 @pytest.fixture(autouse=True)
@@ -159,14 +159,14 @@ def test_work_arrives_for_each_node_as_it_is_busy_however_long_its_queue(monkeyp
 
 
 def test_run_times_are_learned_by_user():
-    past = [PastJob("brief", 0.15, True), PastJob("long", 0.85, True)] * 100
+    past = [AccountedJob("brief", 0.15, True), AccountedJob("long", 0.85, True)] * 100
     run_times = RunTimes(summarize(past, HOUR))
     assert [run_times.of(owner).share(0.5) for owner in ("brief", "long")] == pytest.approx([0.15, 0.85], abs=0.03)
 
 
 def test_jobs_that_still_run_lengthen_the_run_times():
-    ended = [PastJob("other", 0.1, True)] * 20
-    assert RunTimes(summarize(ended + [PastJob("", 0.8, False)] * 60, HOUR)).site.mean > 0.6
+    ended = [AccountedJob("other", 0.1, True)] * 20
+    assert RunTimes(summarize(ended + [AccountedJob("", 0.8, False)] * 60, HOUR)).site.mean > 0.6
 
 
 def test_a_job_never_ends_before_the_time_that_it_has_run():
