@@ -16,7 +16,7 @@ ASSUMED = "with no history to go by"
 
 
 @pytest.fixture
-def sacct(slurm, fake, tmp_path):
+def sacct(slurm, fake, tmp_path, monkeypatch):
     """Two users' jobs of the last week, each of which used half its limit. Returns the calls so far."""
 
     def forget():

@@ -112,3 +112,50 @@ def test_a_drained_node_is_no_reservation_and_no_short_wait(gputui, tmp_path, re
     summary = gputui("why", "--json", "--from", folder).json["summary"]
     assert summary.startswith("Waiting may help") and "wina is out of service" in summary
     assert "reservation" not in summary and "own plan" not in summary
+
+
+SHORT = {"JobArrayID": "12", "TimeLimit": "5:00"}
+PLANNED = {"SchedNodes": "amp01", "StartTime": "2037-01-01T00:00:00"}
+TOO_MANY_GPUS = {"tres-per-node": "gres:gpu:99"}
+
+
+@pytest.mark.parametrize(
+    ("row", "verdict"),
+    [
+        ({"Reason": "NewInSomeRelease"}, "unknown"),
+        ({"Reason": "BadConstraints"}, "never"),
+        ({"Reason": "Priority"} | TOO_MANY_GPUS, "never"),
+        ({"Reason": "Priority"} | TOO_MANY_GPUS | PLANNED, "waits"),
+        ({"Reason": "BeginTime"} | TOO_MANY_GPUS, "never"),
+        ({"Reason": "BeginTime"} | TOO_MANY_GPUS | PLANNED, "waits"),
+    ],
+)
+def test_the_numbers_decide_unless_slurm_has_planned_the_job(why, row, verdict):
+    assert why([SHORT | row], "--json").json["verdict"] == verdict
+
+
+def test_a_held_job_has_no_wait_and_its_fixes_need_a_release(why):
+    answer = why([SHORT | {"Reason": "JobHeldUser"}], "--json").json
+    assert (answer["wait"], answer["fixes"][0]["wait"]["likely"]) == (None, 0)
+    too_long = why([{"JobArrayID": "12", "Reason": "JobHeldUser"}], "--json").json
+    assert "once it is released" in too_long["fixes"][0]["summary"]
+
+
+@pytest.mark.parametrize(("joint", "word"), [(",", "and"), ("?", "or")])
+def test_a_dependency_is_told_with_all_that_it_awaits(why, joint, word):
+    awaited = [SHORT | {"JobArrayID": number, "Reason": "Priority"} for number in ("10", "11")]
+    dependency = f"afterok:10(unfulfilled){joint}after:11+5(unfulfilled)"
+    told = why([*awaited, SHORT | {"Reason": "Dependency", "Dependency": dependency}], "--json", "12").json["summary"]
+    assert f"it may start once job 10 succeeds {word} 5 min after job 11 starts" in told
+
+
+def test_nodes_that_are_not_available_are_told_to_be_reserved(gputui, tmp_path):
+    folder = altered(tmp_path, IDLE)
+    (folder / "reservations.txt").write_text(
+        "ReservationName=course StartTime=2020-01-01T00:00:00 EndTime=2037-01-01T00:00:00 Nodes=amp01 Users=root"
+        " State=ACTIVE\n"
+    )
+    (folder / "jobs.txt").write_text(jobs_txt([JOB | SHORT | {"Reason": "ReqNodeNotAvail", "ReqNodes": "amp01"}]))
+    answer = gputui("why", "--json", "--from", folder).json
+    assert "a reservation is in the way (ReqNodeNotAvail)" in answer["summary"]
+    assert [finding["code"] for finding in answer["findings"]] == ["reserved"]

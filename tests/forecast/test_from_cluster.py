@@ -1,0 +1,87 @@
+"""What the forecast makes of each job in squeue's listing."""
+
+import pytest
+
+from gputui.forecast.from_cluster import QueueAtStart
+from gputui.forecast.node_schedule import spans_on
+from gputui.forecast.queued_requests import gpus_queued_for
+from gputui.forecast.sampling import LARGE_QUEUE, sample_of
+from tests.slurm.listings import jobs_txt
+from tests.support import IDLE, altered, cluster_of
+
+NOW = round(cluster_of(IDLE).now)
+JOB = {"JobArrayID": "7", "UserName": "other", "State": "PENDING", "Partition": "gpu", "Reason": "Priority"}
+JOB |= {"TimeLimit": "1:00:00", "PriorityLong": "100", "tres-alloc": "cpu=1,mem=1G,node=1,gres/gpu=1"}
+RUNNING = {"State": "RUNNING", "NodeList": "amp01", "Reason": "None", "StartTime": str(NOW - 60)}
+MINE = {"UserName": "labuser"}
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    def having(*rows):
+        folder = altered(tmp_path, IDLE)
+        (folder / "jobs.txt").write_text(jobs_txt([JOB | row for row in rows]))
+        return cluster_of(folder)
+
+    return having
+
+
+@pytest.fixture
+def simulated(cluster):
+    """The first of these jobs, as the simulator gets it."""
+    return lambda *rows: next(iter(QueueAtStart(cluster(*rows)).waiting.values()))
+
+
+def most_running(job):
+    return [most for quota in job.requests[0].quotas for name, most in quota.allows if name == "jobs"]
+
+
+def test_a_job_is_eligible_from_its_begin_time(simulated):
+    assert simulated({"Reason": "BeginTime", "StartTime": str(NOW + 900)}).eligible == pytest.approx(900, abs=1)
+
+
+def test_an_array_keeps_its_tasks_and_its_throttle(simulated):
+    job = simulated({"JobArrayID": "7_[1-9%2]"})
+    assert (job.id, job.tasks, most_running(job)) == ("7", 9, [2])
+
+
+@pytest.mark.parametrize(("reason", "most"), [("AssocMaxJobsLimit", [1]), ("Priority", [])])
+def test_a_user_at_a_hidden_limit_runs_no_more_jobs_than_now(simulated, reason, most):
+    assert most_running(simulated({"Reason": reason}, RUNNING | {"JobArrayID": "6"})) == most
+
+
+def test_a_nice_job_ranks_lower(simulated):
+    plain, nice = (simulated({"Nice": nice}).requests[0].job_priority for nice in ("0", "50"))
+    assert nice == plain - 50
+
+
+@pytest.mark.parametrize(("name", "expected"), [("interactive", True), ("train", False)])
+def test_the_users_own_shell_is_taken_to_run_to_its_limit(simulated, name, expected):
+    assert simulated(MINE | {"Name": name}).runs_to_limit == expected
+
+
+@pytest.mark.parametrize(
+    ("reason", "at_own_limit", "blocked"),
+    [("QOSMaxGRESPerUser", True, False), ("QOSGrpGRES", False, False), ("Resources", False, True)],
+)
+def test_the_reason_tells_what_holds_the_users_own_job(simulated, reason, at_own_limit, blocked):
+    job = simulated(MINE | {"Reason": reason})
+    assert (job.is_at_own_limit, job.is_blocked) == (at_own_limit, blocked)
+
+
+def test_each_task_counts_among_the_queued_gpus(cluster):
+    with_array = cluster({"JobArrayID": "7_[1-9]", "tres-per-node": "gres:gpu:a100:1"})
+    assert sum(gpus_queued_for(with_array, kind) for kind in with_array.topology.kinds) == pytest.approx(9, abs=1)
+
+
+@pytest.mark.parametrize(("reason", "kinds"), [("Resources", ["queued"]), ("JobHeldUser", [])])
+def test_a_held_jobs_old_plan_is_not_drawn(cluster, reason, kinds):
+    planned = cluster({"Reason": reason, "SchedNodes": "amp01", "StartTime": str(NOW + 60)})
+    assert [span.kind for span in spans_on(planned, planned.topology.position["amp01"])] == kinds
+
+
+def test_a_sample_keeps_the_users_own_job_even_if_it_depends_on_another(cluster):
+    dependent = {"Reason": "Dependency", "Dependency": "afterok:1(unfulfilled)"}
+    two = cluster(dependent | MINE, dependent | {"JobArrayID": "8"})
+    mine, other = two.jobs
+    assert [job.id for job in sample_of(two, [mine, *[other] * LARGE_QUEUE]).jobs] == ["7"]
