@@ -13,7 +13,7 @@ from gputui.gpus.identify import GpuIdentity
 from gputui.gpus.vram import arithmetic
 from gputui.lint.guidance import gpus_come_with_node
 from gputui.model import format
-from gputui.report import as_json, inventory
+from gputui.report import inventory
 from gputui.report.inventory import GpuRow, queued_gpus
 
 _HEADINGS = ("GPU", "VRAM", "Free", "Queued", "Wait", "CPUs/GPU", "RAM/GPU", "Partitions", "Max time")
@@ -86,10 +86,10 @@ def _whether_it_holds(identity: GpuIdentity, needed: _VramNeeded) -> str:
     return {False: "ruled out", True: "not ruled out", None: "cannot tell"}[holds]
 
 
-def _as_json(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeeded) -> as_json.Json:
+def _as_json(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeeded) -> dict[str, object]:
     kind, identity, card = row.kind, row.kind.identity, row.kind.identity.card
     are_counted = not cluster.topology.has_undeclared_gpus
-    told: as_json.Json = {
+    told: dict[str, object] = {
         "gres": kind.gres,
         "type": kind.type,
         "model": identity.model,
@@ -109,4 +109,4 @@ def _as_json(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeed
     if needed.as_sold:
         holds = identity.holds(*needed)
         told["ruled_out"] = None if holds is None else not holds
-    return told | {"wait": as_json.of_wait(wait)}
+    return told | {"wait": wait and wait.as_json()}

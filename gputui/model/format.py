@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from difflib import get_close_matches
 from functools import lru_cache
 
-from gputui.model.units import UNLIMITED
+from gputui.model.base import UNLIMITED
 
 _NOUNS = {"gpu": "GPU", "mps": "MPS share", "cpu": "CPU", "billing": "billing unit"}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

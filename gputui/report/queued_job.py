@@ -1,8 +1,7 @@
 """Why a queued job waits, in a sentence and as JSON."""
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.wait import wait_for
-from gputui.jobs.pending import QueuedJob
+from gputui.jobs.pending import ExplainedJob
 from gputui.model import format
 from gputui.model.codes import Code
 from gputui.model.job import JobId
@@ -14,7 +13,7 @@ from gputui.syntax.hostlist import where
 from gputui.verdict.dependencies import dependants_in
 
 
-def summary_of(cluster: Cluster, queued: QueuedJob) -> Summary:
+def summary_of(cluster: Cluster, queued: ExplainedJob) -> Summary:
     """Says whether waiting helps, and what the job waits for."""
     job, verdict = queued.job, queued.verdict
     if not job.pending:
@@ -27,7 +26,7 @@ def summary_of(cluster: Cluster, queued: QueuedJob) -> Summary:
     return with_forecast(Summary(verdict.outcome, _heading(cluster, queued), told), cluster, queued.wait)
 
 
-def _heading(cluster: Cluster, queued: QueuedJob) -> str:
+def _heading(cluster: Cluster, queued: ExplainedJob) -> str:
     verdict = queued.verdict
     if verdict.outcome != "waits":
         return "Waiting will not help" if verdict.outcome == "never" else "Whether waiting helps cannot be seen"
@@ -40,12 +39,12 @@ def _heading(cluster: Cluster, queued: QueuedJob) -> str:
     return "Waiting helps"
 
 
-def _may_need_a_person(queued: QueuedJob) -> bool:
+def _may_need_a_person(queued: ExplainedJob) -> bool:
     is_out = any(cause.code == Code.NODES_OUT for cause in queued.verdict.causes)
     return is_out or reason_of(queued.job.reason) is Reason.BUDGET_SPENT
 
 
-def how_to_resubmit(cluster: Cluster, queued: QueuedJob) -> str:
+def how_to_resubmit(cluster: Cluster, queued: ExplainedJob) -> str:
     """Says how to apply a fix that takes a new job. It gives no command, as the queue shows only some options."""
     job_id = JobId(queued.id)
     which = "A fix without a command" if any(fix.command for fix in queued.fixes) else "This"
@@ -56,13 +55,12 @@ def how_to_resubmit(cluster: Cluster, queued: QueuedJob) -> str:
     return told
 
 
-def json_of(cluster: Cluster, queued: QueuedJob) -> as_json.Json:
+def json_of(cluster: Cluster, queued: ExplainedJob) -> as_json.Json:
     request = queued.job.request
     assert request
-    fixes = [fix._replace(wait=fix.wait or wait_for(cluster, fix.verdict)) for fix in queued.fixes]  # INTERIM
     return {
-        "job_id": JobId(queued.job.id).short,
+        "job_id": queued.job.id.short,
         **as_json.head(f"job {queued.id}", summary_of(cluster, queued), request, argv_of(request)),
-        **as_json.details(cluster, queued.verdict, queued.findings, fixes),
-        "wait": as_json.of_wait(queued.wait),
+        **as_json.details(cluster, queued.verdict, queued.findings, queued.fixes),
+        "wait": queued.wait and queued.wait.as_json(),
     }

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from gputui.model.base import UNLIMITED
 from gputui.model.errors import InputError
-from gputui.model.units import UNLIMITED
 from gputui.syntax.grammar import DIGITS, matched, number, parse
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.model import releases
+from gputui.model.base import UNLIMITED
 from gputui.model.cluster import Partition
 from gputui.model.codes import Code
 from gputui.model.findings import Message, fact
 from gputui.model.format import listed
 from gputui.model.limits import Association, Qos
 from gputui.model.request import Request, Tool
-from gputui.model.units import UNLIMITED
 from gputui.syntax.resources import parse_resources
 from gputui.verdict.result import Cause, refusal
 

@@ -2,22 +2,21 @@
 
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodeSet
+from gputui.cluster.nodeset import Bookings, NodeSet
 from gputui.cluster.state import Cluster, remembered
-from gputui.cluster.timeline import Blocks
 from gputui.model import releases
-from gputui.model.cluster import Job
+from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.findings import Message, NodeNames, fact
 from gputui.model.format import amount, duration, sizes_apart
+from gputui.model.job import Job
 from gputui.model.node import SHARED_GRES
-from gputui.model.units import UNLIMITED
 from gputui.syntax.hostlist import nodes_are, nodes_have, where
 from gputui.verdict.effective import EffectiveRequest
 from gputui.verdict.eligible import EligibleNodes
-from gputui.verdict.place import Place
 from gputui.verdict.placement import Placement, Room, empty, place, room_now
 from gputui.verdict.preemption import room_by_preemption
+from gputui.verdict.queue_position import QueuePosition
 from gputui.verdict.result import Cause, NodeGroup, Shortfall, nodes_of, options_behind, uncertainty
 
 
@@ -30,8 +29,8 @@ class StartAttempt(NamedTuple):
     members: NodeSet  # of the partition, and of the job's reservation
     qos: str
     minutes: int  # the shortest that the job accepts
-    blocks: Blocks
-    in_queue: Place
+    bookings: Bookings
+    in_queue: QueuePosition
     favoured: NodeSet
     in_reservation: bool
 
@@ -70,10 +69,10 @@ def start_now(attempt: StartAttempt, capable: Placement) -> StartCheck:
 def _open_nodes(attempt: StartAttempt) -> _OpenNodes:
     cluster, in_state = attempt.cluster, attempt.cluster.occupancy.in_state
     running = ~in_state("out", "passing") & ~_other_peoples(attempt)
-    explained = attempt.blocks.before(float("inf"))
+    explained = attempt.bookings.before(float("inf"))
     reserved = 0 if attempt.in_reservation else in_state("reserved") & ~explained
     planned = in_state("planned") & ~explained if cluster.queue_is_hidden else 0
-    unblocked = running & ~attempt.blocks.before(cluster.now + attempt.minutes * 60) & ~reserved
+    unblocked = running & ~attempt.bookings.before(cluster.now + attempt.minutes * 60) & ~reserved
     return _OpenNodes(unblocked & ~planned & ~attempt.in_queue.closed, unblocked, running, reserved, planned)
 
 
@@ -164,7 +163,7 @@ def _why_not_now(attempt: StartAttempt, capable: Placement, open_nodes: _OpenNod
         return Cause("waits", Code.NODES_OUT, message, options, _fewer(effective, nodes & ~out), is_open_ended=True)
 
     unmarked = open_nodes.running & ~open_nodes.marked_reserved
-    lacking = _lacking(cluster, capable.candidates, unmarked & ~attempt.blocks.before(cluster.now))
+    lacking = _lacking(cluster, capable.candidates, unmarked & ~attempt.bookings.before(cluster.now))
     if roomy := attempt.placed(unmarked, room):
         free = nodes_of(roomy.candidates)
         return _kept_for_another(attempt, free & nodes or free, lacking)
@@ -182,11 +181,11 @@ def _why_not_now(attempt: StartAttempt, capable: Placement, open_nodes: _OpenNod
 def _kept_for_another(attempt: StartAttempt, free: NodeSet, lacking: tuple[Shortfall, ...]) -> Cause:
     """The cause if the `free` nodes go to a reservation or a queued job before this one would end."""
     cluster = attempt.cluster
-    block = attempt.blocks.last_to_close(free) or attempt.blocks.first_on(free)
-    assert block
-    nodes, minutes_left = cluster.topology.few_names(free & block.nodes), int(block.start - cluster.now) // 60
-    owner = f"the {'reservation' if block.is_reservation else 'queued job'} {block.name}"
-    code = Code.RESERVED if block.is_reservation else Code.QUEUE_AHEAD
+    booking = attempt.bookings.last_to_close(free) or attempt.bookings.first_on(free)
+    assert booking
+    nodes, minutes_left = cluster.topology.few_names(free & booking.nodes), int(booking.start - cluster.now) // 60
+    owner = f"the {'reservation' if booking.is_reservation else 'queued job'} {booking.name}"
+    code = Code.RESERVED if booking.is_reservation else Code.QUEUE_AHEAD
     if minutes_left <= 1:
         return Cause("waits", code, _room_is_kept(nodes, owner), ("time",), lacking)
     message = _room_ends_too_soon(nodes, owner, minutes_left, attempt.minutes >= UNLIMITED)

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.model import releases
+from gputui.model.base import UNLIMITED
 from gputui.model.cluster import Memory, Partition
 from gputui.model.codes import Code
 from gputui.model.findings import fact
 from gputui.model.format import count, duration, sizes_apart
 from gputui.model.releases import Release
 from gputui.model.request import Request
-from gputui.model.units import UNLIMITED
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.resources import Resources
 from gputui.verdict.access import AccountAndQos, enforces_partition_limits

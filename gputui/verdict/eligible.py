@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodeSet, union
+from gputui.cluster.nodeset import NEVER, Booking, NodeSet, union
 from gputui.cluster.state import Cluster, remembered
-from gputui.cluster.timeline import NEVER, Block
 from gputui.model import format, releases
 from gputui.model.cluster import Partition, Reservation
 from gputui.model.codes import Code
@@ -169,7 +168,7 @@ def admits(cluster: Cluster, reservation: Reservation, account: str) -> bool:
     return by_user and reservation.accounts.admits(account, *above)
 
 
-def reserved_block(cluster: Cluster, reservation: Reservation) -> Block | None:
+def booking_of(cluster: Cluster, reservation: Reservation) -> Booking | None:
     """The nodes and the time that a reservation takes. None if it is over, or holds only some cores."""
     nodes, end = cluster.topology.named(reservation.nodes), reservation.end or NEVER
     start = cluster.now - 1 if reservation.active else reservation.start
@@ -177,7 +176,7 @@ def reserved_block(cluster: Cluster, reservation: Reservation) -> Block | None:
     holds_only_cores = 0 < reservation.cpus < cpus
     if start is None or end <= cluster.now or holds_only_cores:
         return None
-    return Block(start, end, nodes, reservation.name, True)
+    return Booking(start, end, nodes, reservation.name, True)
 
 
 @remembered
@@ -222,3 +221,6 @@ def allowing_for_hidden(
 def _hidden_nodes_may_do(names: tuple[str, ...], otherwise: Message | None) -> str:
     hidden = f"Slurm hides {hostlist.compress(names)[:60]}, probably cloud nodes asleep, which may take it"
     return f"{hidden}. Among the nodes that it shows, {otherwise}" if otherwise else hidden
+
+
+reserved_block = booking_of  # FORWARD

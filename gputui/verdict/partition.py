@@ -15,15 +15,14 @@ from gputui.verdict.access import account_and_qos_in
 from gputui.verdict.allocation import may_miscount_cores
 from gputui.verdict.availability import StartAttempt, StartCheck, start_now
 from gputui.verdict.breaches import Counted, LimitCheck
-from gputui.verdict.claims import blocks_for
 from gputui.verdict.effective import effective_in, too_few_in_a_list, too_long
 from gputui.verdict.eligible import EligibleNodes, allowing_for_hidden, nodes_under
 from gputui.verdict.limits import limits_of
 from gputui.verdict.no_fit import why_unplaced
-from gputui.verdict.place import Place, place_in_queue
 from gputui.verdict.placement import Placement, empty, even_share, may_miscount_gpus, place, survey
 from gputui.verdict.preemption import is_preemptable
-from gputui.verdict.priority import merit, sure_standing
+from gputui.verdict.priority import job_priority, least_user_priority
+from gputui.verdict.queue_position import QueuePosition, bookings_for, position_in_queue
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Cause, Fit, Verdict, concluded, nodes_of
 
 _DEFAULT_NICE = 100  # of --nice without a value
@@ -176,10 +175,10 @@ class PartitionCheck:
 
     def _attempt(self, minutes: int) -> StartAttempt:
         cluster, effective, reservation = self.cluster, self.effective, self.request.get("reservation")
-        in_queue = place_in_queue(cluster, self.partition, self._least_priority(minutes), self.queued_as)
+        in_queue = position_in_queue(cluster, self.partition, self._least_priority(minutes), self.queued_as)
         if reservation:  # its jobs go before all others
-            in_queue = Place((), 0, False)
-        blocks = blocks_for(cluster, in_queue.ahead, self.account_qos.account, reservation)
+            in_queue = QueuePosition((), 0, False)
+        bookings = bookings_for(cluster, in_queue.ahead, self.account_qos.account, reservation)
         favoured = union(limit.nodes for limit in self.limits.binding)  # nodes that count against a node limit already
         qos, shortest = self.account_qos.qos, effective.resources.min_minutes or minutes
         return StartAttempt(
@@ -189,7 +188,7 @@ class PartitionCheck:
             self.members,
             qos,
             shortest,
-            blocks,
+            bookings,
             in_queue,
             favoured,
             bool(reservation),
@@ -198,14 +197,14 @@ class PartitionCheck:
     def _job_priority(self, minutes: int) -> float:
         """The request's own part of its priority, with --nice."""
         nice = self.request.get("nice")
-        points = merit(self.cluster, self.partition, self.account_qos.qos, self.limits.submitted, minutes)
+        points = job_priority(self.cluster, self.partition, self.account_qos.qos, self.limits.submitted, minutes)
         if nice is None:
             return points
         return points - (int(nice) if re.fullmatch(r"[-+]?[0-9]{1,10}", nice) else _DEFAULT_NICE)
 
     def _least_priority(self, minutes: int) -> float | None:
         """The least priority that Slurm would give the job. None if the queue's or the user's part is hidden."""
-        own = sure_standing(self.cluster, self.account_qos.association)
-        if own is None or not self.cluster.rivals or self.cluster.rivals[0].priority is None:
+        own = least_user_priority(self.cluster, self.account_qos.association)
+        if own is None or not self.cluster.shows_priorities:
             return None
         return max(1, own + self._job_priority(minutes))

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodesByAmount, NodeSet, lowest, positions, union
+from gputui.cluster.nodeset import NEVER, NodesByAmount, NodeSet, lowest, positions, union
 from gputui.cluster.state import Cluster, remembered
-from gputui.cluster.timeline import NEVER
 from gputui.model import releases
-from gputui.model.cluster import Job
+from gputui.model.job import Job
 from gputui.model.node import SHARED_GRES, Hardware, Node
 from gputui.verdict.allocation import allocation_on, cpus_beside_gpus, shortfalls_on
 from gputui.verdict.effective import EffectiveRequest, ceiling

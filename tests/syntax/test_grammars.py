@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from gputui.model.base import UNLIMITED
 from gputui.model.errors import InputError
-from gputui.model.units import UNLIMITED
 from gputui.syntax import hostlist, quantities
 from gputui.syntax.constraint import features_in, read_constraint
 from gputui.syntax.gres import asked_gres, listed_gres, tres

@@ -6,9 +6,9 @@ from functools import cache
 import pytest
 
 from gputui.flow.assess import assess
-from gputui.flow.cluster_source import ClusterSource
+from gputui.flow.inputs import login_node_for
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.syntax.options import Dialect
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.source import CommandLine, read_source
@@ -45,7 +45,7 @@ def is_refused(row, release):
 
 def surely_starts(row, release):
     source = source_of(row, release)
-    verdict = assess(source, reading(release).cluster, Machine(reading(release)).environment_for(source)).verdict
+    verdict = assess(source, reading(release), login_node_for(reading(release))).verdict
     return verdict.outcome != "never" and not verdict.doubts
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from gputui.model import format
 from gputui.model.errors import InputError
-from gputui.syntax.moments import read_moment
+from gputui.syntax.quantities import read_moment
 from gputui.verdict.judge import judge
 from tests.support import IDLE, LAB, altered, cluster_of, request_of
 
