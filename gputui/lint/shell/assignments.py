@@ -1,6 +1,8 @@
 """Assignments, and the shell's own commands that change what it remembers."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from gputui.lint.shell.commands import Word
 from gputui.lint.shell.expansion import calculate, expand, expand_text, integer, split
@@ -28,11 +30,23 @@ _FOLDERS = "-folders"
 _MODES = {"e": ERREXIT, "errexit": ERREXIT, "pipefail": PIPEFAIL, "a": ALLEXPORT, "allexport": ALLEXPORT}
 
 
+class _Declaration(NamedTuple):
+    command: str
+    flags: str
+    frame: Changes | None  # that of the function to which its variables are local
+
+    @property
+    def exports(self) -> bool:
+        return (self.command == "export" and "n" not in self.flags) or "x" in self.flags
+
+
 def function_key(name: str) -> str:
+    """The name under which a function is kept among the variables."""
     return f"{name}()"
 
 
 def assign(state: State, written: re.Match[str], export: bool = False) -> Word:
+    """Runs an assignment that `ASSIGNMENT` matched, and gives the new value."""
     name, subscript, appends, text = bare(written[1]), written[2], bool(written[3]), written[4]
     old = state.get(name)
     if old and old.keys is not None:
@@ -71,7 +85,7 @@ def _assign_list(state: State, name: str, start: Slot | None, listed: list[str])
 
 
 def _assign_keys(state: State, name: str, old: Slot, written: re.Match[str]) -> None:
-    """`a[key]=value`, or `a=([key]=value …)`."""
+    """Assigns to an associative array: `a[key]=value`, or `a=([key]=value …)`."""
     is_whole = written[2] is None
     entries = {} if is_whole and not written[3] else old.entries
     for entry in _listed(written[4]) if is_whole else [written[0][written.end(1) :]]:
@@ -85,69 +99,71 @@ def _assign_keys(state: State, name: str, old: Slot, written: re.Match[str]) -> 
 
 
 def declare(state: State, command: str, written: list[str], frame: Changes | None) -> dict[str, Word]:
-    """`frame` takes the values that a function's return brings back."""
+    """Runs `export`, `local` or their like, and gives what it assigns. `frame` takes what a return brings back."""
     flags = "".join(word[1:] for word in written if word.startswith("-"))
-    export = (command == "export" and "n" not in flags) or "x" in flags
-    frame = frame if command not in ("export", "readonly") and "g" not in flags else None
-    assigned = {}
+    is_local = command not in ("export", "readonly") and "g" not in flags
+    declaration = _Declaration(command, flags, frame if is_local else None)
     if command != "export" and "n" in flags:  # one name then stands for another
         state.stop_following_all()
-    for text in (word for word in written if not word.startswith("-")):
-        found = ASSIGNMENT.fullmatch(text)
-        for setting in [text] if found else [word.marked for word in expand(state, [text])]:
-            name, equals, value = (found[1], "=", "") if found else setting.partition("=")
-            name = function_key(bare(name)) if "f" in flags else bare(name)
-            if known(name) is None:  # as in `export $(cat .env)`
-                state.forget_all()
-                continue
-            if frame is not None:
-                frame.setdefault(name, state.slots.get(name))
-            slot = state.get(name)
-            if "i" in flags:
-                state.put(name, (slot or Slot((), depth=state.sight.depth))._replace(integer=True))
-            if "A" in flags:
-                state.assign_keys(name, {})
-            if found:
-                assigned[name] = assign(state, found, export)
-            elif equals and name.isidentifier():
-                state.assign(name, value, export)
-                assigned[name] = state.marks.word(value)
-            elif frame is not None and "A" not in flags:
-                state.assign_all(name, [])
-            elif command == "export" or export:
-                state.put(name, (slot or Slot((state.value(name),), line=state.line))._replace(exported=export))
-            if command != "export" and set(flags) & set("lu"):
-                state.stop_following(name)
-                assigned.pop(name, None)
+    assigned = {}
+    for name, value in _declared(state, written):
+        name = function_key(name) if "f" in flags else name
+        if known(name) is None:  # as in `export $(cat .env)`
+            state.forget_all()
+        elif word := _declare_one(state, declaration, name, value):
+            assigned[name] = word
     return assigned
 
 
+def _declared(state: State, written: list[str]) -> Iterator[tuple[str, re.Match[str] | str | None]]:
+    """Each name, with its assignment as it is written, or its value out of an expansion, or None."""
+    for text in (word for word in written if not word.startswith("-")):
+        if found := ASSIGNMENT.fullmatch(text):
+            yield bare(found[1]), found
+            continue
+        for word in expand(state, [text]):
+            name, equals, value = word.marked.partition("=")
+            yield bare(name), value if equals else None
+
+
+def _declare_one(state: State, declaration: _Declaration, name: str, value: re.Match[str] | str | None) -> Word | None:
+    (command, flags, frame), exports, slot, word = declaration, declaration.exports, state.get(name), None
+    if frame is not None:
+        frame.setdefault(name, state.slots.get(name))
+    if "i" in flags:
+        state.put(name, (slot or Slot((), depth=state.sight.depth))._replace(integer=True))
+    if "A" in flags:
+        state.assign_keys(name, {})
+    if isinstance(value, re.Match):
+        word = assign(state, value, exports)
+    elif value is not None and name.isidentifier():
+        state.assign(name, value, exports)
+        word = state.marks.word(value)
+    elif frame is not None and "A" not in flags:
+        state.assign_all(name, [])
+    elif command == "export" or exports:
+        state.put(name, (slot or Slot((state.value(name),), line=state.line))._replace(exported=exports))
+    if command != "export" and set(flags) & set("lu"):  # these change the case of whatever is assigned
+        state.stop_following(name)
+        return None
+    return word
+
+
 def run_builtin(state: State, name: str, words: list[Word], given: str | None) -> bool:
-    """Whether it is one of them."""
-    operands = [word for word in words if not word.text.startswith("-") or word.text == "-"]
+    """Runs a command of the shell's own that changes its variables, modes or folder. False for any other."""
     if _names_unknown_variable(name, words):
         state.forget_all()
     elif name == "shopt":
         if any(word.text in _UNFOLLOWED_MODES or word.unknowns for word in words):
             state.stop_following_all()
     elif name in ("cd", "pushd", "popd"):
-        _move(state, name, operands)
+        _move(state, name, _operands(words))
     elif name == "set":
         _set(state, words)
     elif name == "shift":
-        slot, count = state.get(ARGUMENTS), words[0].number if words else 1
-        if slot and slot.counted and count is not None:
-            state.assign_all(ARGUMENTS, list(slot.items[count:] if count <= len(slot.items) else slot.items))
-        else:
-            state.forget(ARGUMENTS)
+        _shift(state, words[0].number if words else 1)
     elif name == "unset":
-        for word in operands:
-            if "[" in word.text:
-                state.forget(word.text.partition("[")[0])
-            elif words[0].text == "-f":
-                state.put(function_key(word.text), None)
-            else:
-                state.assign_all(word.text, [" \t\n"] if word.text == "IFS" else [])
+        _unset(state, words)
     elif name == "let":
         for word in words:
             calculate(state, word.marked)
@@ -159,6 +175,28 @@ def run_builtin(state: State, name: str, words: list[Word], given: str | None) -
     else:
         return False
     return True
+
+
+def _operands(words: list[Word]) -> list[Word]:
+    return [word for word in words if not word.text.startswith("-") or word.text == "-"]
+
+
+def _shift(state: State, count: int | None) -> None:
+    slot = state.get(ARGUMENTS)
+    if slot and slot.counted and count is not None:
+        state.assign_all(ARGUMENTS, list(slot.items[count:] if count <= len(slot.items) else slot.items))
+    else:
+        state.forget(ARGUMENTS)
+
+
+def _unset(state: State, words: list[Word]) -> None:
+    for word in _operands(words):
+        if "[" in word.text:
+            state.forget(word.text.partition("[")[0])
+        elif words[0].text == "-f":
+            state.put(function_key(word.text), None)
+        else:
+            state.assign_all(word.text, [" \t\n"] if word.text == "IFS" else [])
 
 
 def _names_unknown_variable(command: str, words: list[Word]) -> bool:
@@ -196,19 +234,28 @@ def _set(state: State, words: list[Word]) -> None:
 
 def _read(state: State, command: str, words: list[Word], given: str | None) -> None:
     names = [word.text for word in words if word.text.isidentifier()]
-    flags = "".join(word.text[1:] for word in words if word.text.startswith("-")).replace("r", "")
-    reads_all = command == "read" and flags == "d" and any(word.text == "" for word in words)
-    if reads_all and len(names) == 1 and given is not None and not state.get("IFS"):
-        is_raw = any(word.text.startswith("-r") for word in words)
-        if is_raw or "\\" not in given:
+    if len(names) == 1 and given is not None:
+        flags = "".join(word.text[1:] for word in words if word.text.startswith("-")).replace("r", "")
+        if command == "read" and flags == "d" and _reads_all_unchanged(state, words, given):
             state.assign(names[0], given.strip(" \t\n"))
             return
-    if len(names) == 1 and given is not None and state.marks.has_shape(given) and "\\" not in given:
-        if command == "read" and flags == "a" and (known(given) is not None or not state.get("IFS")):
-            state.assign_all(names[0], [piece for piece in split(state, given.partition("\n")[0]) if piece])
-            return
-        if command != "read" and flags == "t":
-            state.assign_all(names[0], given.splitlines())
+        if (items := _items_read(state, command, flags, given)) is not None:
+            state.assign_all(names[0], items)
             return
     for name in [*names, "OPTARG", "OPTIND"] if command == "getopts" else names or ["REPLY"]:
         state.forget(name)
+
+
+def _reads_all_unchanged(state: State, words: list[Word], given: str) -> bool:
+    """Whether a `read -d` takes its whole input, as `read -r -d ''` does."""
+    keeps_backslashes = any(word.text.startswith("-r") for word in words) or "\\" not in given
+    return keeps_backslashes and any(word.text == "" for word in words) and not state.get("IFS")
+
+
+def _items_read(state: State, command: str, flags: str, given: str) -> list[str] | None:
+    """The array that `read -a` or `mapfile -t` makes of its input. None if that is not known."""
+    if not state.marks.has_shape(given) or "\\" in given:
+        return None
+    if command == "read" and flags == "a" and (known(given) is not None or not state.get("IFS")):
+        return [piece for piece in split(state, given.partition("\n")[0]) if piece]
+    return given.splitlines() if command != "read" and flags == "t" else None

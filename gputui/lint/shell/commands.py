@@ -14,7 +14,7 @@ class Symbol(Enum):
 
 @dataclass(frozen=True)
 class JobShell:
-    """What the caller knows. A variable that is None is surely unset; one that is left out may hold anything."""
+    """What a batch shell knows at its start. A variable that is None is unset; one left out may hold anything."""
 
     variables: Mapping[str, str | Symbol | None] = field(default_factory=dict)
     nodes: int | None = None
@@ -37,14 +37,18 @@ SYMBOL_KINDS = frozenset(("symbol", "per-task", "first-host", "other-host", "own
 
 
 class Unknown(NamedTuple):
+    """A part of a word that cannot be known before the job runs."""
+
     kind: UnknownKind
     shown: str
     default: str | None = None  # the 8 of `${GPUS:-8}`: its value unless somebody outside says otherwise
 
 
 class Word(NamedTuple):
+    """A word as a program gets it."""
+
     text: str  # without quotes; an unknown part is shown as the shell would write it
-    marked: str  # for this package alone: see marks.py
+    marked: str  # for this package alone: see state.py
     unknowns: tuple[Unknown, ...] = ()
     sources: frozenset[VariableUse] = frozenset()
     by_default: str | None = None  # the text, where every unknown part has a default
@@ -53,6 +57,7 @@ class Word(NamedTuple):
 
     @property
     def value(self) -> str | None:
+        """Its text, if all of that is known."""
         return None if self.unknowns or self.globs else self.text
 
     @property
@@ -62,7 +67,7 @@ class Word(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As a program: without its folder."""
+        """Its name as a program, without its folder."""
         return self.text.rpartition("/")[2]
 
     def came_from(self, *names: str) -> list[VariableUse]:
@@ -131,6 +136,8 @@ class Variable(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class ShellCommand:
+    """A command that the script would run, with all that is known of the moment when it does."""
+
     line: int
     last_line: int
     words: tuple[Word, ...]  # the program behind all its starters; none for a bare assignment
@@ -205,6 +212,8 @@ MistakeKind = Literal[
 
 
 class Mistake(NamedTuple):
+    """A mistake in the way that a script is written."""
+
     kind: MistakeKind
     line: int
     token: str = ""  # what is not closed, or not expected
@@ -219,6 +228,8 @@ class Gap(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """All that reading a script gives."""
+
     commands: list[ShellCommand]
     scripts: list[InnerScript]
     mistakes: list[Mistake]

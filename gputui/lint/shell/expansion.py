@@ -14,6 +14,7 @@ from gputui.lint.shell.state import (
     LONGEST_VALUE,
     MOST_WORDS,
     TOO_MUCH,
+    Slot,
     State,
     bare,
     has_room,
@@ -51,7 +52,7 @@ def expand(state: State, written: list[str]) -> list[Word]:
         if text.isascii() and not _SPECIAL.search(text):
             words.append(Word(text, text))
             continue
-        choices = unbraced(text) if "{" in text else [text]
+        choices = _unbraced(text) if "{" in text else [text]
         if choices is None or state.budget < 0 or len(words) > MOST_WORDS:
             words.append(state.marks.word(TOO_MUCH, splits=True))
             continue
@@ -62,7 +63,7 @@ def expand(state: State, written: list[str]) -> list[Word]:
 
 
 def expand_text(state: State, written: str, quoted: bool = False, document: bool = False) -> str:
-    """One marked string, as for an assignment."""
+    """Expands a word into one marked string without splitting it, as an assignment does."""
     if not _SPECIAL.search(written):
         return written
     parts = parts_of(written if quoted else _with_home(written), quoted, document)
@@ -73,7 +74,7 @@ def expand_pattern(state: State, written: str) -> str | None:
     pieces = []
     for part in parts_of(written):
         text = part.text if isinstance(part, Text) else " ".join(_value(state, part).items)
-        pieces.append(escaped(text) if part.quoted else text)
+        pieces.append(_escaped(text) if part.quoted else text)
     return known("".join(pieces))
 
 
@@ -82,6 +83,8 @@ def _with_home(written: str) -> str:
 
 
 class _Fields:
+    """Gathers the words that one written word expands to."""
+
     def __init__(self, state: State) -> None:
         self.marks = state.marks
         self.words: list[Word] = []
@@ -122,7 +125,7 @@ def _fields(state: State, written: str) -> list[Word]:
 
 
 def split(state: State, text: str) -> list[str]:
-    """At IFS. An empty piece at either end stands for a separator there."""
+    """Splits a value at IFS. An empty piece at either end stands for a separator there."""
     separators = known(state.value("IFS")) if state.get("IFS") else " \t\n"
     if separators == " \t\n":
         return _BLANKS.split(text)
@@ -179,27 +182,35 @@ def _all_items(state: State, part: Parameter) -> _Value:
 
 
 def _one_item(state: State, part: Parameter) -> _Value:
-    """No item where it is surely unset."""
-    name, index = part.name, None
-    if name.isdecimal() and name != "0":
-        name, index = ARGUMENTS, (integer(name) or MOST_WORDS + 1) - 1
-    elif part.subscript is None:
-        slot = state.get(name)
-        if slot and slot.keys is not None:
-            return _unknown(state, part, "")
-        return _Value(list(slot.items[:1]) if slot else [state.value(name)])
-    if (keyed := state.get(name)) and keyed.keys is not None:
-        key = known(expand_text(state, part.subscript or ""))
-        return _Value([keyed.entries[key]]) if key in keyed.entries else _unknown(state, part, "")
-    chosen = "" if part.subscript is None else calculate(state, expand_text(state, part.subscript, quoted=True))
-    index, slot = integer(chosen) if chosen else index, state.get(name)
-    if slot and index is not None and (slot.counted or _is_sure(state, slot.items, index)):
-        within = -len(slot.items) <= index < len(slot.items)
-        return _Value([slot.items[index] + sources_in(chosen)] if within and slot.items[index] else [""][:within])
-    is_handed_on = slot and [bare(item) for item in slot.items] == [state.marks.unknown("inherited", "$@")]
-    if part.subscript is None and (slot is None or is_handed_on):
+    """The value of `$name`, `$1` or `${name[index]}`. It has no item where that is surely unset."""
+    if part.name.isdecimal() and part.name != "0":
+        return _argument(state, part)
+    slot = state.get(part.name)
+    if slot and slot.keys is not None:
+        key = None if part.subscript is None else known(expand_text(state, part.subscript))
+        return _Value([slot.entries[key]]) if key in slot.entries else _unknown(state, part, "")
+    if part.subscript is None:
+        return _Value(list(slot.items[:1]) if slot else [state.value(part.name)])
+    index = calculate(state, expand_text(state, part.subscript, quoted=True))
+    return _item_at(state, slot, index) or _unknown(state, part, index + "".join(slot.items[:1] if slot else ()))
+
+
+def _argument(state: State, part: Parameter) -> _Value:
+    slot = state.get(ARGUMENTS)
+    if slot is None or [bare(item) for item in slot.items] == [state.marks.unknown("inherited", "$@")]:
         return _Value([state.marks.unknown("inherited", f"${part.name}")])
-    return _unknown(state, part, chosen + "".join(slot.items[:1] if slot else ()))
+    index = str((integer(part.name) or MOST_WORDS + 1) - 1)
+    return _item_at(state, slot, index) or _unknown(state, part, "".join(slot.items[:1]))
+
+
+def _item_at(state: State, slot: Slot | None, index: str) -> _Value | None:
+    """An array's item. None if it is not known which that is."""
+    at = integer(index)
+    if not slot or at is None or not (slot.counted or _is_sure(state, slot.items, at)):
+        return None
+    if not -len(slot.items) <= at < len(slot.items):
+        return _Value([])
+    return _Value([slot.items[at] + sources_in(index) if slot.items[at] else ""])
 
 
 def _is_sure(state: State, items: tuple[str, ...], index: int) -> bool:
@@ -214,6 +225,7 @@ def _unknown(state: State, part: Parameter, inputs: str, default: str | None = N
 
 
 def _prefixed(state: State, part: Parameter, value: _Value, is_list: bool) -> _Value:
+    """Applies the `#` or `!` before a name."""
     text = known("".join(value.items))
     if is_list and value.counted:
         return _Value([str(len(value.items))] if part.prefix == "#" else list(map(str, range(len(value.items)))))
@@ -246,15 +258,16 @@ def _operated(state: State, part: Parameter, value: _Value, is_list: bool) -> _V
 
 def _edited(text: str, operator: str, pattern: str, new: str) -> str | None:
     if operator[0] in "#%":
-        return trimmed(text, operator, pattern)
+        return _trimmed(text, operator, pattern)
     if operator[0] == "/":
-        return replaced(text, operator, pattern, new)
+        return _replaced(text, operator, pattern, new)
     end = len(text) if len(operator) == 2 else 1
     changed = text[:end].upper() if operator[0] == "^" else text[:end].lower()
     return None if pattern else changed + text[end:]
 
 
 def _defaulted(state: State, part: Parameter, value: _Value) -> _Value:
+    """Applies `:-`, `:=`, `:+` or `:?`, with or without the colon."""
     text, sign = "".join(value.items), part.operator[-1]
     present = state.marks.is_filled(text)
     if present is False and not part.operator.startswith(":"):
@@ -290,7 +303,7 @@ def _sliced(state: State, part: Parameter, value: _Value, is_list: bool) -> _Val
     return _Value(kept if is_list or not kept else ["".join(kept) + sources_in(joined)])
 
 
-def escaped(text: str) -> str:
+def _escaped(text: str) -> str:
     return _WILD.sub(r"[\g<0>]", text)
 
 
@@ -302,8 +315,8 @@ def matches(text: str, pattern: str) -> bool | None:
     return fnmatchcase(text, pattern.replace("[^", "[!"))
 
 
-def trimmed(text: str, operator: str, pattern: str) -> str | None:
-    """`#`, `##`, `%` and `%%`."""
+def _trimmed(text: str, operator: str, pattern: str) -> str | None:
+    """Applies `#`, `##`, `%` or `%%` to a value. None for a pattern that is not understood."""
     if matches(text, pattern) is None:
         return None
     cuts = range(len(text) + 1)
@@ -314,8 +327,8 @@ def trimmed(text: str, operator: str, pattern: str) -> str | None:
     return text
 
 
-def replaced(text: str, operator: str, pattern: str, new: str) -> str | None:
-    """`/` and `//`, for plain text and for one character of a set."""
+def _replaced(text: str, operator: str, pattern: str, new: str) -> str | None:
+    """Applies `/` or `//` to a value. None unless the pattern is plain text, or one character of a set."""
     if pattern.startswith(("#", "%")) or "&" in new or len(text) * len(new) > 100_000:
         return None
     if not _WILD.search(pattern) and "(" not in pattern:
@@ -325,8 +338,8 @@ def replaced(text: str, operator: str, pattern: str, new: str) -> str | None:
     return None
 
 
-def unbraced(word: str) -> list[str] | None:
-    """`{1..3}` and `{a,b}`. None where they make too many words, or are of a rarer form."""
+def _unbraced(word: str) -> list[str] | None:
+    """Expands `{1..3}` and `{a,b}`. None where they make too many words, or are of a rarer form."""
     words, done, at, nested = [""], 0, 0, False
     while found := _BRACES.search(word, at):
         nested = nested or "{" in word[at : found.start()]
@@ -334,22 +347,25 @@ def unbraced(word: str) -> list[str] | None:
         if found[0] in ("$(", "${", "`"):
             at = closing(word, found[0], at) or len(word)
         inside = found[1] or ""
-        choices = inside.split(",")
-        if bounds := _BRACE_RANGE.fullmatch(inside):
-            first, last, step = int(bounds[1]), int(bounds[2]), int(bounds[3] or 1) or 1
-            numbers = range(first, last + 1, step) if first <= last else range(first, last - 1, -step)
-            padded = any(re.match(r"-?0\d", bound) for bound in (bounds[1], bounds[2]))
-            width = max(len(bounds[1]), len(bounds[2])) if padded else 0
-            choices = [str(number).zfill(width) for number in numbers[: MOST_WORDS + 1]]
-        elif re.fullmatch(r"[A-Za-z]\.\.[A-Za-z]", inside):
+        if re.fullmatch(r"[A-Za-z]\.\.[A-Za-z]", inside):
             return None
-        elif len(choices) < 2:
+        bounds = _BRACE_RANGE.fullmatch(inside)
+        if not bounds and "," not in inside:
             continue
-        before = word[done : found.start()]
+        choices = _numbers_between(*bounds.groups("1")) if bounds else inside.split(",")
         if len(words) * len(choices) > MOST_WORDS or nested or len(word) > 1000:
             return None
+        before = word[done : found.start()]
         words, done = [start + before + choice for start in words for choice in choices], found.end()
     return [start + word[done:] for start in words]
+
+
+def _numbers_between(first: str, last: str, step: str) -> list[str]:
+    sign = 1 if int(first) <= int(last) else -1
+    numbers = range(int(first), int(last) + sign, sign * (int(step) or 1))
+    is_padded = any(re.match(r"-?0\d", bound) for bound in (first, last))
+    width = max(len(first), len(last)) if is_padded else 0
+    return [str(number).zfill(width) for number in numbers[: MOST_WORDS + 1]]
 
 
 def _divide(left: int, right: int) -> int | None:

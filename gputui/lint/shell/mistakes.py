@@ -78,7 +78,7 @@ def _unexpected(token: str, expected: str) -> str:
 
 
 def mistakes_in(program: ParsedCode) -> Iterator[Mistake]:
-    if error := syntax_error(program):
+    if error := _syntax_error(program):
         yield error
     cuts = list(_cut_commands(program.tree))
     yield from cuts
@@ -110,7 +110,7 @@ def _cut_commands(tree: Tree) -> Iterator[Mistake]:
 
 
 def _indentation(tree: Tree, line: int) -> int:
-    """Of the first line of the command that is continued to this one."""
+    """The indentation of the first line of the command that is continued to this one."""
     while line > 1 and tree.line_text(line - 1).endswith("\\"):
         line -= 1
     text = tree.line_text(line)
@@ -118,7 +118,7 @@ def _indentation(tree: Tree, line: int) -> int:
 
 
 def _stranded_options(program: ParsedCode) -> Iterator[Mistake]:
-    """A command that begins with an option was meant to go on from the one before."""
+    """Finds a command that begins with an option, and so was meant to go on from the one before."""
     for before, command in zip(program.simple_commands, program.simple_commands[1:]):
         if not _is_stranded(command) or _is_stranded(before) or command.line == before.last_line:
             continue
@@ -137,7 +137,7 @@ def _is_stranded(command: Simple) -> bool:
 
 
 def _unclosed_documents(tree: Tree) -> Iterator[Mistake]:
-    """bash only warns of them, so they count where the closing word is there in disguise, and commands follow it."""
+    """Finds a here-document whose closing word has blanks around it, and commands below. bash only warns of it."""
     for document in tree.documents.values():
         lines = [line.strip() for line in document.text.rstrip().split("\n")] if document.lacks else []
         if document.lacks in lines[:-1]:
@@ -161,14 +161,15 @@ def joined_brackets(tree: Tree) -> Iterator[Mistake]:
 
 
 def control_characters(tree: Tree) -> Iterator[Mistake]:
-    """Between quotes they may be meant, as for colours."""
+    """Finds invisible characters outside quotes. Inside them they may be meant, as for colours."""
     for found in islice(_INVISIBLE.finditer(tree.without_documents), 1000):
         line_start = tree.source.rfind(b"\n", max(0, found.start() - 1000), found.start()) + 1
         if tree.node_at(found.start()).type not in _QUOTED and not tree.source.startswith(b"#", line_start):
             yield Mistake("control-character", tree.line(found.start()), found[0].decode())
 
 
-def syntax_error(program: ParsedCode) -> Mistake | None:
+def _syntax_error(program: ParsedCode) -> Mistake | None:
+    """Finds the first syntax error. tree-sitter rejects much that bash takes, so `_Nesting` must confirm its doubt."""
     if not program.doubtful:
         return None
     text = program.tree.without_documents.decode(errors="replace")
@@ -188,6 +189,8 @@ class _Misplaced(NamedTuple):
 
 
 class _Nesting:
+    """Checks that keywords, brackets and quotes open and close in order."""
+
     def __init__(self, text: str) -> None:
         self.text, self.tokens, self.at = text, [*tokens(text), Token("\n", len(text), False)], 0
         self.opened: list[Token] = []

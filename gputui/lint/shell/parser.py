@@ -39,6 +39,8 @@ _REDIRECT = re.compile(r"(\d*)(<<<|&>>?|>>|[<>]&|>\||<>|[<>])(.*)", re.DOTALL)
 
 
 class Document(NamedTuple):
+    """A here-document."""
+
     text: str
     line: int
     expands: bool
@@ -46,6 +48,8 @@ class Document(NamedTuple):
 
 
 class Tree:
+    """tree-sitter's syntax tree. Where that departs from bash, it is shown a mended copy of the same length."""
+
     def __init__(self, text: str) -> None:
         self.source = text.encode(errors="replace") + b"\n\n"  # the last line may end in a backslash
         self._starts = [0, *accumulate(len(line) + 1 for line in self.source.split(b"\n"))]
@@ -86,7 +90,7 @@ class Tree:
         self.root = Parser(BASH).parse(shown).root_node
 
     def _lift_documents(self) -> bool:
-        """Each becomes a plain `<`. The parser knows neither all that may follow `<<` nor where bash ends the text."""
+        """Takes here-documents out, leaving a plain `<`: tree-sitter misreads what follows `<<`, and where they end."""
         source, mended = self.without_documents, bytearray(self.without_documents)
         line_end = done = 0
         for found in _DOCUMENT.finditer(source):
@@ -114,7 +118,7 @@ class Tree:
 
 
 def _document_end(source: bytes, start: int, names: list[bytes], indented: bool) -> tuple[int, int]:
-    """Where the closing word begins and ends. The end of a substitution may follow it at once."""
+    """Finds where a here-document's closing word begins and ends. The end of a substitution may follow it at once."""
     while start < len(source):
         end = source.index(b"\n", start)
         line = source[start:end]
@@ -134,7 +138,7 @@ class Redirect(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Statement:
-    """Of its own, a statement that could not be parsed."""
+    """A statement. One that is of no subclass could not be parsed."""
 
     line: int
     redirects: list[Redirect] = field(default_factory=list, kw_only=True)
@@ -220,6 +224,8 @@ class Function(Statement):
 
 
 class ParsedCode:
+    """The statements of some shell code."""
+
     def __init__(self, text: str) -> None:
         self.tree = Tree(text)
         self.doubtful = self.tree.had_error  # bash may refuse it
@@ -274,7 +280,7 @@ class ParsedCode:
         return simple
 
     def _respelled(self, node: Node, line: int) -> Statement:
-        """A command whose inside the parser got wrong, if it is only words."""
+        """Reads a command that tree-sitter got wrong, if it is only words."""
         self.doubtful = True
         found = list(tokens(self._text(node)))
         if all(token.is_word and not token.unclosed for token in found):
@@ -304,7 +310,7 @@ class ParsedCode:
         return True
 
     def _redirect(self, node: Node, statement: Statement, words: list[str]) -> bool:
-        """The parser takes the words after a target for more targets."""
+        """Adds a redirection, and the words after its target, which tree-sitter takes for more targets."""
         at = next((child.start_byte for child in node.children if not child.is_named), -1)
         document = self.tree.documents.get(at)
         text = self.tree.without_documents[node.start_byte : node.end_byte].decode(errors="replace")
@@ -359,7 +365,7 @@ class ParsedCode:
         return Statement(line)
 
     def _joined(self, node: Node, line: int) -> Statement:
-        """Flattened and grouped anew: the parser hangs a redirection on the whole list before it."""
+        """Groups a list or pipeline anew, since tree-sitter hangs a redirection on the whole list before it."""
         chain, stages = Chain(line, [], []), list[Statement]()
         ahead, negated = [node], False
         while ahead:

@@ -1,4 +1,4 @@
-"""The inside of one word. The tree says where words are; it is often wrong within them, and silent in `<<`."""
+"""Splits shell code into words, and a word into its parts. tree-sitter is often wrong inside a word."""
 
 import re
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 
 
 def closing(text: str, opener: str, at: int) -> int | None:
-    """The place just past what closes the opener, whose inside begins at `at`."""
+    """Finds the place just past what closes the opener, whose inside begins at `at`."""
     opened = [opener]
     while opened:
         found = _INSIDE.get(opened[-1], _IN_CODE).search(text, at)
@@ -114,7 +114,10 @@ def _past_blanks(text: str, at: int) -> int:
 
 @lru_cache(maxsize=2048)
 def parts_of(text: str, quoted: bool = False, document: bool = False) -> tuple[Part, ...]:
-    """In a here-document, quotes are text, and continued lines stay apart so that they keep their numbers."""
+    """Splits a word into text and expansions.
+
+    In a here-document, quotes are text, and continued lines stay apart so that they keep their numbers.
+    """
     parts: list[Part] = []
     at = 0
     while found := (_QUOTED_PIECE if quoted else _PIECE).match(text, at):
@@ -158,7 +161,7 @@ def _enclosed(opener: str, inside: str, quoted: bool) -> Part:
 
 
 def unescaped(text: str) -> str | None:
-    """As `$'…'` and printf read backslashes; None for the rarer escapes."""
+    """Reads backslashes as `$'…'` and `echo -e` do. None for the rarer escapes."""
     escape = re.compile(r"\\(.)", re.DOTALL)
     if not _ESCAPES.keys() >= set(escape.findall(text)):
         return None

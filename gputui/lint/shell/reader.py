@@ -26,8 +26,8 @@ from gputui.lint.shell.expansion import expand, expand_text
 from gputui.lint.shell.mistakes import control_characters, joined_brackets, mistakes_in
 from gputui.lint.shell.parser import ParsedCode, Tree
 from gputui.lint.shell.programs import made_by, printed, written_by
-from gputui.lint.shell.starters import Peeled, enter, new_shell, peel
-from gputui.lint.shell.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, Snapshot, harmless, known, sources_in
+from gputui.lint.shell.starters import StarterCall, enter, new_shell, split_starter
+from gputui.lint.shell.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, VariablesThen, harmless, known, sources_in
 from gputui.syntax.language import is_shell
 
 _BROKEN_CONTINUATION = re.compile(r"\\[ \t]+(#|$)")
@@ -43,33 +43,7 @@ _FUNCTION_NAME = re.compile(r"[a-z]*_[a-z_]+")
 _SILENT = frozenset(("sleep", "mkdir", "touch", "wait"))
 
 
-def trace_commands(text: str, job: JobShell | None = None, first_line: int = 1) -> Trace:
-    """The text may be the whole script: its directives are comments."""
-    program = ParsedCode(harmless(text))
-    reader = Reader(job or JobShell(), len(text))
-    shift = first_line - 1
-    reader.place = reader.place._replace(shift=shift)
-    if _STRICT_FIRST_LINE.match(text):
-        reader.state.assign_all(ERREXIT, ["on"])
-    reader.script(program.statements)
-    body = reader.body
-    inner = [_at_its_backslash(mistake, program.tree, shift) for mistake in body.mistakes]
-    own = (*mistakes_in(program), *control_characters(program.tree), *joined_brackets(program.tree))
-    mistakes = [*(mistake._replace(line=mistake.line + shift) for mistake in own), *inner]
-    return body._replace(mistakes=list(dict.fromkeys(mistakes)), gaps=list(dict.fromkeys(body.gaps)))
-
-
-def _at_its_backslash(mistake: Mistake, tree: Tree, shift: int) -> Mistake:
-    """Code in a string has lost its continued lines, and may have been written further up."""
-    if mistake.kind not in ("blank-after-backslash", "comment-after-backslash"):
-        return mistake
-    lines = range(mistake.line - shift, max(0, mistake.line - shift - _LONGEST_STRING), -1)
-    return mistake._replace(
-        line=next((line + shift for line in lines if _BROKEN_CONTINUATION.search(tree.line_text(line))), mistake.line)
-    )
-
-
-class _Defined(NamedTuple):
+class _DefinedFunction(NamedTuple):
     function: parser.Function
     place: Enclosure
 
@@ -79,7 +53,7 @@ class _Trap(NamedTuple):
     starter: Starter
 
 
-class _Code(NamedTuple):
+class _ShellCode(NamedTuple):
     """What a new shell runs."""
 
     text: str
@@ -94,9 +68,11 @@ def _parsed(code: str) -> parser.ParsedCode:
 
 
 class Reader(Control):
+    """Adds to the flow of statements what each simple command does."""
+
     def __init__(self, job: JobShell, size: int) -> None:
         super().__init__(job, size)
-        self._functions: list[_Defined] = []
+        self._functions: list[_DefinedFunction] = []
         self._calling: set[str] = set()
         self._frame: Changes | None = None
         self._traps: list[_Trap] = []
@@ -104,7 +80,7 @@ class Reader(Control):
         self._written: dict[str, InnerScript] = {}  # by their paths
 
     def script(self, statements: list[parser.Statement]) -> Status:
-        """A trap's commands come last, since it is not known when they run."""
+        """Follows a whole script. Its traps' commands come last, since it is not known when they run."""
         outer, self._traps = self._traps, []
         status = self.block(statements)
         for trap in {trap.code: trap for trap in self._traps}.values():
@@ -118,9 +94,10 @@ class Reader(Control):
 
     def define(self, function: parser.Function) -> None:
         self.state.assign_all(function_key(function.name), [str(len(self._functions))])
-        self._functions.append(_Defined(function, self.place))
+        self._functions.append(_DefinedFunction(function, self.place))
 
     def substitute(self, code: str) -> str | None:
+        """Follows the code of a `$(…)`, and gives what it prints."""
         state, start = self.state, len(self.body.commands)
         lines = state.line, self._last_line
 
@@ -244,7 +221,7 @@ class Reader(Control):
         return _STATUSES.get(name)
 
     def _stop_following_changes_of(self, code: str) -> None:
-        """A trap's, which may run between any two commands."""
+        """Stops following the variables that a trap changes, as it may run between any two commands."""
         changed: list[str] = []
         body, self.body = self.body, Trace([], [], [], [])
 
@@ -287,7 +264,7 @@ class Reader(Control):
         self.place = self.place._replace(starters=(*self.place.starters, starter))
 
     def _code(self, code: str, first_line: int | None = None) -> list[parser.Statement]:
-        """Code in a string lies on the lines of the command that holds it, as near as can be told."""
+        """Parses code from a string, and places it on the lines of the command that holds it, as near as is known."""
         state, lines = self.state, code.count("\n")
         state.budget -= 30 + len(code)
         if first_line is None:
@@ -305,14 +282,15 @@ class Reader(Control):
         return statements
 
     def _launch(self, words: list[Word], assigned: dict[str, Word]) -> None:
+        """Follows a command through its starters, to a program or to an inner shell."""
         state = self.state
-        peeled = self._peel(words)
-        if peeled is None:
+        call = self._split(words)
+        if call is None:
             self._program(words, assigned)
             return
         with self.subshell():
-            while peeled and len(self.place.starters) < _MOST_STARTERS:
-                starter, rest = peeled.starter, peeled.rest
+            while call and len(self.place.starters) < _MOST_STARTERS:
+                starter, rest = call.starter, call.rest
                 code = self._shell_code(starter, rest)
                 if code is None and (starter.kind == "shell" or not rest):
                     if starter.kind in ("srun", "container"):  # an image has a program of its own
@@ -321,44 +299,44 @@ class Reader(Control):
                     break
                 self.place = self.place._replace(starters=(*self.place.starters, starter))
                 enter(state, starter)
-                for name, value in peeled.settings.items():
+                for name, value in call.settings.items():
                     state.assign(name, value.marked, export=True)
                 if starter.kind in ("srun", "mpirun") and not _is_one_task(starter):
                     self.prints(None)
                 if code is not None:
                     self._shell(starter, code)
                     return
-                words, assigned = rest, assigned | peeled.settings
-                peeled = self._peel(words)
+                words, assigned = rest, assigned | call.settings
+                call = self._split(words)
             else:
-                if peeled:
+                if call:
                     self.gap("limit")
             self._program(words, assigned)
 
-    def _peel(self, words: list[Word]) -> Peeled | None:
+    def _split(self, words: list[Word]) -> StarterCall | None:
         if self._written and "/" in words[0].text and self._path(words[0]) in self._written:
             words = [Word("bash", "bash"), *words]
-        return peel(self.state.marks, words, self.state.line)
+        return split_starter(self.state.marks, words, self.state.line)
 
     def _path(self, word: Word) -> str:
         return posixpath.normpath(posixpath.join(self.state.folder().text, word.text))
 
-    def _shell_code(self, starter: Starter, rest: list[Word]) -> _Code | None:
+    def _shell_code(self, starter: Starter, rest: list[Word]) -> _ShellCode | None:
         if starter.kind == "ssh" and rest:
-            return _Code(" ".join(word.marked for word in rest), [])
+            return _ShellCode(" ".join(word.marked for word in rest), [])
         if starter.kind == "shell" and starter.has("c"):
-            return _Code(rest[0].marked, rest[1:]) if rest else None
+            return _ShellCode(rest[0].marked, rest[1:]) if rest else None
         if starter.kind == "shell" and rest and not starter.has("s") and rest[0].text != "-":
             written = self._written.pop(self._path(rest[0]), None)  # once only, since it may run itself
-            return _Code(written.text.marked, rest, written.line) if written else None
+            return _ShellCode(written.text.marked, rest, written.line) if written else None
         reads_input = starter.kind in ("shell", "ssh") or (starter.kind == "container" and starter.verb == "shell")
         if not reads_input or self.place.given is None:
             return None
         document = self._document()
         arguments = [starter.words[0], *(rest if starter.has("s") else [])]
-        return _Code(self.place.given, arguments, document.line if document else None, is_input=True)
+        return _ShellCode(self.place.given, arguments, document.line if document else None, is_input=True)
 
-    def _shell(self, starter: Starter, code: _Code) -> None:
+    def _shell(self, starter: Starter, code: _ShellCode) -> None:
         new_shell(self.state, starter, code.arguments)
         if code.is_input:
             kept = tuple(found for found in self.place.redirections if not found.operator.startswith("<"))
@@ -403,7 +381,7 @@ class Reader(Control):
             words=tuple(words),
             starters=place.starters,
             assigned=assigned,
-            variables=Snapshot(state),
+            variables=VariablesThen(state),
             subshells=place.subshells,
             redirections=place.redirections,
             folder=state.folder(),
@@ -435,3 +413,29 @@ def _is_whole_script(script: InnerScript) -> bool:
 def _is_one_task(starter: Starter) -> bool:
     tasks = starter.value("ntasks", "n", "np")
     return tasks is not None and tasks.number == 1
+
+
+def trace_commands(text: str, job: JobShell | None = None, first_line: int = 1) -> Trace:
+    """Lists the commands that a script would run. Its directives, if it has any, are comments."""
+    program = ParsedCode(harmless(text))
+    reader = Reader(job or JobShell(), len(text))
+    shift = first_line - 1
+    reader.place = reader.place._replace(shift=shift)
+    if _STRICT_FIRST_LINE.match(text):
+        reader.state.assign_all(ERREXIT, ["on"])
+    reader.script(program.statements)
+    body = reader.body
+    inner = [_at_its_backslash(mistake, program.tree, shift) for mistake in body.mistakes]
+    own = (*mistakes_in(program), *control_characters(program.tree), *joined_brackets(program.tree))
+    mistakes = [*(mistake._replace(line=mistake.line + shift) for mistake in own), *inner]
+    return body._replace(mistakes=list(dict.fromkeys(mistakes)), gaps=list(dict.fromkeys(body.gaps)))
+
+
+def _at_its_backslash(mistake: Mistake, tree: Tree, shift: int) -> Mistake:
+    """Moves a cut command to its backslash: code in a string has lost its continued lines, and may be further up."""
+    if mistake.kind not in ("blank-after-backslash", "comment-after-backslash"):
+        return mistake
+    lines = range(mistake.line - shift, max(0, mistake.line - shift - _LONGEST_STRING), -1)
+    return mistake._replace(
+        line=next((line + shift for line in lines if _BROKEN_CONTINUATION.search(tree.line_text(line))), mistake.line)
+    )

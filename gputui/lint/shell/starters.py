@@ -12,9 +12,9 @@ from gputui.lint.shell.state import (
     PIPEFAIL,
     RANKS,
     Marks,
-    Sight,
     Slot,
     State,
+    Visibility,
     bare,
     known,
 )
@@ -33,7 +33,9 @@ _GPU_OPTIONS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpu-bind", "n
 _FOLDER_OPTIONS = {"srun": ("chdir",), "mpirun": ("wdir", "wd"), "wrapper": ("chdir", "cwd", "directory")}
 
 
-class _Row(NamedTuple):
+class _Syntax(NamedTuple):
+    """How a starter's command line is written."""
+
     kind: StarterKind = "wrapper"
     valued: str = ""  # a pattern for the options whose value is the next word
     switches: str = ""  # or, for a program whose options mostly take one, for those that do not
@@ -50,14 +52,14 @@ _SRUN_SHORT = dict(
     s=oversubscribe T=threads t=time u=unbuffered v=verbose W=wait w=nodelist X=disable-status x=exclude
     Z=no-allocate""".split()  # noqa: SIM905
 )
-_SRUN = _Row(
+_SRUN = _Syntax(
     "srun",
     switches=r"-[EHhIKklOQsuVvXZ]|--(bcast|compress|contiguous|disable-status|exact|exclusive|external-launcher|help"
     r"|hold|immediate|interactive|kill-on-bad-exit|label|multi-prog|nice|no-[\w-]+|overcommit|overlap|oversubscribe"
     r"|preserve-env|propagate|pty|quiet|quit-on-interrupt|reboot|resv-ports|send-libs|spread-job|test-only|unbuffered"
     r"|usage|use-min-nodes|verbose|version|whole|x11|container-(mount-home|remap-root|writable|readonly|entrypoint))",
 )
-_MPIRUN = _Row(
+_MPIRUN = _Syntax(
     "mpirun",
     valued=r"--?(np?|c|N|H|x|f|d|ppn|rr-?n|perhost|hosts?|(host|machine|rank|config)file|rf|nper(node|socket)|wd(ir)?"
     r"|(map|rank|bind)-(by|to)|binding|prefix|path|output(-filename)?|g?envlist|bootstrap|launcher|iface|timeout|depth"
@@ -65,41 +67,41 @@ _MPIRUN = _Row(
     clusters=False,
 )
 _TWO_VALUES = re.compile(r"(g|prte|pmix)?mca|g?env")
-_CONDA = _Row(valued="-[npr]|--(name|prefix|cwd|root-prefix)", verbs=("run",))
-_APPTAINER = _Row(
+_CONDA = _Syntax(valued="-[npr]|--(name|prefix|cwd|root-prefix)", verbs=("run",))
+_APPTAINER = _Syntax(
     "container",
     valued="-[BHWSos]|--(shell|bind|home|workdir|scratch|overlay|env|env-file|mount|pwd|cwd|app|no-mount|network|hostname"
     "|security|fusemount)",
     verbs=("exec", "run", "shell"),
     operands=1,
 )
-_DOCKER = _Row(
+_DOCKER = _Syntax(
     "container",
     switches="-[itdP]|--(rm|privileged|init|interactive|tty|detach|read-only|gpu|mpi|nccl|cuda-mpi)",
     verbs=("run",),
     operands=1,
 )
-_SHELL = _Row("shell", valued="-[oO]|--(rcfile|init-file)")
-_ROWS = {
+_SHELL = _Syntax("shell", valued="-[oO]|--(rcfile|init-file)")
+_SYNTAXES = {
     "srun": _SRUN,
-    "ssh": _Row("ssh", valued="-[BbcDEeFIiJLlmOopQRSWw]", operands=1),
-    "env": _Row(valued="-[uC]|--(unset|chdir)"),
-    "time": _Row(valued="-[fo]|--(format|output)"),
-    "timeout": _Row(valued="-[sk]|--(signal|kill-after)", operands=1),
-    "nice": _Row(valued="-n"),
-    "sudo": _Row(valued="-[ugCD]"),
-    "stdbuf": _Row(valued="-[ioe]"),
-    "numactl": _Row(valued="-[NmCip]|--(cpunodebind|membind|physcpubind|interleave|preferred)"),
-    "taskset": _Row(operands=1),
-    "exec": _Row(valued="-a"),
-    "xvfb-run": _Row(valued="-[nsefpw]"),
-    "nsys": _Row(switches="--help", verbs=("profile",)),
-    "uv": _Row(valued="-[pw]|--(with(-.*)?|python|project|directory|extra|group|package|env-file)", verbs=("run",)),
-    "pixi": _Row(valued="-e|--(environment|manifest-path)", verbs=("run",)),
-    "shifter": _Row("container", valued="-[iVemw]|--(image|volume|env|module|workdir)"),
-    "enroot": _Row("container", valued="-[cem]|--(conf|env|mount|rc)", verbs=("start",), operands=1),
-    **dict.fromkeys(("nohup", "setsid", "command"), _Row()),
-    **dict.fromkeys(("poetry", "pipenv", "pdm"), _Row(verbs=("run",))),
+    "ssh": _Syntax("ssh", valued="-[BbcDEeFIiJLlmOopQRSWw]", operands=1),
+    "env": _Syntax(valued="-[uC]|--(unset|chdir)"),
+    "time": _Syntax(valued="-[fo]|--(format|output)"),
+    "timeout": _Syntax(valued="-[sk]|--(signal|kill-after)", operands=1),
+    "nice": _Syntax(valued="-n"),
+    "sudo": _Syntax(valued="-[ugCD]"),
+    "stdbuf": _Syntax(valued="-[ioe]"),
+    "numactl": _Syntax(valued="-[NmCip]|--(cpunodebind|membind|physcpubind|interleave|preferred)"),
+    "taskset": _Syntax(operands=1),
+    "exec": _Syntax(valued="-a"),
+    "xvfb-run": _Syntax(valued="-[nsefpw]"),
+    "nsys": _Syntax(switches="--help", verbs=("profile",)),
+    "uv": _Syntax(valued="-[pw]|--(with(-.*)?|python|project|directory|extra|group|package|env-file)", verbs=("run",)),
+    "pixi": _Syntax(valued="-e|--(environment|manifest-path)", verbs=("run",)),
+    "shifter": _Syntax("container", valued="-[iVemw]|--(image|volume|env|module|workdir)"),
+    "enroot": _Syntax("container", valued="-[cem]|--(conf|env|mount|rc)", verbs=("start",), operands=1),
+    **dict.fromkeys(("nohup", "setsid", "command"), _Syntax()),
+    **dict.fromkeys(("poetry", "pipenv", "pdm"), _Syntax(verbs=("run",))),
     **dict.fromkeys(("conda", "mamba", "micromamba"), _CONDA),
     **dict.fromkeys(("apptainer", "singularity"), _APPTAINER),
     **dict.fromkeys(("docker", "podman", "podman-hpc"), _DOCKER),
@@ -119,89 +121,114 @@ _FOLLOWS_A_PROGRAM = re.compile(r"-[cmu]|-np|--(nproc|nnodes|standalone|num.gpus
 _SETTING = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 
 
-class Peeled(NamedTuple):
+class StarterCall(NamedTuple):
+    """A command line, split into its starter and the command that this starts."""
+
     starter: Starter
     rest: list[Word]
     settings: dict[str, Word]  # the NAME=value of `env`
 
 
-def peel(marks: Marks, words: list[Word], line: int) -> Peeled | None:
-    row = _ROWS.get(words[0].name)
-    if row is None:
+def split_starter(marks: Marks, words: list[Word], line: int) -> StarterCall | None:
+    """Splits off the first program of a command, if it starts another."""
+    syntax = _SYNTAXES.get(words[0].name)
+    if syntax is None:
         return _unknown_wrapper(words, line)
-    if row is _SHELL and words[1:] and words[1].text.endswith(".sh") and (found := _unknown_wrapper(words[1:], line)):
+    runs_a_file = syntax is _SHELL and words[1:] and words[1].text.endswith(".sh")
+    if runs_a_file and (found := _unknown_wrapper(words[1:], line)):
         return found
+    return _known_starter(marks, syntax, words, line)
+
+
+def _known_starter(marks: Marks, syntax: _Syntax, words: list[Word], line: int) -> StarterCall | None:
     options: list[StarterOption] = []
-    at = _read_options(marks, row, words, 1, options)
-    if row.verbs:
-        if at >= len(words) or words[at].text not in row.verbs:
+    at = _read_options(marks, syntax, words, 1, options)
+    if syntax.verbs:
+        if at >= len(words) or words[at].text not in syntax.verbs:
             return None
-        at = _read_options(marks, row, words, at + 1, options)
-    operands = tuple(words[at : at + row.operands])
-    at += row.operands
-    if row.kind == "ssh":
-        at = _read_options(marks, row, words, at, options)
+        at = _read_options(marks, syntax, words, at + 1, options)
+    operands = tuple(words[at : at + syntax.operands])
+    at += syntax.operands
+    if syntax.kind == "ssh":
+        at = _read_options(marks, syntax, words, at, options)
     settings = {}
     while words[0].name in ("env", "time") and at < len(words) and (setting := _SETTING.match(words[at].marked)):
         settings[setting[0][:-1]] = marks.tail(words[at], setting.end())
         at += 1
-    if words[0].text == "command" and options:
+    if words[0].text == "command" and options:  # `command -v` only asks
         return None
-    hiding = any(word.splits and not word.text.startswith("-") for word in (*operands, *words[at : at + 1]))
-    complete = not (hiding and at + 1 < len(words)) and not any(option.name == "" for option in options)
-    complete &= not (row.kind in ("srun", "mpirun") and any(word.text == ":" for word in words[at:]))
     named = tuple(option for option in options if option.name)
-    return Peeled(Starter(row.kind, line, tuple(words[:at]), named, operands, complete), words[at:], settings)
+    complete = len(named) == len(options) and not _may_hide_options(syntax, operands, words[at:])
+    return StarterCall(Starter(syntax.kind, line, tuple(words[:at]), named, operands, complete), words[at:], settings)
 
 
-def _takes_value(row: _Row, option: str) -> bool:
-    return not re.fullmatch(row.switches, option) if row.switches else bool(re.fullmatch(row.valued, option))
+def _may_hide_options(syntax: _Syntax, operands: tuple[Word, ...], rest: list[Word]) -> bool:
+    """Whether more options may be in an unknown word, or after a `:` that starts a second program."""
+    if rest[1:] and any(word.splits and not word.text.startswith("-") for word in (*operands, rest[0])):
+        return True
+    return syntax.kind in ("srun", "mpirun") and any(word.text == ":" for word in rest)
 
 
-def _read_options(marks: Marks, row: _Row, words: list[Word], at: int, options: list[StarterOption]) -> int:
-    """An option without a name stands for a word that may hold any."""
+def _takes_value(syntax: _Syntax, option: str) -> bool:
+    return not re.fullmatch(syntax.switches, option) if syntax.switches else bool(re.fullmatch(syntax.valued, option))
+
+
+def _read_options(marks: Marks, syntax: _Syntax, words: list[Word], at: int, options: list[StarterOption]) -> int:
+    """Adds the options from `at` on, and gives where they end. One with no name stands for a word that may hold any."""
     while at < len(words):
         word, following = words[at], words[at + 1] if at + 1 < len(words) else None
         if word.text == "--":
             return at + 1
-        if not word.text.startswith("-") or word.text == "-":
-            if not (word.splits and following and _is_own(row, following)):
-                break
+        if word.text.startswith("-") and word.text != "-":
+            read = _long_option if word.text.startswith("--") or not syntax.clusters else _short_options
+            at += read(marks, syntax, word, following, options)
+        elif word.splits and following and _is_own(syntax, following):
             options.append(StarterOption("", word))
             at += 1
-            continue
-        at += 1
-        name, equals, _ = word.text.partition("=")
-        if word.text.startswith("--") or not row.clusters:
-            value = marks.tail(word, word.marked.find("=") + 1) if equals else None
-            if not equals and following and _takes_value(row, name) and not following.text.startswith("--"):
-                value, at = following, at + 1
-                at += row.kind == "mpirun" and bool(_TWO_VALUES.fullmatch(name.lstrip("-"))) and "=" not in value.text
-            options.append(StarterOption(name.lstrip("-").replace("_", "-"), value))
-            continue
-        for place, letter in enumerate(word.marked[1:20], 2):
-            name = _SRUN_SHORT.get(letter, letter) if row is _SRUN else letter
-            if not letter.isascii():
-                options.append(StarterOption("", word))
-            elif _takes_value(row, f"-{letter}") or (row is _SRUN and letter in "IKk" and word.text[place:].isdigit()):
-                attached = bool(word.text[place:])
-                options.append(StarterOption(name, marks.tail(word, place) if attached else following))
-                at += not attached
-                break
-            else:
-                options.append(StarterOption(name, None))
+        else:
+            break
     return at
 
 
-def _is_own(row: _Row, word: Word) -> bool:
-    """After something unknown, an option is the starter's only if no program would have it."""
+def _long_option(
+    marks: Marks, syntax: _Syntax, word: Word, following: Word | None, options: list[StarterOption]
+) -> int:
+    """Adds one option, and gives the number of words that it takes."""
+    written, equals, _ = word.text.partition("=")
+    name = written.lstrip("-").replace("_", "-")
+    if not equals and following and _takes_value(syntax, written) and not following.text.startswith("--"):
+        options.append(StarterOption(name, following))
+        return 3 if syntax.kind == "mpirun" and _TWO_VALUES.fullmatch(name) and "=" not in following.text else 2
+    options.append(StarterOption(name, marks.tail(word, word.marked.find("=") + 1) if equals else None))
+    return 1
+
+
+def _short_options(
+    marks: Marks, syntax: _Syntax, word: Word, following: Word | None, options: list[StarterOption]
+) -> int:
+    """Adds the options of a word such as `-lN2`, and gives the number of words that they take."""
+    for end, letter in enumerate(word.marked[1:20], 2):
+        name, attached = _SRUN_SHORT.get(letter, letter) if syntax is _SRUN else letter, word.text[end:]
+        if not letter.isascii():
+            options.append(StarterOption("", word))
+        elif _takes_value(syntax, f"-{letter}") or (syntax is _SRUN and letter in "IKk" and attached.isdigit()):
+            options.append(StarterOption(name, marks.tail(word, end) if attached else following))
+            return 1 if attached else 2
+        else:
+            options.append(StarterOption(name, None))
+    return 1
+
+
+def _is_own(syntax: _Syntax, word: Word) -> bool:
+    """Whether an option that follows something unknown is the starter's. It is only if no program would have it."""
     name = word.text.partition("=")[0]
-    if row is _SRUN:
+    if syntax is _SRUN:
         return name.startswith("--") and name[2:] in ("jobid", "gres", "mpi", "cpu-bind", "ntasks", "ntasks-per-node")
-    return row is _APPTAINER and name in ("--nv", "--rocm", "--bind", "-B")
+    return syntax is _APPTAINER and name in ("--nv", "--rocm", "--bind", "-B")
 
 
-def _unknown_wrapper(words: list[Word], line: int) -> Peeled | None:
+def _unknown_wrapper(words: list[Word], line: int) -> StarterCall | None:
+    """Takes an unknown program for a starter if a well-known one, such as python, stands among its words."""
     if len(words) < 2 or _STARTS_NOTHING.fullmatch(words[0].name):
         return None
     for at, word in enumerate(words[1:40], 1):
@@ -212,7 +239,7 @@ def _unknown_wrapper(words: list[Word], line: int) -> Peeled | None:
             rest = [Word("sh", "sh"), Word("-c", "-c"), word]
         elif not _is_a_program(words[at - 1], rest):
             continue
-        return Peeled(Starter("unknown", line, tuple(words[:at]), complete=False), rest, {})
+        return StarterCall(Starter("unknown", line, tuple(words[:at]), complete=False), rest, {})
     return None
 
 
@@ -244,6 +271,7 @@ def change_folder(state: State, target: Word | None) -> None:
 
 
 def enter(state: State, starter: Starter) -> None:
+    """Gives the shell the variables and the folder that a starter leaves to its program."""
     if starter.kind == "srun":
         _enter_srun(state, starter)
     elif starter.kind in ("mpirun", "ssh"):
@@ -263,6 +291,7 @@ def enter(state: State, starter: Starter) -> None:
 
 
 def new_shell(state: State, starter: Starter, arguments: list[Word]) -> None:
+    """Starts an inner shell, which sees only exported variables and has modes of its own."""
     state.sight = state.sight._replace(depth=state.sight.depth + 1)
     state.assign_words(ARGUMENTS, arguments[1:])
     state.assign("0", arguments[0].marked if arguments else starter.name)
@@ -272,9 +301,10 @@ def new_shell(state: State, starter: Starter, arguments: list[Word]) -> None:
 
 
 def _withhold(state: State, kept: list[str], slurm_passes: bool) -> None:
+    """Hides all variables but those that are kept."""
     slots = {name: state.get(name) for name in ("PWD", *kept)}
     depth = state.sight.depth + 1
-    state.sight = Sight(depth, depth, slurm_passes)
+    state.sight = Visibility(depth, depth, slurm_passes)
     for name, slot in slots.items():
         if slot and slot.exported is not False:
             state.put(name, slot._replace(depth=depth))
@@ -288,10 +318,12 @@ def _export(state: State, settings: list[str]) -> None:
 
 
 def _given(state: State, name: str, value: str) -> None:
+    """Sets a variable as Slurm or MPI does, on no line of the script."""
     state.put(name, Slot((value,), True, 0, state.sight.depth))
 
 
 def _moves(state: State, under: str, host: Word | None) -> None:
+    """Notes that the program may run on another host."""
     state.under = under
     if host and "," not in host.text:
         state.host_here = host.marked
@@ -313,6 +345,11 @@ def _enter_srun(state: State, starter: Starter) -> None:
     _given(state, "SLURMD_NODENAME", state.host_here)
     for name in RANKS:
         _given(state, name, state.marks.unknown("per-task", f"${name}"))
+    _size_the_step(state, starter)
+
+
+def _size_the_step(state: State, starter: Starter) -> None:
+    """Sets the variables that count a step's tasks, nodes, CPUs and GPUs."""
     resized = not starter.complete or starter.has("ntasks", "nodes", "ntasks-per-node", "nodelist")
     for name, option in _SIZES.items():
         told = starter.value(option)
@@ -343,7 +380,7 @@ def _enter_mpirun_or_ssh(state: State, starter: Starter) -> None:
 
 
 def _enter_container(state: State, starter: Starter) -> None:
-    is_apptainer = starter.name in ("apptainer", "singularity")
+    is_apptainer = starter.is_apptainer
     names = ("env",) if is_apptainer else ("env", "e")
     settings = [option.value.marked for option in starter.options if option.name in names and option.value]
     if is_apptainer:

@@ -1,4 +1,8 @@
-"""What a shell remembers."""
+"""What a shell remembers, kept so that it can be put back after a branch and looked up as it once was.
+
+Values are marked strings: a private-use character stands for an unknown part, or notes a variable's expansion. So both
+survive joining, splitting and being read again as code by `eval` or `bash -c`.
+"""
 
 import re
 from bisect import bisect_right
@@ -24,30 +28,35 @@ RANKS = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
 
 
 def harmless(text: str) -> str:
-    """Text from outside, with nothing that could pass for a mark."""
+    """Replaces whatever could pass for a mark in text from outside."""
     return text if text.isascii() else _MARKS.sub("\ufffd", text)
 
 
 def bare(text: str) -> str:
+    """The text without the marks of the variables that it came from."""
     return text if text.isascii() else _SOURCES.sub("", text)
 
 
 def known(text: str) -> str | None:
+    """The plain text, or None if a part of it is unknown."""
     if text.isascii():
         return text
     return None if _UNKNOWNS.search(text) else _SOURCES.sub("", text)
 
 
 def has_room(text: str) -> bool:
-    """For one more source."""
+    """Whether the text can take the mark of one more variable."""
     return len(text) - len(bare(text)) < _MOST_SOURCES
 
 
 def sources_in(text: str) -> str:
+    """The marks of the variables that the text came from."""
     return "" if text.isascii() else "".join(list(dict.fromkeys(_SOURCES.findall(text)))[:_MOST_SOURCES])
 
 
 class Marks:
+    """Hands out the marks of one reading, and knows what each means."""
+
     def __init__(self) -> None:
         self._meanings: dict[str, VariableUse | Unknown] = {TOO_MUCH: Unknown("limit", "$…")}
         self._shown = _SHOWN.copy()
@@ -75,10 +84,11 @@ class Marks:
         return [meaning for meaning in meanings if isinstance(meaning, Unknown)]
 
     def has_shape(self, text: str) -> bool:
-        """Whether its words and lines can be counted."""
+        """Whether the text's words and lines can be counted."""
         return text.isascii() or all(unknown.kind in SYMBOL_KINDS for unknown in self.unknowns_in(text))
 
     def is_filled(self, text: str) -> bool | None:
+        """Whether the text is more than empty. None if that is not known."""
         if _MARKS.sub("", text):
             return True
         unknowns = self.unknowns_in(text)
@@ -87,6 +97,7 @@ class Marks:
         return any(unknown.kind in SYMBOL_KINDS or unknown.default for unknown in unknowns) or None
 
     def by_default(self, text: str) -> str | None:
+        """The text with each unknown part at its default. None if one has no default."""
         if any(unknown.default is None for unknown in self.unknowns_in(text)):
             return None
         return _UNKNOWNS.sub(lambda mark: self.unknowns_in(mark[0])[0].default or "", bare(text))
@@ -111,6 +122,8 @@ class Marks:
 
 
 class Slot(NamedTuple):
+    """A variable as the shell holds it."""
+
     items: tuple[str, ...]  # none when unset, one for a plain variable
     exported: bool | None = False
     line: int = 0
@@ -127,7 +140,7 @@ class Slot(NamedTuple):
 Changes = dict[str, Slot | None]
 
 
-class Sight(NamedTuple):
+class Visibility(NamedTuple):
     """Which variables a program sees."""
 
     depth: int = 0
@@ -141,10 +154,12 @@ class Sight(NamedTuple):
 
 
 class State:
+    """The variables, modes and folder of the shell that is being followed."""
+
     def __init__(self, job: JobShell, budget: int, substitute: Callable[[str], str | None]) -> None:
         self.job, self.marks, self.substitute = job, Marks(), substitute
         self.budget = budget  # in characters, roughly
-        self.sight = Sight()
+        self.sight = Visibility()
         self.under = ""
         self.line = 0
         self.nesting = 0
@@ -241,12 +256,12 @@ class State:
         self.assign_all(name, [*start, *items], not any(word.splits or word.globs for word in words))
 
     def assign_keys(self, name: str, entries: dict[str, str]) -> None:
-        """It is not counted, since only bash knows the order of its items."""
+        """Sets an associative array. It is not counted, since only bash knows the order of its items."""
         self.budget -= len(entries)
         self.put(name, Slot(tuple(entries.values()), False, self.line, self.sight.depth, False, keys=tuple(entries)))
 
     def forget(self, name: str, *slots: Slot | None) -> None:
-        """It holds what one of the slots does, or with none given, anything."""
+        """Makes a variable unknown: it holds what one of the slots does or, with none given, anything."""
         slots = slots or (self.slots.get(name),)
         exports = {slot.exported if slot else False for slot in slots}
         sources = sources_in("".join(slot.items[0] for slot in slots if slot and slot.items))
@@ -255,7 +270,7 @@ class State:
         self.put(name, Slot((value,), exported, self.line, self.sight.depth, counted=False))
 
     def forget_all(self) -> None:
-        """After code that could not be read, which may have set or exported any variable."""
+        """Forgets every variable, after code that could not be read and may have set or exported any."""
         for name in sorted(self._sure):
             if name.isidentifier():
                 self.forget(name, self.slots.get(name), Slot((), exported=True))
@@ -263,12 +278,12 @@ class State:
         self.put(_UNREAD, Slot(()))
 
     def stop_following(self, name: str) -> None:
-        """Whatever is assigned to it from here on."""
+        """Keeps a variable unknown, whatever is assigned to it from here on."""
         self._unsteady.add(name)
         self.forget(name)
 
     def stop_following_all(self) -> None:
-        """The shell now works in a way that is not followed."""
+        """Keeps every variable unknown, since the shell now works in a way that is not followed."""
         self._all_are_unsteady = True
         self.forget_all()
 
@@ -281,6 +296,7 @@ class State:
         return [name for name, slot in before.items() if not _same(slot, self.slots[name])]
 
     def roll_back(self, checkpoint: int) -> Changes:
+        """Undoes the changes since a checkpoint, and gives them."""
         before = dict(reversed(self._undo[checkpoint:]))
         del self._undo[checkpoint:]
         changes = {name: self.slots[name] for name in before}
@@ -310,7 +326,7 @@ def _same(first: Slot | None, second: Slot | None) -> bool:
     return alike and list(map(bare, first.items)) == list(map(bare, second.items))
 
 
-class Snapshot(Mapping[str, Variable]):
+class VariablesThen(Mapping[str, Variable]):
     """The variables at one moment, at no cost until they are asked for."""
 
     def __init__(self, state: State) -> None:
