@@ -94,7 +94,7 @@ def inherited_variables(body: "JobBody", cluster: Cluster | None) -> Iterator[Fi
         return
     memory = _memory_kind(body.resources, cluster, body.context.verdict)
     rival_memory = [name for name, per in _MEMORY_VARIABLES.items() if memory not in (None, per)]
-    for srun in filter(None, (command.started_by("srun") for command in body.commands)):
+    for srun in filter(None, (command.started_by("srun") for command in body.commands if not command.may_be_off)):
         fatal = [] if srun.has(*MEMORY_OPTIONS) else rival_memory
         risky = _not_overridden({*body.request.options, *(option.name for option in srun.options)}, untold)
         for names, is_fatal in ((fatal, True), (risky, False)):

@@ -52,18 +52,18 @@ def body_of(source: Source, context: JobContext) -> "JobBody | None":
     code = commands_of(source)
     if not code or len(code) > LONGEST_BODY:
         return None
-    from gputui.lint.body.job import JobBody
+    from gputui.lint.body.job import read_body
 
-    return JobBody(code, context)
+    return read_body(code, context)
 
 
 def _of_inner_jobs(body: "JobBody") -> Iterator[Finding]:
     """Holds what the job hands to sbatch against the options that it is submitted with."""
-    from gputui.lint.body.job import JobBody
+    from gputui.lint.body.job import read_body
     from gputui.lint.body.rules import body_findings
 
     release = body.context.release
-    submissions = [command for command in body.commands if command.name == "sbatch"]
+    submissions = [command for command in body.commands if command.name == "sbatch" and not command.may_be_off]
     for sbatch in submissions[:_MOST_INNER_JOBS]:
         if any(word.splits for word in sbatch.words):
             continue
@@ -76,7 +76,7 @@ def _of_inner_jobs(body: "JobBody") -> Iterator[Finding]:
         resources = parse_resources(source.request, release)
         if (code := commands_of(source)) and not resources.faults and not source.undecided:
             context = JobContext(source.request, resources, release=release, variables=body.context.variables)
-            for finding in body_findings(JobBody(code, context, inner.line if inner else sbatch.line)):
+            for finding in body_findings(read_body(code, context, inner.line if inner else sbatch.line)):
                 if finding.severity != "advice" and finding.line and finding.code != Code.SHELL_SYNTAX:
                     yield finding._replace(options=())
 

@@ -127,7 +127,7 @@ def no_gpu_requested(given: RequestInContext) -> Iterator[Finding]:
         return
     body = given.body
     asks_for_none = any(re.search(r"(^|gpu:.*?)\b0$|^none$", given.request.get(name) or "") for name in GPU_OPTIONS)
-    only_submits = body and not body.runs and any(command.name == "sbatch" for command in body.commands)
+    only_submits = body and _only_submits(body)
     # With gpu:0 on purpose, only `--device cuda` does harm.
     uses = [use for use in _uses_of_a_gpu(body) if use == "--device cuda" or not asks_for_none] if body else []
     if _is_in_a_gpu_partition(given) and not asks_for_none and not only_submits:
@@ -138,6 +138,11 @@ def no_gpu_requested(given: RequestInContext) -> Iterator[Finding]:
         return
     message = f"{because}, and the job asks for none; add --gres=gpu:1"
     yield Finding(Code.NO_GPU_REQUESTED, message, options=("partition",))
+
+
+def _only_submits(body: "JobBody") -> bool:
+    submits = any(command.name == "sbatch" for command in body.commands)
+    return submits and all(run.command.may_be_off for run in body.runs)
 
 
 def _surely_gets_no_gpu(given: RequestInContext) -> bool:
@@ -162,7 +167,8 @@ def _uses_of_a_gpu(body: "JobBody") -> Iterator[str]:
         if not (command.conditional or command.tested or command.started_by("ssh")) and (use := _use_by(command)):
             yield use
     if body.is_for_this_cluster and not body.mentions("gloo"):  # elsewhere, a node may bring its GPUs unasked
-        yield from (run.launch.launcher.name for run in body.runs if run.launch and not run.is_for_cpus)
+        runs = (run for run in body.runs if not run.command.may_be_off)
+        yield from (run.launch.launcher.name for run in runs if run.launch and not run.may_be_for_cpus)
 
 
 def _use_by(command: "ShellCommand") -> str | None:

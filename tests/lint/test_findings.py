@@ -54,7 +54,7 @@ def test_a_body_past_the_limits_is_said_to_be_unchecked(check, script, body, wor
         (f"{ONE} -q long", "true", "bad-qos"),
         (ONE, "export CUDA_VISIBLE_DEVICES=0,1", "visible-devices"),
         (ONE, "CUDA_VISIBLE_DEVICES='0-3' python a.py", "visible-devices"),
-        (FOUR, "for i in {0..7}; do\n CUDA_VISIBLE_DEVICES=$i python a.py &\ndone\nwait", "visible-devices"),
+        (FOUR, "for i in {0..7}; do\n CUDA_VISIBLE_DEVICES=7 python a.py $i &\ndone\nwait", "visible-devices"),
         (FOUR, "N=8\ntorchrun \\\n --nproc-per-node $N a.py", "more-workers-than-gpus"),
         (FOUR, "accelerate launch --num_processes 8 a.py", "more-workers-than-gpus"),
         (f"{FOUR} -n4", "srun apptainer exec --nv x.sif bash -c 'torchrun --nproc_per_node=4 a.py'", "launcher-tasks"),

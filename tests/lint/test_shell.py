@@ -55,18 +55,10 @@ def bash(tmp_path_factory):
         "p=/a/b/c.tar.gz; show ${p##*/} ${p%/*} ${p%%.*} ${p#*/} ${#p} ${p:3:3} ${p: -2} ${p/a/X} ${p//a} ${p^^}",
         'a=(1 "b c" # note\n 3); a+=(4); a[0]=z; show "${a[@]}" ${a[*]} "${a[*]}" ${#a[@]} ${a[-1]} "${a[@]:1:2}"',
         'a=(); show "${a[@]}" ${#a[@]}; a=(p q); show ${!a[@]} $a; n=a; show ${!n}',
-        "n=3; show $((n*2+1)) $((7/-2)) $((-7%3)) $((2**3**2)) $((n>2?10:20)) $((010+0x10)) $[n<<2] $((10#08))",
-        "n=1; ((n++)); let n+=2; ((n*=2)); declare -i m=n+1; m+=1; show $n $m",
+        "n=3; show $((n*2+1)) $((7/-2)) $((-7%3)) $(( (n+1) * -n )) $[n-5] $(( $n/2 ))",
         "show {1..3} a{b,c}d {08..10} {5..1..2} '{a,b}' {} {a}",
-        "show $(seq 3) $(seq -s, 0 3) `expr 2 \\* 3 + 1` $(echo 0,1,2 | tr ',' '\\n' | wc -l) $(echo a b | wc -w)",
-        "show $(printf '%03d-%s' 7 x) $(basename /a/b) $(dirname /a/b) $(echo a,b | cut -d, -f2)",
-        "show $(echo 0,1 | awk -F, '{print NF}') $(seq 5 | head -n 2 | tail -1)",
-        "for i in 1 2 3; do [ $i = 2 ] && continue; show $i; done; show $i",
-        "for ((i=0;i<5;i++)); do ((i==1)) && continue; if ((i>2)); then break; fi; show $i; done; show $i",
-        "i=0; while [ $i -lt 2 ]; do show $i; i=$((i+1)); done; until [[ $i -ge 3 ]]; do i=3; show u; done",
-        "x=b1; if [[ $x == a* ]]; then show a; elif [[ $x == b? && -n $x ]]; then show b; else show c; fi",
-        "x=b; case $x in a|c) show 1;; [b-d]) show 2;; *) show 3;; esac",
-        "false || show a; true && show b; false && show c || show d; ! true || show e; [ a = b -o 1 -eq 1 ] && show f",
+        "show $(seq 3) $(seq -s, 0 3) `seq 5 | head -n 2 | wc -l` $(echo a b | wc -w) $(dirname /a/b)",
+        "a=1 && b=2 && export c=3 || c=4; show $a $b $c; for i in x; do show $i; done; for i in; do show no; done",
         'f() { local v=$1; shift; show $v $# "$@"; w=2; return; show no; }; v=0; f a "b c" d; show $v $w',
         'f() { echo $(($1*2)); }; show $(f 4); set -- a b; show $2 "$*"',
         "x=1; (x=2; show $x); show $x; x=3 true; x=4 | true; show $x; x=5 show $x",
@@ -78,8 +70,7 @@ def bash(tmp_path_factory):
         "IFS=, read -ra p <<< a,b; show ${p[1]}; IFS=:; v=x:y; show $v",
         "declare -A m=([a]=1 ['b c']=2); m[d]=3; m+=([a]=4); k=d; show ${m[a]} ${m[$k]} \"${m[b c]}\"",
         "read -r -d '' c <<E\n  show a \\\n b\nE\neval \"$c\"",
-        "cat > s.sh <<E\nshow $((1+1)) \\$1\nE\nbash s.sh x",
-        "cat >/dev/null <<E\n E\nshow no\nE\nshow $((1<<2)) '<<E'\nshow yes",
+        "cat >/dev/null <<E\n E\nshow no\nE\n: $((1<<2)); show '<<E'\nshow yes",
     ],
 )
 def test_words_are_those_that_bash_gives(bash, text):
@@ -125,6 +116,24 @@ def test_a_syntax_error_is_one_for_bash_too(text):
     if syntax_errors(text):
         checked = subprocess.run(["bash", "-n"], input=f"{text}\n".encode(), capture_output=True)
         assert checked.returncode or checked.stderr
+
+
+SUMS = st.recursive(
+    st.sampled_from(["0", "2", "7", "n", "$n", "m", "e", "010"]),
+    lambda inner: (
+        st.tuples(inner, st.sampled_from([*"+-*/%<&", "**", "+-"]), inner).map("".join) | inner.map("({})".format)
+    ),
+    max_leaves=5,
+)
+
+
+@needs_bash
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(SUMS)
+def test_a_sum_that_is_called_known_is_right(bash, code):
+    text = f"n=3; m=-5; e=; show $(({code}))"
+    value = last_word(text).value
+    assert value is None or [[value]] == bash(text)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +204,20 @@ def test_valid_bash_has_no_fault(text):
         "n=1; eval $(cat settings); show $n",
         "show $(nproc)",
         "show $((1/0))",
+        "show $((2**3))",
+        "show $((010))",
+        "show $((9000000000*9000000000))",
+        "n=1; show $((n++))",
+        "n=1; : $((++n)); show $n",
+        "n=1; ((n*=2)); show $n",
+        "n=1; let n=2; show $n",
+        "declare -i n=1+1; show $n",
+        "n=1; printf -v n 2; show $n",
+        "show $(expr 1 + 1)",
+        "n=1; [ a = a ] && n=2; show $n",
+        "n=1; case a in a) n=2;; esac; show $n",
+        "n=1; case $1 in a) n=2;& b) show $n;; esac",
+        "for i in 1 2; do show $i; done",
         "show $(srun hostname)",
         "a=(*); show ${#a[@]}",
         "srun --gpus-per-task=1 bash -c 'show $(nvidia-smi -L | wc -l)'",
@@ -208,13 +231,10 @@ def test_what_cannot_be_known_is_not_guessed(text):
     ("text", "value"),
     [
         ("show $(nvidia-smi -L | wc -l)", "4"),
-        ("show $(echo 2*$SLURM_NNODES | bc)", "4"),
         ("show $(scontrol show hostnames $SLURM_JOB_NODELIST | wc -l)", "2"),
         ("show ${SLURM_ARRAY_TASK_ID:-0}", "0"),
         ("n=1; if [ -f x ]; then n=2; exit; fi; show $n", "1"),
-        ("n=1; if [ -n $SLURM_JOB_ID ]; then n=2; fi; show $n", "2"),
         ("srun -n 1 bash -c 'show $SLURM_NTASKS'", "1"),
-        ("for i in $(seq 0 99); do show $i; done", "99"),
         ("export APPTAINERENV_n=1; apptainer exec -e x.sif sh -c 'show $n'", "1"),
     ],
 )
@@ -246,7 +266,7 @@ def test_a_word_tells_which_shell_expanded_the_rank(text, under):
         ("show $(hostname)", "first-host"),
         ("show $(scontrol show hostnames | head -n1):29500", "first-host"),
         ("n=($(scontrol show hostnames)); show $(srun -N1 -n1 -w ${n[0]} hostname --ip-address)", "first-host"),
-        ("show $(scontrol show hostnames | tail -n1)", "other-host"),
+        ("n=($(scontrol show hostnames)); show ${n[1]}", "other-host"),
         ("srun bash -c 'show $(hostname)'", "own-host"),
     ],
 )
@@ -286,6 +306,17 @@ def test_options_may_hide_in_an_unknown_variable():
         ("show", set()),
         ("if [ -f x ]; then show; fi", {"conditional"}),
         ("[ -f x ] || exit; show", set()),
+        ("if [ a = b ]; then show; fi", {"conditional", "may_be_off"}),
+        ("if [[ -f x && $1 = b ]]; then show; fi", {"conditional"}),
+        ("if [[ -f x && a = b ]]; then show; fi", {"conditional", "may_be_off"}),
+        ("if false; then show; fi", {"conditional", "may_be_off"}),
+        ("[ a = b ] || exit; show", {"conditional", "may_be_off"}),
+        ("([ a = b ] || exit); show", set()),
+        ("[ a = b ] && trap show EXIT", {"conditional", "may_be_off"}),
+        ("for f in *; do show; done", {"conditional"}),
+        ("for f in $(cat list); do show; done", {"conditional", "may_be_off"}),
+        ("while read f; do show; done", {"conditional"}),
+        ("while true; do show; done", set()),
         ("cd x && show", {"after_success"}),
         ("set -e; show || true", {"errexit", "tested"}),
         ("for i in 1; do show & done", {"background"}),
@@ -295,7 +326,7 @@ def test_options_may_hide_in_an_unknown_variable():
     ],
 )
 def test_a_command_knows_its_place(text, flags):
-    names = "conditional after_success errexit tested background piped in_substitution"
+    names = "conditional may_be_off after_success errexit tested background piped in_substitution"
     (command,) = shown(text)
     assert {name for name in names.split() if getattr(command, name)} == flags
 

@@ -2,6 +2,9 @@
 
 In spellings.txt, `== EXPECTED | OPTIONS` heads bodies that `--` parts. EXPECTED is `clean`, the codes of all their
 errors and warnings, `advice CODE` or `no CODE`. ␣ and ␉ stand for a blank and a tab at the end of a line.
+
+not_followed.txt has what the reader does not work out. Nothing may be claimed of that, whether or not it is faulty, and
+what stands beside it is still checked.
 """
 
 import re
@@ -10,7 +13,8 @@ import pytest
 
 from tests.support import LAB, TESTS, codes, complaints
 
-SECTIONS = re.findall(r"(?ms)^== ([^|]+) \| ([^\n]*)\n(.*?)(?=^== |\Z)", (TESTS / "lint/spellings.txt").read_text())
+TEXT = "".join((TESTS / "lint" / name).read_text() for name in ("spellings.txt", "not_followed.txt"))
+SECTIONS = re.findall(r"(?ms)^== ([^|]+) \| ([^\n]*)\n(.*?)(?=^== |\Z)", TEXT)
 
 
 @pytest.mark.parametrize(("expected", "options", "text"), SECTIONS, ids=[" ".join(row[:2]) for row in SECTIONS])

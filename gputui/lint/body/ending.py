@@ -49,7 +49,7 @@ def _killed(started: ShellCommand, later: list[ShellCommand]) -> Iterator[Findin
 
 def _may_wait_for(started: ShellCommand, command: ShellCommand) -> bool:
     """Whether a command may wait without `wait`: by sleeping, by polling in a loop, or in code that is out of sight."""
-    polls = command.repeats and not started.repeats
+    polls = command.repeats and command.loop != started.loop
     return polls or command.name in ("source", ".") or "wait" in command.name or bool(_LINGERS.match(_text(command)))
 
 
@@ -57,7 +57,7 @@ def endless_wait(body: JobBody) -> Iterator[Finding]:
     """Finds a bare `wait`, which waits for all that its shell has put in the background, after something endless."""
     if not body.is_whole:
         return
-    commands = [command for command in body.commands if not command.in_substitution and not command.started_by("trap")]
+    commands = _in_order(body.commands)
     leaving = {command.subshells for command in commands if command.name in ("break", "exit", "return")}
     running: list[ShellCommand] = []
     has_worked = False
@@ -74,6 +74,11 @@ def endless_wait(body: JobBody) -> Iterator[Finding]:
             running = [started for started in running if started not in own]
         else:
             has_worked = has_worked or _is_main_work(command)
+
+
+def _in_order(commands: list[ShellCommand]) -> list[ShellCommand]:
+    """Those that run in the script's own order, and not in a substitution or a trap."""
+    return [command for command in commands if not command.in_substitution and not command.started_by("trap")]
 
 
 def _waits_for_all(command: ShellCommand) -> bool:
@@ -148,9 +153,10 @@ def hidden_failure(body: JobBody) -> Iterator[Finding]:
     """Finds a last command whose success hides a failure of the job's work."""
     if not body.runs or not body.is_whole or body.request.tool != "sbatch" or body.mentions(r"PIPESTATUS|\bERR\b"):
         return
+    if any(run.command.may_be_off for run in body.runs):
+        return  # it is not known which work is the last
     work = body.main_runs[-1].command
-    later = body.commands[body.commands.index(work) + 1 :]
-    later = [command for command in later if not command.in_substitution and not command.started_by("trap")]
+    later = _in_order(body.commands[body.commands.index(work) + 1 :])
     if later and not (later[-1].after_success or later[-1].conditional or any(map(_may_pass_on_failure, later))):
         yield from _hidden_by(work, later)
 

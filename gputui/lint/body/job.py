@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from gputui.lint.body.runs import FILE_TOOLS, ProgramRun, does_work, run_of
+from gputui.lint.body.runs import ProgramRun, is_a_run, run_of
 from gputui.lint.environment import JobContext
-from gputui.lint.shell.commands import JobShell, Symbol
+from gputui.lint.shell.commands import JobShell, Symbol, Trace
 from gputui.lint.shell.reader import trace_commands
 from gputui.model.findings import Finding
+from gputui.syntax.language import is_shell
 from gputui.syntax.resources import Resources
 from gputui.verdict.layout import Layout, layout_of
 
@@ -71,23 +72,29 @@ def _shell_of(context: JobContext, layout: Layout) -> JobShell:
 class JobBody:
     """The commands of a job, and what is known of the job. Every rule on commands takes one."""
 
-    def __init__(self, text: str, context: JobContext, first_line: int = 1) -> None:
-        self.text, self.context = text, context
+    def __init__(self, text: str, context: JobContext, layout: Layout, trace: Trace) -> None:
+        self.text, self.context, self.layout = text, context, layout
         self.request, self.resources = context.request, context.resources
-        self.layout = _layout_of(context)
-        self.asked_gpus = _asked_gpus(self.resources, self.layout.nodes)
+        self.asked_gpus = _asked_gpus(self.resources, layout.nodes)
         self.nodes_are_sure = _nodes_are_sure(self.resources)
-        self.commands, self.scripts, self.mistakes, self.gaps = trace_commands(
-            text, _shell_of(context, self.layout), first_line
-        )
-        self.runs = [
-            run_of(command, context, self.layout)
-            for command in self.commands
-            if does_work(command)
-            and command.name not in FILE_TOOLS
-            and not (command.in_substitution and any(word.text == "-c" for word in command.words[1:2]))
-        ]
+        self.commands, self.scripts, self.mistakes, self.gaps = trace
+        self.runs = [run_of(command, context, layout) for command in self.commands if is_a_run(command)]
         self._mentioned: dict[str, bool] = {}
+
+    def without_switched(self) -> "JobBody":
+        """The same body, were every command that may be switched off left out."""
+        kept = [command for command in self.commands if not command.may_be_off]
+        if len(kept) == len(self.commands):
+            return self
+        return JobBody(self.text, self.context, self.layout, Trace(kept, self.scripts, self.mistakes, self.gaps))
+
+    @property
+    def runs_a_written_script(self) -> bool:
+        """Whether some of its work is in a shell script that it writes itself, and which is not followed."""
+        written = {inner.path.name for inner in self.scripts if inner.path and is_shell(inner.text.text.split("\n"))}
+        commands = (run.command for run in self.runs)
+        programs = (command.words[:2] if command.name in ("bash", "sh") else command.words[:1] for command in commands)
+        return bool(written) and any(word.name in written for words in programs for word in words)
 
     @property
     def main_steps(self) -> list[ProgramRun]:  # INTERIM: main_runs
@@ -117,7 +124,11 @@ class JobBody:
 
     def runs_beside_others(self, run: ProgramRun) -> bool:
         """Whether it is one of several runs at once. An only run goes to the background just so that a trap can run."""
-        return run.command.background and (self.main_runs != [run] or run.command.repeats)
+        return run.command.background and not self.is_only_main(run)
+
+    def is_only_main(self, run: ProgramRun) -> bool:
+        """Whether it is the job's one main run, and starts only once."""
+        return self.main_runs == [run] and not run.command.repeats
 
     @property
     def is_for_this_cluster(self) -> bool:
@@ -134,6 +145,11 @@ class JobBody:
         )
         runs = [run for run in self.runs if not run.is_probe] or self.runs
         return next(filter(None, (list(filter(kind, runs)) for kind in kinds)), runs)
+
+
+def read_body(text: str, context: JobContext, first_line: int = 1) -> JobBody:
+    layout = _layout_of(context)
+    return JobBody(text, context, layout, trace_commands(text, _shell_of(context, layout), first_line))
 
 
 RunRule = Callable[[JobBody, ProgramRun], Iterator[Finding]]

@@ -278,8 +278,8 @@ def _as_told(launcher: Launcher, options: ProgramOptions) -> Launcher:
 def _from_variables(command: ShellCommand) -> dict[str, Word]:
     """The options that torchrun takes from its environment, as PET_NNODES for --nnodes."""
     names = (*TORCHRUN.per_node, *TORCHRUN.nodes, *TORCHRUN.rank, *TORCHRUN.address, *TORCHRUN.port, "rdzv-backend")
-    told = {name: command.exported(f"PET_{name.upper().replace('-', '_')}") for name in names}
-    return {name: word for name, word in told.items() if word}
+    told = {name: command.variables.get(f"PET_{name.upper().replace('-', '_')}") for name in names}
+    return {name: variable.value for name, variable in told.items() if variable and variable.exported is not False}
 
 
 def options_in(words: Sequence[Word]) -> ProgramOptions:

@@ -1,5 +1,6 @@
 """Lists the modules, programs, files and folders that a body takes to be there."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -21,39 +22,60 @@ _TOOLS = (*CONDAS, "uv", "pixi", "poetry", "apptainer", "singularity", "mpirun",
 _LOADS = ("load", "add")
 
 
+class _Preparations:
+    """What the commands so far have made, tested for, or added to the places where the shell looks."""
+
+    def __init__(self, body: JobBody) -> None:
+        self.path_is_known = not body.is_login_shell
+        self._modules_are_known = True
+        self._may_have_unpacked = False
+        self._paths: set[str] = set()
+        self._starts: set[str] = set()  # of paths whose ends are not known, as in a loop's `mkdir run_$i`
+
+    def add(self, command: ShellCommand) -> None:
+        told = command.words[1:] if command.name in ("[", "test") else command.makes
+        self._paths.update(filter(None, map(command.path, told)), _copied_into(command))
+        varying = (posixpath.join(command.folder.text, word.text) for word in command.makes if word.varies)
+        self._starts.update(posixpath.normpath(path).partition("$")[0] for path in varying)
+        self._may_have_unpacked |= command.name in _UNPACKS or any(word.value is None for word in _copies(command))
+        self.path_is_known &= command.name not in _SETS_PATH and "PATH" not in command.assigned
+        self.path_is_known &= not (command.words and is_unknown(command.words[0]))  # it may even define a function
+        self._modules_are_known &= "MODULEPATH" not in command.assigned and not _extends_modules(command)
+
+    def may_provide(self, needed: Prerequisite) -> bool:
+        if needed.kind == "module":
+            return not self._modules_are_known
+        if not needed.path:
+            return False
+        may_be_unpacked = self._may_have_unpacked and not needed.name.startswith("/")
+        return may_be_unpacked or _lies_in(needed.path, self._paths) or needed.path.startswith(tuple(self._starts))
+
+
 def prerequisites_of(body: JobBody) -> list[Prerequisite]:
     """Lists what the job needs, but for what it tests for, makes itself, or looks for in a container."""
+    if body.runs_a_written_script:  # which may make anything
+        return []
     found: dict[tuple[str, str], Prerequisite] = {}
-    made: set[str] = set()
-    path_is_known, modules_are_known = not body.is_login_shell, True
-    may_have_unpacked = False
+    so_far = _Preparations(body)
     for command in body.commands:
-        tools = _tools(command) if path_is_known else ()
-        for needed in (*tools, *_prerequisites(command, path_is_known)) if not command.conditional else ():
-            is_made = may_have_unpacked and needed.path and not needed.name.startswith("/")
-            is_made = is_made or _lies_in(needed.path, made)
-            if not is_made and not _is_on_the_node(body, needed) and (needed.kind != "module" or modules_are_known):
+        tools = _tools(command) if so_far.path_is_known else ()
+        for needed in () if command.conditional else (*tools, *_prerequisites(command, so_far.path_is_known)):
+            if not so_far.may_provide(needed) and not _is_on_the_node(body, needed):
                 found.setdefault((needed.kind, needed.path or needed.name), needed)
-        told = command.words[1:] if command.name in ("[", "test") else command.makes
-        made.update(filter(None, map(command.path, told)))
-        made.update(_copied_into(command))
-        may_have_unpacked |= command.name in _UNPACKS or any(word.value is None for word in _copies(command))
-        path_is_known &= command.name not in _SETS_PATH and "PATH" not in command.assigned
-        path_is_known &= not (command.words and is_unknown(command.words[0]))  # it may even define a function
-        modules_are_known &= "MODULEPATH" not in command.assigned and not _extends_modules(command)
+        so_far.add(command)
     return list(found.values())
 
 
 def modules_of(body: JobBody) -> list[str]:
-    """The modules that it loads, in any branch."""
-    loads = (command for command in body.commands if command.name in ("module", "ml"))
+    """The modules that it loads, in any branch that is not behind a switch."""
+    loads = (command for command in body.commands if command.name in ("module", "ml") and not command.may_be_off)
     return list(dict.fromkeys(needed.name for command in loads for needed in _modules(command)))
 
 
 def paths_of(body: JobBody) -> list[str]:
     """The absolute paths that its words name outside containers, as far as they are known."""
     paths: list[str] = []
-    for command in body.commands:
+    for command in body.without_switched().commands:
         container = command.started_by("container")
         if command.name not in ("echo", "printf", "sed", "awk", "grep", "tr") and not command.started_by("ssh"):
             words = container.operands if container else (*command.words, *command.assigned.values(), *command.makes)

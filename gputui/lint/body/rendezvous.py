@@ -74,7 +74,7 @@ def _of_joining_options(body: JobBody, run: ProgramRun, launch: LauncherCall, no
 def _nodes_at_hand(body: JobBody, run: ProgramRun) -> int | None:
     """The nodes on which the launcher runs, or which other copies of it may run on."""
     job = body.layout.nodes if body.nodes_are_sure else max(body.layout.tasks, body.resources.max_nodes)
-    is_alone = run.srun and body.main_runs == [run] and not run.command.background and not reaches_nodes(body, run)
+    is_alone = run.srun and body.is_only_main(run) and not run.command.background and not reaches_nodes(body, run)
     return run.spread.nodes if run.spread and is_alone and body.nodes_are_sure else max(job, body.layout.nodes)
 
 
@@ -135,25 +135,6 @@ def _same_rank(run: ProgramRun, launch: LauncherCall, nodes: int) -> Iterator[Fi
     else:
         return
     yield Finding(Code.SAME_RANK, message, run.line, downgrade_to_warning=is_probable)
-
-
-def ranks_of_a_loop(body: JobBody) -> Iterator[Finding]:
-    """Where a loop starts a launcher on each node."""
-    seen: set[tuple[int, str]] = set()
-    for run in body.runs if body.layout.nodes > 1 else ():
-        launch = run.launch
-        if not launch or not run.command.background or _hands_out_ranks(launch) or run.spread != TaskSpread(1, 1):
-            continue
-        rank = launch.options.number(*launch.launcher.rank)
-        if rank is not None and (launch.options.number(*launch.launcher.nodes) or 1) > 1:
-            start = run.line, " ".join(word.text for word in run.command.words)
-            if start in seen:
-                message = (
-                    f"two of these launchers get --{launch.launcher.rank[0]}={rank}, and wait for the other ranks; "
-                    "count the rank up in the loop"
-                )
-                yield Finding(Code.SAME_RANK, message, run.line)
-            seen.add(start)
 
 
 def _hosts_in(word: Word) -> list[str]:
@@ -331,4 +312,4 @@ def port_of_background_runs(body: JobBody) -> Iterator[Finding]:
                 listening.add(port)
 
 
-RULES = (host_list_as_one_host, nodes_meet, ranks_of_a_loop, port_of_array_tasks, port_of_background_runs)
+RULES = (host_list_as_one_host, nodes_meet, port_of_array_tasks, port_of_background_runs)

@@ -39,7 +39,18 @@ _RULES = (
 )
 
 
-def body_findings(body: JobBody) -> Iterator[Finding]:
+def body_findings(body: JobBody) -> list[Finding]:
+    """The findings that hold whether or not the commands behind the script's own switches run."""
+    if body.runs_a_written_script:
+        return list(shell_mistakes(body))
+    found, rest = list(_findings(body)), body.without_switched()
+    if rest is body or not found:
+        return found
+    confirmed = set(_findings(rest))
+    return [finding for finding in found if finding in confirmed]
+
+
+def _findings(body: JobBody) -> Iterator[Finding]:
     """Runs the rules. A finding is told once for its line, and not at all if an earlier one explains it."""
     told: set[tuple[str, int | None]] = set()
     explained: set[str] = set()

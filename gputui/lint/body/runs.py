@@ -34,6 +34,7 @@ FILE_TOOLS = frozenset(
     ("tar", "zip", "unzip", "gzip", "gunzip", "pigz", "xz", "zstd", "rsync", "scp", "git", "find", "wget", "curl")
 )
 _ON_CPUS = re.compile(r" --(cpu|no.cuda|((trainer\.)?accelerator|device)[ =]cpu)(?= -|$| \S+\.py)")
+_VARIABLE = re.compile(r"\$\w+")
 _GPU_COUNT = re.compile(r"(?:^|,)gpu:(?:[^:,]+:)?(\d{1,9})(?:,|$)")
 
 
@@ -110,10 +111,13 @@ class ProgramRun(NamedTuple):
         return words[:1] in (["-c"], ["-V"], ["--version"]) or words in (["-m", "pip"], ["-m", "venv"])
 
     @property
-    def is_for_cpus(self) -> bool:
+    def may_be_for_cpus(self) -> bool:
+        """Whether it is told to use no GPU, or may be in some branch."""
         devices = self.command.variables.get("CUDA_VISIBLE_DEVICES")
-        is_blind = devices is not None and devices.value.value in ("", "-1")
-        return is_blind or bool(_ON_CPUS.search(" ".join(word.text for word in self.command.words)))
+        if devices and (devices.value.value in ("", "-1") or devices.value.varies):
+            return True
+        words = (_VARIABLE.sub("cpu", word.text) if word.varies else word.text for word in self.command.words)
+        return bool(_ON_CPUS.search(" ".join(words)))
 
     @property
     def is_several(self) -> bool:
@@ -137,6 +141,12 @@ def does_work(command: ShellCommand) -> bool:
     return command.name not in CHORES if command.words else command.started_by("container") is not None
 
 
+def is_a_run(command: ShellCommand) -> bool:
+    """Whether a command may be what the job's GPUs are for, unlike a chore or a `$(python -c …)`."""
+    is_a_query = command.in_substitution and any(word.text == "-c" for word in command.words[1:2])
+    return does_work(command) and command.name not in FILE_TOOLS and not is_a_query
+
+
 def run_of(command: ShellCommand, context: JobContext, job: Layout) -> ProgramRun:
     starter, srun = command.started_by("srun", "mpirun"), command.started_by("srun")
     spread = _spread(command, context, job)
@@ -144,7 +154,7 @@ def run_of(command: ShellCommand, context: JobContext, job: Layout) -> ProgramRu
     gpus = job.gpus_per_node
     if srun and (asked := gpus_asked_on_node(srun) or _shared_out(gpu_count(srun, "gpus"), spread)):
         gpus = min(asked, gpus or asked)
-    if (ssh := command.started_by("ssh")) and ssh.operands and ssh.operands[0].value:
+    if (ssh := command.started_by("ssh")) and ssh.operands and (ssh.operands[0].value or ssh.operands[0].varies):
         gpus = None  # that host need not be the job's
     return ProgramRun(command, starter, spread, gpus, own, launch_of(command) if command.words else None)
 

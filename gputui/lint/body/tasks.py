@@ -88,7 +88,7 @@ def is_lightning(body: JobBody, run: ProgramRun) -> bool:
         return False
     arguments = run.arguments
     return bool(
-        (body.main_runs == [run] and body.mentions(_LIGHTNING_COMMENT))
+        (body.is_only_main(run) and body.mentions(_LIGHTNING_COMMENT))
         or "lightning" in run.target.name.lower()
         or arguments.has(*_TRAINER)
         or (arguments.gpus("devices") and arguments.has("strategy", "accelerator"))
@@ -98,7 +98,7 @@ def is_lightning(body: JobBody, run: ProgramRun) -> bool:
 @for_each_run
 def task_counts(body: JobBody, run: ProgramRun) -> Iterator[Finding]:
     gpus = run.gpus or body.asked_gpus  # a whole node may bring more
-    if not gpus or not run.is_python or run.launch or body.runs_beside_others(run) or run.is_for_cpus:
+    if not gpus or not run.is_python or run.launch or body.runs_beside_others(run) or run.may_be_for_cpus:
         return
     if is_lightning(body, run):
         yield from _lightning(body, run, run.gpus) if run.gpus else ()
@@ -190,7 +190,7 @@ def overridden_tasks(body: JobBody) -> Iterator[Finding]:
         if not run.srun or run.launch or not (tasks := count_of(run.srun, "ntasks")):
             continue
         per_node = count_of(run.srun, "ntasks-per-node")
-        if body.runs == [run] and run.is_python and not run.command.background:
+        if body.runs == [run] and run.is_python and not run.command.background and not run.command.repeats:
             per_node = per_node or body.resources.tasks_per_node
         if per_node and tasks < per_node:
             message = (

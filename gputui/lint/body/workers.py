@@ -94,7 +94,7 @@ def copies_of(body: JobBody, run: ProgramRun) -> int:
 
 @for_each_run
 def too_many_workers(body: JobBody, run: ProgramRun) -> Iterator[Finding]:
-    if not run.launch or run.is_for_cpus:
+    if not run.launch or run.may_be_for_cpus:
         return
     launcher, workers, copies = run.launch.launcher, workers_of(body, run), copies_of(body, run)
     each = workers.on_a_node if workers and run.launch.counts else None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from gputui.lint.shell.commands import Word
 from gputui.lint.shell.expansion import calculate, expand, expand_text, integer, split
-from gputui.lint.shell.programs import printed
 from gputui.lint.shell.quoting import tokens
 from gputui.lint.shell.starters import change_folder
 from gputui.lint.shell.state import (
@@ -62,9 +61,7 @@ def assign(state: State, written: re.Match[str], export: bool = False) -> Word:
             state.assign_all(name, [*items[:index], value, *items[index + 1 :]])
     else:
         value = expand_text(state, text)
-        if old and old.integer:
-            value = calculate(state, f"{name}+({value})" if appends else value)
-        elif appends and old:
+        if appends and old:
             value = state.value(name) + value
         elif appends:  # onto whatever came from outside, which is as a rule nothing
             value = state.marks.unknown("inherited", f"${name}", "") + value
@@ -130,8 +127,6 @@ def _declare_one(state: State, declaration: _Declaration, name: str, value: re.M
     (command, flags, frame), exports, slot, word = declaration, declaration.exports, state.get(name), None
     if frame is not None:
         frame.setdefault(name, state.slots.get(name))
-    if "i" in flags:
-        state.put(name, (slot or Slot((), depth=state.sight.depth))._replace(integer=True))
     if "A" in flags:
         state.assign_keys(name, {})
     if isinstance(value, re.Match):
@@ -143,7 +138,7 @@ def _declare_one(state: State, declaration: _Declaration, name: str, value: re.M
         state.assign_all(name, [])
     elif command == "export" or exports:
         state.put(name, (slot or Slot((state.value(name),), line=state.line))._replace(exported=exports))
-    if command != "export" and set(flags) & set("lu"):  # these change the case of whatever is assigned
+    if command != "export" and set(flags) & set("ilu"):  # these change whatever is assigned
         state.stop_following(name)
         return None
     return word
@@ -170,8 +165,7 @@ def run_builtin(state: State, name: str, words: list[Word], given: str | None) -
     elif name in ("read", "mapfile", "readarray", "getopts"):
         _read(state, name, words, given)
     elif name == "printf" and len(words) > 2 and words[0].text == "-v":
-        text = printed(state, [Word(name, name), *words[2:]], None)
-        state.assign(words[1].text, state.marks.unknown("output", f"${words[1].text}") if text is None else text)
+        state.forget(words[1].text)
     else:
         return False
     return True

@@ -61,6 +61,11 @@ class Word(NamedTuple):
         return None if self.unknowns or self.globs else self.text
 
     @property
+    def varies(self) -> bool:
+        """Whether it holds a variable that was set in a way that is not followed, as in a branch or a loop."""
+        return any(unknown.kind == "varies" for unknown in self.unknowns)
+
+    @property
     def number(self) -> int | None:
         text = self.value or ""
         return int(text) if text.isascii() and text.isdecimal() and len(text) < 19 else None
@@ -139,7 +144,6 @@ class ShellCommand:
     """A command that the script would run, with all that is known of the moment when it does."""
 
     line: int
-    last_line: int
     words: tuple[Word, ...]  # the program behind all its starters; none for a bare assignment
     starters: tuple[Starter, ...]  # outermost first
     assigned: Mapping[str, Word]  # before it, by `env`, or by the command itself, as `export` does
@@ -147,10 +151,11 @@ class ShellCommand:
     subshells: tuple[int, ...]  # those that enclose it, each by a number of its own
     redirections: tuple[Redirection, ...]  # those of what encloses it come first
     folder: Word
-    conditional: bool  # behind a condition that could not be decided
+    conditional: bool  # behind a condition
+    may_be_off: bool  # behind one that the script itself may have settled, so that it never runs
     tested: bool  # its status is used by `if`, `while`, `!`, `&&` or `||`
     after_success: bool  # behind the `&&` of a command that is no test
-    repeats: bool  # it stands for any number of a loop's passes
+    loop: int  # the innermost that encloses it, by a number of its own, or 0. It then stands for every pass
     endless: bool  # in a loop such as `while true`
     put_behind_by: tuple[int, ...] | None  # the `subshells` of the shell that started it with `&`
     piped: bool  # its output goes to a later command of the pipeline
@@ -162,6 +167,10 @@ class ShellCommand:
     @property
     def name(self) -> str:
         return self.words[0].name if self.words else ""
+
+    @property
+    def repeats(self) -> bool:
+        return self.loop > 0
 
     @property
     def background(self) -> bool:
@@ -211,7 +220,7 @@ MistakeKind = Literal[
 ]
 
 
-class Mistake(NamedTuple):
+class ShellMistake(NamedTuple):
     """A mistake in the way that a script is written."""
 
     kind: MistakeKind
@@ -232,5 +241,5 @@ class Trace(NamedTuple):
 
     commands: list[ShellCommand]
     scripts: list[InnerScript]
-    mistakes: list[Mistake]
+    mistakes: list[ShellMistake]
     gaps: list[Gap]

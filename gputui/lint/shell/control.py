@@ -1,6 +1,12 @@
-"""The order in which statements run: branches, loops and subshells."""
+"""Follows the order in which statements run: branches, loops and subshells.
+
+It never works out which way a condition goes, or how often a loop runs. A condition that depends on something outside,
+such as a file or the script's arguments, can go either way. Any other is a *switch*: the script itself may have
+settled it, as with `[ $DEBUG = 1 ]`, so the commands behind it may be switched off for good.
+"""
 
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,17 +14,15 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from gputui.lint.shell import parser
-from gputui.lint.shell.commands import Gap, JobShell, Redirection, Starter, Trace
-from gputui.lint.shell.conditions import all_of, any_of, double_test, negated
-from gputui.lint.shell.expansion import calculate, expand, expand_pattern, expand_text, integer, matches
-from gputui.lint.shell.state import PIPEFAIL, State, known
+from gputui.lint.shell.assignments import ASSIGNMENT, DECLARES
+from gputui.lint.shell.commands import Gap, JobShell, Redirection, Starter, Trace, Word
+from gputui.lint.shell.expansion import calculate, expand, expand_text
+from gputui.lint.shell.state import State
 
-Status = bool | None  # whether a command succeeded
-Leaving = Literal["", "exit", "return", "break", "continue"]
-_MOST_PASSES = 16
+Leaving = Literal["", "exit", "exit-by-switch", "return", "break", "continue"]
 _STATEMENT_COST = 30
 _SPARE_BUDGET = 300_000
-_UNROLLING_BUDGET = 6_000
+_FILE_TEST = re.compile("-[bcdefhLprsSwx]")
 # After these, `&&` asks a question. After any other command it only stops at a failure.
 _QUESTIONS = frozenset(
     ("[", "test", "grep", "egrep", "command", "which", "type", "hash", "pgrep", "kill", "cmp", "diff", "ls", "ping")
@@ -35,10 +39,10 @@ class Enclosure(NamedTuple):
     last_line: int = 2**31
     given: str | None = None  # the input, where it is known
     conditional: bool = False
+    may_be_off: bool = False
     tested: bool = False
     after_success: bool = False
-    in_loop: bool = False
-    repeats: bool = False
+    loop: int = 0
     endless: bool = False
     put_behind_by: tuple[int, ...] | None = None
     in_pipeline: bool = False
@@ -48,24 +52,29 @@ class Enclosure(NamedTuple):
     def line(self, line: int) -> int:
         return min(line + self.shift, self.last_line)
 
+    def in_a_branch(self, is_switch: bool) -> "Enclosure":
+        return self._replace(conditional=True, may_be_off=self.may_be_off or is_switch)
+
 
 class Control(ABC):
+    """Walks the statements. `reader.Reader` adds what a simple command does."""
+
     def __init__(self, job: JobShell, size: int) -> None:
         self.state = State(job, _SPARE_BUDGET + 25 * size, self.substitute)
-        self.body = Trace([], [], [], [])
+        self.trace = Trace([], [], [], [])
         self.place = Enclosure()
         self.leaving: Leaving = ""
         self.may_have_left: frozenset[Leaving] = frozenset()
         self.output: list[str | None] | None = None  # gathered only where something reads it
-        self._unrolling = _UNROLLING_BUDGET
-        self._numbers = itertools.count()
+        self.switches = 0  # how many have been passed
+        self._numbers = itertools.count(1)
         self._changed_by: dict[parser.Statement, set[str]] = {}  # so that nested loops are not tried anew each time
 
     @abstractmethod
     def substitute(self, code: str) -> str | None: ...
 
     @abstractmethod
-    def simple(self, statement: parser.Simple) -> Status: ...
+    def simple(self, statement: parser.Simple) -> None: ...
 
     @abstractmethod
     def define(self, function: parser.Function) -> None: ...
@@ -74,52 +83,63 @@ class Control(ABC):
     def redirect(self, redirects: list[parser.Redirect]) -> None: ...
 
     def gap(self, kind: Literal["unparsed", "unknown-code", "sourced", "limit"]) -> None:
-        self.body.gaps.append(Gap(kind, self.state.line))
+        self.trace.gaps.append(Gap(kind, self.state.line))
         self.prints(None)
 
     def prints(self, text: str | None) -> None:
         if self.output is not None:
             self.output.append(text)
 
-    def block(self, statements: list[parser.Statement]) -> Status:
-        status: Status = True
+    def here(self) -> Enclosure:
+        """What encloses the statement in hand, given that an earlier one may have left.
+
+        An `exit` on something outside, as in `[ -f data ] || exit`, is only a guard.
+        """
+        return self.place.in_a_branch(is_switch=True) if self.may_have_left - {"exit"} else self.place
+
+    def note_test(self, words: list[str]) -> None:
+        """Counts a test as a switch, unless each of its parts looks at a file or at a value from outside."""
+        parts = itertools.groupby(words, lambda word: word in ("-a", "-o", "&&", "||"))
+        if not all(is_sign or any(map(self._is_from_outside, part)) for is_sign, part in parts):
+            self.switches += 1
+
+    def _is_from_outside(self, text: str) -> bool:
+        return bool(_FILE_TEST.fullmatch(text)) or self.state.marks.is_inherited(text)
+
+    def block(self, statements: list[parser.Statement]) -> None:
         for statement in statements:
             if self.leaving:
-                break
-            status = self.run(statement)
+                return
+            self.run(statement)
             if self.state.budget < 0:
                 self.gap("limit")
-                return None
-        return status
+                return
 
-    def within(self, place: Enclosure, statements: list[parser.Statement]) -> Status:
+    def within(self, place: Enclosure, statements: list[parser.Statement]) -> None:
         outer, self.place = self.place, place
-        status = self.block(statements)
+        self.block(statements)
         self.place = outer
-        return status
 
-    def run(self, statement: parser.Statement) -> Status:
+    def run(self, statement: parser.Statement) -> None:
         state, place, output = self.state, self.place, self.output
         state.line = place.line(statement.line)
         state.budget -= _STATEMENT_COST
         if state.nesting >= parser.MOST_DEPTH or state.budget < 0:
             self.gap("limit")
-            return None
+            return
         state.nesting += 1
         if statement.negated:
             self.place = place._replace(tested=True)
         if statement.redirects:
             self.redirect(statement.redirects)
-        status: Status = True
         if statement.background:
             with self.subshell():
                 self.place = self.place._replace(put_behind_by=place.subshells)
                 self._dispatch(statement)
         else:
-            status = self._dispatch(statement)
+            self._dispatch(statement)
         state.nesting -= 1
         self.place, self.output = place, output
-        return negated(status) if statement.negated else status
 
     @contextmanager
     def subshell(self) -> Iterator[None]:
@@ -132,87 +152,96 @@ class Control(ABC):
         state.sight, state.under, state.host_here, state.gpus_differ = where
         self.place, self.may_have_left, self.leaving = place, left, ""
 
-    def captured(self, action: Callable[[], Status]) -> tuple[Status, str | None]:
+    def captured(self, action: Callable[[], None]) -> str | None:
+        """Follows some code in a subshell, and gives what it prints. None if that is not known."""
         outer, pieces = self.output, list[str | None]()
         self.output = pieces
         with self.subshell():
             before = self.may_have_left
-            status = action()
-            sure = self.may_have_left == before and None not in pieces
+            action()
+            is_known = self.may_have_left == before and None not in pieces
         self.output = outer
-        return status, "".join(piece or "" for piece in pieces) if sure else None
+        return "".join(piece or "" for piece in pieces) if is_known else None
 
-    def settle(self, checkpoint: int, *ways_out: Leaving) -> bool:
-        """Ends a function or a pass. If it may have been left early, what it changed is not known."""
-        unsure = not self.may_have_left.isdisjoint(ways_out)
-        if unsure:
+    def settle(self, checkpoint: int, way_out: Leaving) -> None:
+        """Ends a function, a loop or a pass. If it may have been left early, what it changed is not known."""
+        if way_out in self.may_have_left:
             for name in self.state.changed(checkpoint):
                 self.state.forget(name)
-            self.may_have_left = self.may_have_left.difference(ways_out)
+            self.may_have_left -= {way_out}
             self.prints(None)
             if self.leaving == "exit":
-                self.may_have_left, self.leaving = self.may_have_left | {"exit"}, ""
-        if self.leaving in ways_out:
+                self._may_leave()
+        if self.leaving == way_out:
             self.leaving = ""
-        return unsure
 
-    def _dispatch(self, statement: parser.Statement) -> Status:
+    def _may_leave(self) -> None:
+        """Makes the way out that is being taken one that may have been taken."""
+        if way := self._take_leaving():
+            self.may_have_left |= {"exit-by-switch" if way == "exit" else way}
+
+    def _take_leaving(self) -> Leaving:
+        way, self.leaving = self.leaving, ""
+        return way
+
+    def _dispatch(self, statement: parser.Statement) -> None:
         match statement:
             case parser.Simple():
-                return self.simple(statement)
+                self.simple(statement)
             case parser.Test():
-                return double_test(self.state, statement.words)
+                self.note_test([expand_text(self.state, word) for word in statement.words])
             case parser.Sum():
-                number = integer(calculate(self.state, expand_text(self.state, statement.code, quoted=True)))
-                return None if number is None else number != 0
+                calculate(self.state, expand_text(self.state, statement.code, quoted=True))
+                self.switches += 1
             case parser.Group(subshell=True):
                 with self.subshell():
-                    status = self.block(statement.body)
-                    return None if self.may_have_left else status
+                    self.block(statement.body)
             case parser.Group():
-                return self.block(statement.body)
+                self.block(statement.body)
             case parser.Pipeline():
-                return self._pipeline(statement)
+                self._pipeline(statement)
             case parser.Chain():
-                return self._chain(statement)
+                self._chain(statement)
             case parser.If():
-                return self._if(statement)
+                self._if(statement)
             case parser.Case():
-                return self._case(statement)
+                self._case(statement)
             case parser.For():
                 self._for(statement)
             case parser.While():
                 self._while(statement)
             case parser.Function():
                 self.define(statement)
-                return True
             case _:
                 self.gap("unparsed")
                 self.state.forget_all()
-        return None
 
-    def _if(self, statement: parser.If) -> Status:
-        branches: list[list[parser.Statement]] = []
-        last = statement.otherwise
-        for condition, body in statement.clauses:
-            place = self.place._replace(tested=True, conditional=self.place.conditional or bool(branches))
-            status = self.within(place, condition)
-            if status:
-                last = body
-                break
-            if status is None:
-                branches.append(body)
-        return self._either([*branches, last]) if branches else self.block(last)
+    def _if(self, statement: parser.If) -> None:
+        switches, place = self.switches, self.place
+        for clause in statement.clauses:
+            self.within(place._replace(tested=True), clause.condition)
+            place = place.in_a_branch(self.switches > switches)
+        self._either([*(clause.body for clause in statement.clauses), statement.otherwise], self.switches > switches)
 
-    def _either(self, branches: list[list[parser.Statement]], place: Enclosure | None = None) -> Status:
+    def _case(self, case: parser.Case) -> None:
+        is_switch = not self.state.marks.is_inherited(expand_text(self.state, case.word))
+        self.switches += is_switch
+        if case.falls_through:
+            for arm in case.arms:
+                self._either([arm, []], is_switch)
+        else:
+            self._either(case.arms, is_switch)
+
+    def _either(self, branches: list[list[parser.Statement]], is_switch: bool) -> None:
+        """Follows each of the branches of which one runs, and keeps what they agree on."""
         if self.leaving:
-            return None
-        state, place = self.state, (place or self.place)._replace(conditional=True)
+            return
+        state, place = self.state, self.place.in_a_branch(is_switch)
         checkpoint, printed, before = state.checkpoint(), len(self.output or ()), self.may_have_left
-        outcomes, ways, statuses, left = [], set[Leaving](), set[Status](), before
+        outcomes, ways, left = [], set[Leaving](), before
         for branch in branches:
             self.may_have_left = before
-            statuses.add(self.within(place, branch))
+            self.within(place, branch)
             changes = state.roll_back(checkpoint)
             ways.add(way := self._take_leaving())
             if way != "exit":
@@ -221,131 +250,88 @@ class Control(ABC):
         state.merge(outcomes)
         if len(ways) == 1:
             self.leaving = ways.pop()
+        if is_switch and "exit" in ways:
+            ways.add("exit-by-switch")
         self.may_have_left = left | (ways - {""})
         if len(self.output or ()) > printed:
             self.prints(None)
-        return statuses.pop() if len(statuses) == 1 else None
 
-    def _take_leaving(self) -> Leaving:
-        way, self.leaving = self.leaving, ""
-        return way
-
-    def _pipeline(self, pipeline: parser.Pipeline) -> Status:
-        given, statuses = self.place.given, list[Status]()
+    def _pipeline(self, pipeline: parser.Pipeline) -> None:
+        given = self.place.given
         for stage in pipeline.body:
             piped = self.place.piped or stage is not pipeline.body[-1]
-            status, given = self.captured(partial(self._stage, stage, piped, given))
-            statuses.append(status)
+            given = self.captured(partial(self._stage, stage, piped, given))
         self.prints(given)
-        return statuses[-1] if statuses and self.state.flag(PIPEFAIL) is False else None
 
-    def _stage(self, stage: parser.Statement, piped: bool, given: str | None) -> Status:
-        return self.within(self.place._replace(in_pipeline=True, piped=piped, given=given), [stage])
+    def _stage(self, stage: parser.Statement, piped: bool, given: str | None) -> None:
+        self.within(self.place._replace(in_pipeline=True, piped=piped, given=given), [stage])
 
-    def _chain(self, chain: parser.Chain) -> Status:
-        status: Status = True
-        asked, outer = False, self.place
+    def _chain(self, chain: parser.Chain) -> None:
+        """Follows `a && b || c`. Up to the first question or `||`, it is a sequence that stops at a failure."""
+        outer, switches = self.place, self.switches
+        may_have_failed = has_asked = False
         for statement, sign in zip(chain.body, ["&&", *chain.operators]):
-            place = outer._replace(tested=outer.tested or statement is not chain.body[-1])
-            if self.leaving or status == (sign == "||"):
+            if sign == "||" and not may_have_failed:
                 continue
-            if status is not None:
-                status = self.within(place, [statement])
-            elif sign == "&&" and not asked and not _changes_course(statement):
-                status = all_of((None, self.within(place._replace(after_success=True), [statement])))
+            self.place = outer._replace(tested=outer.tested or statement is not chain.body[-1])
+            if not may_have_failed:
+                self.block([statement])
+            elif sign == "&&" and not has_asked and not _changes_course(statement):
+                self.within(self.place._replace(after_success=True), [statement])
             else:
-                self._either([[statement], []], place)
-            asked = asked or (status is None and (sign == "||" or _is_question(statement)))
-        return status
-
-    def _case(self, case: parser.Case) -> Status:
-        text = known(expand_text(self.state, case.word))
-        branches: list[list[parser.Statement]] = []
-        if any(arm.falls_through for arm in case.arms):
-            for arm in case.arms:
-                self._either([arm.body, []])
-            return None
-        for arm in case.arms:
-            patterns = [expand_pattern(self.state, pattern) for pattern in arm.patterns]
-            fits = "*" in patterns or any_of(
-                None if text is None or pattern is None else matches(text, pattern) for pattern in patterns
-            )
-            if fits:
-                return self._either([*branches, arm.body]) if branches else self.block(arm.body)
-            if fits is None:
-                branches.append(arm.body)
-        return self._either([*branches, []])
+                self._either([[statement], []], self.switches > switches)
+            may_have_failed = may_have_failed or not _only_assigns(statement)
+            has_asked = has_asked or sign == "||" or _is_question(statement) or self.switches > switches
+        self.place = outer
 
     def _for(self, loop: parser.For) -> None:
         state, words = self.state, expand(self.state, loop.words)
-        counted, nested = not any(word.splits or word.globs for word in words), self.place.in_loop
+        if not words:
+            return
         with self._looping():
-            for at, word in enumerate(words if counted else []):
-                if (at and len(words) > _MOST_PASSES) or (self._unrolling < 0 and (at or nested)):
-                    break
-                state.assign(loop.name, word.marked)
-                if not self._pass(loop.body):
-                    return
+            if len(words) == 1 and _is_one_word(words[0]):
+                state.assign(loop.name, words[0].marked)
             else:
-                if counted:
-                    return
-            state.forget(loop.name)
-            self._any_passes(
-                loop, loop.body, surely=counted or any(not word.splits and not word.globs for word in words)
-            )
-            if counted and self._unrolling > 0 and not self.leaving:  # the last value is often the largest
-                state.assign(loop.name, words[-1].marked)
-                self._pass(loop.body)
+                state.forget(loop.name)
+            if not any(map(_is_one_word, words)):  # it may have no pass
+                is_open = any(word.globs or state.marks.is_inherited(word.marked) for word in words)
+                self.place = self.place.in_a_branch(is_switch=not is_open)
+            self._any_passes(loop, loop.body)
 
     def _while(self, loop: parser.While) -> None:
-        body = [*loop.body, loop.step] if loop.step else loop.body
+        commands = {"" if loop.until else _command_of(statement) for statement in loop.condition}
         with self._looping():
-            if not loop.until and all(map(_always_succeeds, loop.condition)):
+            switches = self.switches
+            if commands <= {"true", ":", "sleep"}:
                 self.place = self.place._replace(endless=True)
-            for count in range(_MOST_PASSES + 1):
-                checkpoint = self.state.checkpoint()
-                status = self.within(self.place._replace(tested=True), loop.condition)
-                if status == loop.until or self.leaving:
-                    return
-                if status is None or count == _MOST_PASSES or (count and self._unrolling < 0):
-                    break
-                if not self._pass(loop.body, loop.step):
-                    return
-                if not self.state.changed(checkpoint):
-                    break
-            self._any_passes(loop, [*body, *loop.condition], surely=False)
+            self.within(self.place._replace(tested=True), loop.condition)
+            if commands <= {"true", ":"}:
+                self._any_passes(loop, loop.body)
+            elif not self.leaving:
+                self.place = self.place.in_a_branch(self.switches > switches)
+                self._any_passes(loop, [*loop.body, *loop.condition])
 
     @contextmanager
     def _looping(self) -> Iterator[None]:
         place, checkpoint, left = self.place, self.state.checkpoint(), self.may_have_left
-        self.place = place._replace(in_loop=True, conditional=place.conditional or bool(left - {"exit"}), given=None)
+        self.place = self.here()._replace(loop=next(self._numbers), given=None)
         self.may_have_left = left - {"break", "continue"}
         yield
         self.settle(checkpoint, "break")
         self.place, self.may_have_left = place, self.may_have_left | left
 
-    def _pass(self, body: list[parser.Statement], step: parser.Statement | None = None) -> bool:
-        """Whether the loop goes on."""
-        checkpoint, budget, unrolling = self.state.checkpoint(), self.state.budget, self._unrolling
-        self.block(body)
-        self.settle(checkpoint, "continue")
-        if step:
-            self.block([step])
-        self._unrolling = unrolling - (budget - self.state.budget)
-        return not self.leaving and self.state.budget >= 0
-
-    def _any_passes(self, loop: parser.Statement, body: list[parser.Statement], surely: bool) -> None:
-        """One pass for all: it is tried again until every variable that it changes is unknown at its start."""
-        state, outer, left = self.state, self.place, self.may_have_left
+    def _any_passes(self, loop: parser.Statement, body: list[parser.Statement]) -> None:
+        """Follows one pass for all. It is tried again until every variable that it changes is unknown at its start."""
+        state, left = self.state, self.may_have_left
         forgotten = self._changed_by.setdefault(loop, set())
         for name in sorted(forgotten):
             state.forget(name)
-        self.place = outer._replace(repeats=True, conditional=outer.conditional or not surely)
-        commands, scripts = len(self.body.commands), len(self.body.scripts)
+        commands, scripts = len(self.trace.commands), len(self.trace.scripts)
         while True:
             checkpoint = state.checkpoint()
-            self._pass(body)
-            self.may_have_left, self.leaving = self.may_have_left | ({self.leaving} - {""}), ""
+            self.block(body)
+            self.settle(checkpoint, "continue")
+            self._may_leave()
             fresh = [name for name in state.changed(checkpoint) if name not in forgotten]
             changes = state.roll_back(checkpoint)
             for name in fresh:
@@ -353,15 +339,26 @@ class Control(ABC):
             if not fresh or state.budget < 0:
                 break
             forgotten.update(fresh)
-            del self.body.commands[commands:], self.body.scripts[scripts:]
+            del self.trace.commands[commands:], self.trace.scripts[scripts:]
             self.may_have_left = left
-        self.place = outer
         self.prints(None)
 
 
-def _always_succeeds(statement: parser.Statement) -> bool:
-    words = statement.words if isinstance(statement, parser.Simple) and not statement.negated else []
-    return words[:1] in (["true"], [":"], ["sleep"])
+def _is_one_word(word: Word) -> bool:
+    return not word.splits and not word.globs
+
+
+def _command_of(statement: parser.Statement) -> str:
+    """The first word of a simple command that is not negated. Empty for any other statement."""
+    return "".join(statement.words[:1]) if isinstance(statement, parser.Simple) and not statement.negated else ""
+
+
+def _only_assigns(statement: parser.Statement) -> bool:
+    """Whether it only sets variables, and so cannot fail."""
+    if not isinstance(statement, parser.Simple) or not _command_of(statement):
+        return False
+    is_plain = all(ASSIGNMENT.fullmatch(word) and "$(" not in word and "`" not in word for word in statement.words)
+    return is_plain or statement.words[0] in DECLARES
 
 
 def _is_question(statement: parser.Statement) -> bool:
@@ -371,7 +368,7 @@ def _is_question(statement: parser.Statement) -> bool:
 
 
 def _changes_course(statement: parser.Statement) -> bool:
-    """As in `work && done=1` and `work && break`."""
+    """Whether it is there to steer the script, as the last command of `work && done=1` or `work && break` is."""
     if not isinstance(statement, parser.Simple):
         return not isinstance(statement, parser.Pipeline)
     words = statement.words

@@ -1,8 +1,7 @@
 """Expands words as they are written into words as a program gets them."""
 
-import operator
+import ast
 import re
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -32,12 +31,13 @@ _WILD = re.compile(r"[*?\[]")
 _UNSUPPORTED = re.compile(r"\[:|[@!*+?]\(")
 _BRACES = re.compile(r"""\\.|"[^"]*"|'[^']*'|\$[({]|`|\{([^{}\s"']*)\}""")
 _BRACE_RANGE = re.compile(r"(-?[0-9]{1,9})\.\.(-?[0-9]{1,9})(?:\.\.-?([0-9]{1,9}))?")
-_TOKEN = re.compile(r"[0-9A-Za-z_#]+|\+\+|--|\*\*|&&|\|\||<<=?|>>=?|[-+*/%<>=!&|^]=|\S")
-_NUMBER = re.compile(r"(-?)(?:(0[xX])([0-9a-fA-F]{1,16})|(0)([0-7]{1,21})|(?:10#0*)?(0|[1-9][0-9]{0,18}))")
-_LEVELS = (",", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
-_BINDING = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
-_ASSIGNS = ("=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "|=", "^=")
-_MOST_TOKENS = 100
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+_NAME = re.compile(r"\b[A-Za-z_]\w*+", re.ASCII)
+_ASSIGNED = re.compile(
+    rf"({_NAME.pattern})(?:\[[^\[\]]*\])?\s*(?:\+\+|--|(?:[-+*/%&|^]|<<|>>)?=(?!=))|(?:\+\+|--)\s*({_NAME.pattern})",
+    re.ASCII,
+)
+_PLAIN_SUM = re.compile(r"[-+*/%() 0-9]{1,200}")
 
 
 class _Value(NamedTuple):
@@ -68,14 +68,6 @@ def expand_text(state: State, written: str, quoted: bool = False, document: bool
         return written
     parts = parts_of(written if quoted else _with_home(written), quoted, document)
     return "".join(part.text if isinstance(part, Text) else " ".join(_value(state, part).items) for part in parts)
-
-
-def expand_pattern(state: State, written: str) -> str | None:
-    pieces = []
-    for part in parts_of(written):
-        text = part.text if isinstance(part, Text) else " ".join(_value(state, part).items)
-        pieces.append(_escaped(text) if part.quoted else text)
-    return known("".join(pieces))
 
 
 def _with_home(written: str) -> str:
@@ -158,6 +150,8 @@ def _value(state: State, part: Part) -> _Value:
 
 def _parameter(state: State, part: Parameter) -> _Value:
     if part.name == "#":
+        if not state.get(ARGUMENTS):
+            return _Value([state.marks.unknown("inherited", "$#")])
         part = part._replace(name="@", prefix="#")
     source = state.marks.source(part.name, state.under, state.line)
     is_list = part.name in ("@", "*") or part.subscript in ("@", "*")
@@ -199,7 +193,7 @@ def _argument(state: State, part: Parameter) -> _Value:
     slot = state.get(ARGUMENTS)
     if slot is None or [bare(item) for item in slot.items] == [state.marks.unknown("inherited", "$@")]:
         return _Value([state.marks.unknown("inherited", f"${part.name}")])
-    index = str((integer(part.name) or MOST_WORDS + 1) - 1)
+    index = str(int(part.name[:9]) - 1)
     return _item_at(state, slot, index) or _unknown(state, part, "".join(slot.items[:1]))
 
 
@@ -242,7 +236,7 @@ def _operated(state: State, part: Parameter, value: _Value, is_list: bool) -> _V
     if part.operator == ":":
         return _sliced(state, part, value, is_list)
     pattern, _, new = part.operand.partition("/") if part.operator[0] == "/" else (part.operand, "", "")
-    wanted, given = expand_pattern(state, pattern), known(expand_text(state, new))
+    wanted, given = _pattern(state, pattern), known(expand_text(state, new))
     items = []
     for item in value.items:
         text, result = known(item), None
@@ -254,6 +248,15 @@ def _operated(state: State, part: Parameter, value: _Value, is_list: bool) -> _V
         else:
             items.append(result + sources_in(item) if result else "")
     return value._replace(items=items)
+
+
+def _pattern(state: State, written: str) -> str | None:
+    """Expands the pattern of `${name#…}` and its like. None if a part of it is unknown."""
+    pieces = []
+    for part in parts_of(written):
+        text = part.text if isinstance(part, Text) else " ".join(_value(state, part).items)
+        pieces.append(_WILD.sub(r"[\g<0>]", text) if part.quoted else text)
+    return known("".join(pieces))
 
 
 def _edited(text: str, operator: str, pattern: str, new: str) -> str | None:
@@ -303,11 +306,7 @@ def _sliced(state: State, part: Parameter, value: _Value, is_list: bool) -> _Val
     return _Value(kept if is_list or not kept else ["".join(kept) + sources_in(joined)])
 
 
-def _escaped(text: str) -> str:
-    return _WILD.sub(r"[\g<0>]", text)
-
-
-def matches(text: str, pattern: str) -> bool | None:
+def _matches(text: str, pattern: str) -> bool | None:
     if not _WILD.search(pattern) and "(" not in pattern:
         return text == pattern
     if _UNSUPPORTED.search(pattern) or max(len(text), len(pattern)) > _LONGEST_SUBJECT:
@@ -317,12 +316,12 @@ def matches(text: str, pattern: str) -> bool | None:
 
 def _trimmed(text: str, operator: str, pattern: str) -> str | None:
     """Applies `#`, `##`, `%` or `%%` to a value. None for a pattern that is not understood."""
-    if matches(text, pattern) is None:
+    if _matches(text, pattern) is None:
         return None
     cuts = range(len(text) + 1)
     for cut in cuts if operator in ("#", "%%") else reversed(cuts):
         gone, kept = (text[:cut], text[cut:]) if operator[0] == "#" else (text[cut:], text[:cut])
-        if matches(gone, pattern):
+        if _matches(gone, pattern):
             return kept
     return text
 
@@ -334,7 +333,7 @@ def _replaced(text: str, operator: str, pattern: str, new: str) -> str | None:
     if not _WILD.search(pattern) and "(" not in pattern:
         return text.replace(pattern, new, 1 if operator == "/" else -1) if pattern else text
     if operator == "//" and re.fullmatch(r"\[[^\[\]]{1,40}\]", pattern):
-        return "".join(new if matches(letter, pattern) else letter for letter in text)
+        return "".join(new if _matches(letter, pattern) else letter for letter in text)
     return None
 
 
@@ -368,159 +367,67 @@ def _numbers_between(first: str, last: str, step: str) -> list[str]:
     return [str(number).zfill(width) for number in numbers[: MOST_WORDS + 1]]
 
 
-def _divide(left: int, right: int) -> int | None:
-    if right == 0:
-        return None
-    quotient = abs(left) // abs(right)
-    return quotient if (left < 0) == (right < 0) else -quotient
-
-
-_OPERATIONS: dict[str, Callable[[int, int], int | None]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _divide,
-    "|": operator.or_,
-    "^": operator.xor,
-    "&": operator.and_,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "%": lambda left, right: left - right * (_divide(left, right) or 0) if right else None,
-    "**": lambda left, right: pow(left, right, 2**64) if right >= 0 else None,
-    "<<": lambda left, right: left << right if 0 <= right < 64 else None,
-    ">>": lambda left, right: left >> right if 0 <= right < 64 else None,
-    "&&": lambda left, right: bool(left and right),
-    "||": lambda left, right: bool(left or right),
-}
+def integer(text: str) -> int | None:
+    """The plain decimal number that a marked string holds, if it holds one."""
+    found = _NUMBER.fullmatch((known(text) or "").strip())
+    return int(found[0]) if found else None
 
 
 def calculate(state: State, code: str) -> str:
-    """The marked value of code whose `$` are expanded already."""
-    reading = _Sum(state, code, by_default=False)
-    number, shown = reading.result(), f"$(({state.marks.word(code).text}))"
-    if number is not None:
-        return f"{number}{sources_in(reading.seen)}"
-    defaulted = any(unknown.default for unknown in state.marks.unknowns_in(reading.seen))
-    usual = _Sum(state, code, by_default=True).result() if defaulted and not reading.assigns else None
-    return state.marks.unknown("symbol", shown, None if usual is None else str(usual)) + sources_in(reading.seen)
+    """Works out arithmetic whose `$` are expanded already.
+
+    With anything but + - * / % the result is an unknown number, and so is each variable that it assigns.
+    """
+    marks = state.marks
+    values = {name: state.value(name) for name in _NAME.findall(bare(code))}
+    seen = code + "".join(value + marks.source(name, state.under, state.line) for name, value in values.items())
+    assigned = ["".join(names) for names in _ASSIGNED.findall(bare(code))]
+    for name in assigned:
+        state.forget(name)
+    usual = None
+    if not assigned and len(code) <= _LONGEST_SUBJECT:
+        filled = _NAME.sub(lambda name: f"({values[name[0]] or 0})", bare(code))
+        if (number := _result_of(known(filled))) is not None:
+            return f"{number}{sources_in(seen)}"
+        usual = _result_of(marks.by_default(filled))
+    shown = f"$(({marks.word(code).text}))"
+    return marks.unknown("symbol", shown, None if usual is None else str(usual)) + sources_in(seen)
 
 
-def integer(text: str) -> int | None:
-    found = _NUMBER.fullmatch((known(text) or "").strip())
-    if not found:
+def _result_of(code: str | None) -> int | None:
+    if code is None or not _PLAIN_SUM.fullmatch(code := " ".join(code.split()) or "0"):
         return None
-    if found[2]:
-        return int(found[1] + found[3], 16)
-    return int(found[1] + found[5], 8) if found[4] else int(found[1] + found[6])
-
-
-def _apply(sign: str, left: int | None, right: int | None) -> int | None:
-    if sign == ",":
-        return right
-    if sign == "&&" and 0 in (left, right):
-        return 0
-    if sign == "||" and (left or right):
-        return 1
-    result = None if left is None or right is None else _OPERATIONS[sign](left, right)
-    return None if result is None else (result + 2**63) % 2**64 - 2**63
-
-
-class _Sum:
-    def __init__(self, state: State, code: str, by_default: bool) -> None:
-        self.state, self.by_default, self.seen = state, by_default, code
-        self.ahead = _TOKEN.findall(bare(self._filled(code)))[::-1]
-        self.assigns = False
-        self.branches = any(sign in self.ahead for sign in ("&&", "||", "?"))  # so an assignment may be skipped
-
-    def _filled(self, text: str) -> str:
-        return (self.state.marks.by_default(text) or text) if self.by_default else text
-
-    def result(self) -> int | None:
-        if not self.ahead:
-            return 0
-        written = self.ahead[::-1]
-        try:
-            if len(written) <= _MOST_TOKENS:
-                value = self._expression(0)
-                if not self.ahead:
-                    return value
-        except ValueError:
-            pass
-        for before, after in zip(written, written[1:]):  # noqa: RUF007
-            if before.isidentifier() and after in (*_ASSIGNS, "++", "--"):
-                self.state.forget(before)
+    try:
+        return _evaluated(ast.parse(code, mode="eval").body)
+    except (SyntaxError, ArithmeticError):
         return None
 
-    def _take(self, *signs: str) -> str:
-        return str(self.ahead.pop()) if self.ahead and self.ahead[-1] in signs else ""
 
-    def _expect(self, sign: str) -> None:
-        if not self._take(sign):
-            raise ValueError(sign)
+def _evaluated(node: ast.expr) -> int:
+    match node:
+        case ast.Constant(value=int(number)):
+            result = number
+        case ast.UnaryOp(op=prefix, operand=operand):
+            result = _evaluated(operand) * (-1 if isinstance(prefix, ast.USub) else 1)
+        case ast.BinOp(left=left, op=sign, right=right):
+            result = _applied(sign, _evaluated(left), _evaluated(right))
+        case _:
+            raise SyntaxError
+    if abs(result) >= 2**63:  # bash would wrap around
+        raise OverflowError
+    return result
 
-    def _expression(self, least: int) -> int | None:
-        left = self._operand()
-        while self.ahead and _BINDING.get(self.ahead[-1], -1) >= least:
-            sign = self.ahead.pop()
-            if sign == "?":
-                chosen = self._expression(0)
-                self._expect(":")
-                other = self._expression(1)
-                if left is not None:
-                    left = chosen if left else other
-            else:
-                left = _apply(sign, left, self._expression(_BINDING[sign] + (sign != "**")))
-        return left
 
-    def _operand(self) -> int | None:
-        if not self.ahead:
-            raise ValueError
-        token = self.ahead.pop()
-        if token == "(":
-            value = self._expression(0)
-            self._expect(")")
-            return value
-        if token in ("-", "+"):
-            return _apply(token, 0, self._operand())
-        if token == "!":
-            return _apply("==", 0, self._operand())
-        if token == "~":
-            return _apply("^", -1, self._operand())
-        if token in ("++", "--") and self.ahead and self.ahead[-1].isidentifier():
-            name = self.ahead.pop()
-            return self._store(name, _apply(token[0], self._load(name), 1))
-        return self._variable(token) if token.isidentifier() else integer(token)
-
-    def _variable(self, name: str) -> int | None:
-        if self._take("["):
-            index = self._expression(0)
-            self._expect("]")
-            slot = self.state.get(name)
-            within = slot and slot.counted and index is not None and 0 <= index < len(slot.items)
-            if self._take(*_ASSIGNS, "++", "--"):
-                self.state.forget(name)
-                raise ValueError(name)
-            return integer(slot.items[index or 0]) if slot and within else None
-        if sign := self._take(*_ASSIGNS):
-            value = self._expression(1)
-            return self._store(name, value if sign == "=" else _apply(sign[:-1], self._load(name), value))
-        value = self._load(name)
-        if sign := self._take("++", "--"):
-            self._store(name, _apply(sign[0], value, 1))
-        return value
-
-    def _load(self, name: str) -> int | None:
-        state = self.state
-        value = state.value(name)
-        self.seen += value + state.marks.source(name, state.under, state.line)
-        return integer(self._filled(value) or "0")
-
-    def _store(self, name: str, value: int | None) -> int | None:
-        self.assigns = True
-        text = self.state.marks.unknown("computed", f"${name}") if value is None or self.branches else str(value)
-        self.state.assign(name, text + sources_in(self.seen))
-        return value
+def _applied(sign: ast.operator, left: int, right: int) -> int:
+    match sign:
+        case ast.Add():
+            return left + right
+        case ast.Sub():
+            return left - right
+        case ast.Mult():
+            return left * right
+        case ast.Div():  # bash rounds towards zero
+            return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+        case ast.Mod():
+            return left - right * _applied(ast.Div(), left, right)
+    raise SyntaxError

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from gputui.lint.directives import invisible_character
-from gputui.lint.shell.commands import Mistake, MistakeKind
+from gputui.lint.shell.commands import MistakeKind, ShellMistake
 from gputui.lint.shell.parser import ParsedCode, Simple, Tree
 from gputui.lint.shell.quoting import Token, tokens
 from gputui.model.codes import Code
@@ -42,7 +42,7 @@ _CUTS: dict[MistakeKind, tuple[str, str]] = {
 }
 
 
-def mistake_finding(mistake: Mistake) -> Finding:
+def mistake_finding(mistake: ShellMistake) -> Finding:
     kind, line, token, expected = mistake
     if kind == "control-character":
         return invisible_character(token, line)
@@ -77,7 +77,7 @@ def _unexpected(token: str, expected: str) -> str:
     return f"{what} is not expected" + (f", with `{expected}` still to come" if expected else "")
 
 
-def mistakes_in(program: ParsedCode) -> Iterator[Mistake]:
+def mistakes_in(program: ParsedCode) -> Iterator[ShellMistake]:
     if error := _syntax_error(program):
         yield error
     cuts = list(_cut_commands(program.tree))
@@ -90,7 +90,7 @@ def mistakes_in(program: ParsedCode) -> Iterator[Mistake]:
         yield from filter(None, map(_misspaced, program.simple_commands))
 
 
-def _cut_commands(tree: Tree) -> Iterator[Mistake]:
+def _cut_commands(tree: Tree) -> Iterator[ShellMistake]:
     source, read_to = tree.without_documents, 0
     for found in _CUT.finditer(source):
         if found.start() < read_to:
@@ -102,11 +102,13 @@ def _cut_commands(tree: Tree) -> Iterator[Mistake]:
             continue
         read_to, line = following.start(2), tree.line(found.start())
         if found.lastgroup != "below":
-            yield Mistake("blank-after-backslash" if found.lastgroup == "blank" else "comment-after-backslash", line)
+            yield ShellMistake(
+                "blank-after-backslash" if found.lastgroup == "blank" else "comment-after-backslash", line
+            )
             continue
         goes_on = _ARGUMENT.match(following[2]) or len(following[1]) > _indentation(tree, line)
         if goes_on and not before.endswith((b"&", b"|", b";")) and tree.node_at(found.end() - 1).type != "array":
-            yield Mistake("comment-cuts-command", line + 1)
+            yield ShellMistake("comment-cuts-command", line + 1)
 
 
 def _indentation(tree: Tree, line: int) -> int:
@@ -117,7 +119,7 @@ def _indentation(tree: Tree, line: int) -> int:
     return len(text) - len(text.lstrip())
 
 
-def _stranded_options(program: ParsedCode) -> Iterator[Mistake]:
+def _stranded_options(program: ParsedCode) -> Iterator[ShellMistake]:
     """Finds a command that begins with an option, and so was meant to go on from the one before."""
     for before, command in zip(program.simple_commands, program.simple_commands[1:]):
         if not _is_stranded(command) or _is_stranded(before) or command.line == before.last_line:
@@ -129,46 +131,46 @@ def _stranded_options(program: ParsedCode) -> Iterator[Mistake]:
         elif command.line == before.last_line + 1:
             kind = "comment-after-backslash" if "\\#" in last else "missing-backslash"
         if kind and before.words[:1] != ["exit"]:
-            yield Mistake(kind, before.last_line)
+            yield ShellMistake(kind, before.last_line)
 
 
 def _is_stranded(command: Simple) -> bool:
     return bool(command.words and _OPTION.match(command.words[0]))
 
 
-def _unclosed_documents(tree: Tree) -> Iterator[Mistake]:
+def _unclosed_documents(tree: Tree) -> Iterator[ShellMistake]:
     """Finds a here-document whose closing word has blanks around it, and commands below. bash only warns of it."""
     for document in tree.documents.values():
         lines = [line.strip() for line in document.text.rstrip().split("\n")] if document.lacks else []
         if document.lacks in lines[:-1]:
-            yield Mistake("unclosed-document", document.line + lines.index(document.lacks), document.lacks)
+            yield ShellMistake("unclosed-document", document.line + lines.index(document.lacks), document.lacks)
 
 
-def _misspaced(command: Simple) -> Mistake | None:
+def _misspaced(command: Simple) -> ShellMistake | None:
     words = command.words[1:] if command.words[:1] == ["export"] else command.words
     kind: MistakeKind | None = None
     if len(words) > 1 and words[0].isidentifier() and words[1] == "=" and words[0] not in ("echo", "test", "printf"):
         kind = "blanks-in-assignment"
     elif _TEST_WITHOUT_BLANK.fullmatch(" ".join(words)):
         kind = "bracket-without-blank"
-    return Mistake(kind, command.line, words[0]) if kind else None
+    return ShellMistake(kind, command.line, words[0]) if kind else None
 
 
-def joined_brackets(tree: Tree) -> Iterator[Mistake]:
+def joined_brackets(tree: Tree) -> Iterator[ShellMistake]:
     for found in islice(_TEST_JOINED_TO_BRACKET.finditer(tree.without_documents), 1000):
         if tree.node_at(found.start(1)).type not in _QUOTED:
-            yield Mistake("bracket-without-blank", tree.line(found.start(1)), "[")
+            yield ShellMistake("bracket-without-blank", tree.line(found.start(1)), "[")
 
 
-def control_characters(tree: Tree) -> Iterator[Mistake]:
+def control_characters(tree: Tree) -> Iterator[ShellMistake]:
     """Finds invisible characters outside quotes. Inside them they may be meant, as for colours."""
     for found in islice(_INVISIBLE.finditer(tree.without_documents), 1000):
         line_start = tree.source.rfind(b"\n", max(0, found.start() - 1000), found.start()) + 1
         if tree.node_at(found.start()).type not in _QUOTED and not tree.source.startswith(b"#", line_start):
-            yield Mistake("control-character", tree.line(found.start()), found[0].decode())
+            yield ShellMistake("control-character", tree.line(found.start()), found[0].decode())
 
 
-def _syntax_error(program: ParsedCode) -> Mistake | None:
+def _syntax_error(program: ParsedCode) -> ShellMistake | None:
     """Finds the first syntax error. tree-sitter rejects much that bash takes, so `_Nesting` must confirm its doubt."""
     if not program.doubtful:
         return None
@@ -179,7 +181,7 @@ def _syntax_error(program: ParsedCode) -> Mistake | None:
     if mistake.token.unclosed and max(program.tree.documents, default=0) > mistake.token.start:
         return None  # it may close in what was taken for a here-document
     line = text.count("\n", 0, mistake.token.start) + 1
-    return Mistake(mistake.kind, line, mistake.token.text[:40], mistake.expected)
+    return ShellMistake(mistake.kind, line, mistake.token.text[:40], mistake.expected)
 
 
 class _Misplaced(NamedTuple):

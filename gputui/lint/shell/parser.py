@@ -195,7 +195,6 @@ class While(Statement):
     condition: list[Statement]
     body: list[Statement]
     until: bool = False
-    step: Statement | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -205,16 +204,11 @@ class For(Statement):
     body: list[Statement]
 
 
-class Arm(NamedTuple):
-    patterns: list[str]
-    body: list[Statement]
-    falls_through: bool
-
-
 @dataclass(slots=True, eq=False)
 class Case(Statement):
     word: str
-    arms: list[Arm]
+    arms: list[list[Statement]]  # with an empty one, unless a pattern is `*`
+    falls_through: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -341,7 +335,7 @@ class ParsedCode:
         if kind == "if_statement":
             return self._if(children, line)
         if kind == "case_statement" and (value := node.child_by_field_name("value")):
-            return Case(line, self._text(value), [self._arm(arm) for arm in children if arm.type == "case_item"])
+            return self._case(self._text(value), [arm.children for arm in children if arm.type == "case_item"], line)
         body = node.child_by_field_name("body")
         return self._with_body(node, body, line) if body else Statement(line)
 
@@ -354,11 +348,7 @@ class ParsedCode:
             self.doubtful |= words[1:2] not in ([], ["in"])
             return For(line, words[0], words[2:] if words[1:] else ['"$@"'], [inner])
         if kind == "c_style_for_statement":
-            sums = head.partition("((")[2].rpartition("))")[0].split(";")
-            if len(sums) == 3:
-                first, condition, step = sums
-                loop = While(line, [Sum(line, condition.strip() or "1")], [inner], step=Sum(line, step))
-                return Group(line, [Sum(line, first), loop])
+            return While(line, [Sum(line, head.partition("((")[2].rpartition("))")[0])], [inner])
         if kind == "function_definition" and (name := node.child_by_field_name("name")):
             self._gather(node.children_by_field_name("redirect"), inner, [])
             return Function(line, self._text(name), inner)
@@ -407,12 +397,14 @@ class ParsedCode:
         then = next((at for at, node in enumerate(nodes) if node.type == "then"), len(nodes))
         return Clause(self._block(nodes[:then]), self._block(nodes[then:]))
 
-    def _arm(self, node: Node) -> Arm:
-        children = node.children
-        end = next((at for at, child in enumerate(children) if child.type == ")"), 0)
-        head = self.tree.text(node.start_byte, children[end].start_byte)
-        body = self._block([child for child in children[end:] if child.type != ";;"])
-        return Arm([token.text for token in tokens(head) if token.is_word], body, children[-1].type in (";&", ";;&"))
+    def _case(self, word: str, arms: list[list[Node]], line: int) -> Statement:
+        bodies, has_default = [], False
+        for nodes in arms:
+            end = next((at for at, node in enumerate(nodes) if node.type == ")"), 0)
+            has_default |= any(self._text(pattern) == "*" for pattern in nodes[:end])
+            bodies.append(self._block([node for node in nodes[end:] if node.type != ";;"]))
+        falls_through = any(nodes[-1].type in (";&", ";;&") for nodes in arms)
+        return Case(line, word, bodies if has_default else [*bodies, []], falls_through)
 
 
 def _piped(stages: list[Statement], negated: bool, line: int) -> Statement:

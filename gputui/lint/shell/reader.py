@@ -1,6 +1,5 @@
 """Follows each command of a script, without running it, to the program that it starts in the end."""
 
-import posixpath
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,34 +10,31 @@ from gputui.lint.shell.commands import (
     ONLY_SETS_UP,
     InnerScript,
     JobShell,
-    Mistake,
     Redirection,
     ShellCommand,
+    ShellMistake,
     Starter,
     StarterKind,
     Trace,
     Word,
     sourced_by,
 )
-from gputui.lint.shell.conditions import single_test
-from gputui.lint.shell.control import Control, Enclosure, Leaving, Status
+from gputui.lint.shell.control import Control, Enclosure, Leaving
 from gputui.lint.shell.expansion import expand, expand_text
 from gputui.lint.shell.mistakes import control_characters, joined_brackets, mistakes_in
 from gputui.lint.shell.parser import ParsedCode, Tree
 from gputui.lint.shell.programs import made_by, printed, written_by
-from gputui.lint.shell.starters import StarterCall, enter, new_shell, split_starter
+from gputui.lint.shell.starters import enter, new_shell, split_starter
 from gputui.lint.shell.state import ARGUMENTS, ERREXIT, PIPEFAIL, Changes, VariablesThen, harmless, known, sources_in
-from gputui.syntax.language import is_shell
 
 _BROKEN_CONTINUATION = re.compile(r"\\[ \t]+(#|$)")
 _LONGEST_STRING = 200  # lines
 _STRICT_FIRST_LINE = re.compile(r"#!.*sh +-[a-z]*e")
 _MOST_STARTERS = 24
 _WAYS_OUT: dict[str, Leaving] = {"exit": "exit", "return": "return", "break": "break", "continue": "continue"}
-_STATUSES = {"true": True, ":": True, "false": False}
+_STEERS = ("[", "test", "true", "false", ":", "trap", "source", ".")
 # What these print for `eval` sets only their own variables.
 _SETS_UP = re.compile("conda|mamba|spack|module|pyenv|pixi|ssh-agent|direnv")
-_EDITORS = frozenset(("sed", "perl", "tee", "cp", "mv"))
 _FUNCTION_NAME = re.compile(r"[a-z]*_[a-z_]+")
 _SILENT = frozenset(("sleep", "mkdir", "touch", "wait"))
 
@@ -51,6 +47,7 @@ class _DefinedFunction(NamedTuple):
 class _Trap(NamedTuple):
     code: str
     starter: Starter
+    may_be_off: bool
 
 
 class _ShellCode(NamedTuple):
@@ -77,20 +74,18 @@ class Reader(Control):
         self._frame: Changes | None = None
         self._traps: list[_Trap] = []
         self._last_line = 0
-        self._written: dict[str, InnerScript] = {}  # by their paths
 
-    def script(self, statements: list[parser.Statement]) -> Status:
+    def script(self, statements: list[parser.Statement]) -> None:
         """Follows a whole script. Its traps' commands come last, since it is not known when they run."""
         outer, self._traps = self._traps, []
-        status = self.block(statements)
-        for trap in {trap.code: trap for trap in self._traps}.values():
+        self.block(statements)
+        for code, starter, may_be_off in {trap.code: trap for trap in self._traps}.values():
             with self.subshell():
                 self.leaving = ""
-                self.state.line = self._last_line = trap.starter.line
-                self.place = self.place._replace(conditional=True, starters=(*self.place.starters, trap.starter))
-                self.block(self._code(trap.code))
+                self.state.line = self._last_line = starter.line
+                self.place = self.place.in_a_branch(may_be_off)._replace(starters=(*self.place.starters, starter))
+                self.block(self._code(code))
         self._traps = outer
-        return status
 
     def define(self, function: parser.Function) -> None:
         self.state.assign_all(function_key(function.name), [str(len(self._functions))])
@@ -98,18 +93,18 @@ class Reader(Control):
 
     def substitute(self, code: str) -> str | None:
         """Follows the code of a `$(…)`, and gives what it prints."""
-        state, start = self.state, len(self.body.commands)
+        state, start = self.state, len(self.trace.commands)
         lines = state.line, self._last_line
 
-        def follow() -> Status:
+        def follow() -> None:
             self.place = self.place._replace(in_substitution=True, redirections=(), piped=False, given=None)
             self._last_line = max(lines)
-            return self.block(self._code(code))
+            self.block(self._code(code))
 
-        _, output = self.captured(follow)
+        output = self.captured(follow)
         state.line, self._last_line = lines
-        state.budget -= len(self.body.commands) - start
-        sources = sources_in("".join(word.marked for command in self.body.commands[start:] for word in command.words))
+        state.budget -= len(self.trace.commands) - start
+        sources = sources_in("".join(word.marked for command in self.trace.commands[start:] for word in command.words))
         if output is None:
             return state.marks.unknown("output", f"$({code[:56]})") + sources
         text = output.rstrip("\n")
@@ -131,7 +126,7 @@ class Reader(Control):
                 self.output = None
         self.place = self.place._replace(redirections=(*self.place.redirections, *found[:16]), given=given)
 
-    def simple(self, statement: parser.Simple) -> Status:
+    def simple(self, statement: parser.Simple) -> None:
         state, written = self.state, statement.words
         self._last_line = self.place.line(statement.last_line)
         settings = []
@@ -139,125 +134,118 @@ class Reader(Control):
             if not (found := ASSIGNMENT.fullmatch(text)):
                 break
             settings.append(found)
-        rest, count = written[len(settings) :], len(self.body.commands)
+        rest = written[len(settings) :]
         if rest and rest[0] in DECLARES:
             self._record([Word(rest[0], rest[0])], declare(state, rest[0], rest[1:], self._frame))
             if {"-f", "-p", "-F"} & set(rest):
                 self.prints(None)
-            return True
-        words = expand(state, rest)
-        if not words:
-            assigned = {state.marks.word(found[1]).text: assign(state, found) for found in settings}
-            status = True if len(self.body.commands) == count else None
-            self._record([], assigned)
-            return status
-        before = {found[1]: state.slots.get(found[1]) for found in settings}
-        status = self._command(words, {found[1]: assign(state, found, export=True) for found in settings})
-        for name, slot in before.items():
-            state.put(name, slot)
-        return status
+        elif words := expand(state, rest):
+            before = {found[1]: state.slots.get(found[1]) for found in settings}
+            self._command(words, {found[1]: assign(state, found, export=True) for found in settings})
+            for name, slot in before.items():
+                state.put(name, slot)
+        else:
+            self._record([], {state.marks.word(found[1]).text: assign(state, found) for found in settings})
 
-    def _command(self, words: list[Word], assigned: dict[str, Word]) -> Status:
-        state, name = self.state, words[0].text
+    def _command(self, words: list[Word], assigned: dict[str, Word]) -> None:
+        state, name, folder = self.state, words[0].text, self.state.folder()
         if function := state.get(function_key(name)):
-            return self._call(known(function.items[0]), words)
-        if name == "time" and words[1:] and state.get(function_key(words[1].text)):
-            return self._command(words[1:], assigned)
-        if name == "eval":
-            return self._eval(words)
-        if name in DECLARES:  # out of a variable
+            self._call(known(function.items[0]), words)
+        elif name == "time" and words[1:] and state.get(function_key(words[1].text)):
+            self._command(words[1:], assigned)
+        elif name == "eval":
+            self._eval(words)
+        elif name in DECLARES:  # out of a variable
             quoted = ["'" + word.marked.replace("'", "'\\''") + "'" for word in words[1:]]
             self._record(words[:1], declare(state, name, quoted, self._frame))
-            return True
-        if name in _WAYS_OUT or name in _STATUSES or name in ("[", "test", "trap", "source", "."):
+        elif name in _WAYS_OUT or name in _STEERS:
             self._record(words, assigned)
-            return self._own(name, words)
-        folder = state.value("PWD")
-        if run_builtin(state, name, words[1:], self.place.given):
-            self._record(words, assigned).folder = state.marks.word(folder)
-            return None
-        self._launch(words, assigned)
-        if name == "exec" and words[1:]:
-            self.leaving = "exit"
-        return None
+            self._steer(name, words)
+        elif run_builtin(state, name, words[1:], self.place.given):
+            self._record(words, assigned).folder = folder
+        else:
+            self._launch(words, assigned)
+            if name == "exec" and words[1:]:
+                self.leaving = "exit"
 
-    def _eval(self, words: list[Word]) -> Status:
+    def _eval(self, words: list[Word]) -> None:
         if words[1:] and known(words[1].marked[:1]) is None and "/" not in words[1].marked and not words[2:]:
             self._record(words, {})
             self.gap("unknown-code")
             if not _SETS_UP.search(words[1].text):
                 self.state.forget_all()
-            return None
+            return
         self._started("eval", words[:1])
         code = " ".join(word.marked for word in words[1:])
-        status = self.block(self._checked_code(code))
+        self.block(self._checked_code(code))
         if words[1:] and words[1].splits and known(code[:1]) is None:
             self.state.forget_all()
-        return status
 
-    def _own(self, name: str, words: list[Word]) -> Status:
+    def _steer(self, name: str, words: list[Word]) -> None:
+        """Runs a command of the shell's own that bears on which commands run."""
         if name in ("[", "test"):
-            closed = name == "test" or words[-1].text == "]"
-            return single_test(self.state, words[1:] if name == "test" else words[1:-1]) if closed else None
-        if name in ("source", "."):
+            self.note_test([word.marked for word in words[1:]])
+        elif name in ("source", "."):
             self.gap("sourced")
             if words[1:] and not ONLY_SETS_UP.search(sourced_by(words).text):
                 self.state.forget_all()
-        elif name == "trap" and len(words) > 2 and not words[1].text.startswith("-"):
+        elif name == "trap":
+            self._trap(words)
+        else:
+            self.switches += 1  # the script has fixed its status
+            self._leave(_WAYS_OUT.get(name, ""), words[1:])
+
+    def _leave(self, way: Leaving, operands: list[Word]) -> None:
+        if way in ("break", "continue"):
+            self.leaving = way if self.place.loop else ""
+            if operands and operands[0].number != 1:  # which loop goes on is not followed
+                self.gap("limit")
+                self.state.stop_following_all()
+        elif way == "exit" or self._frame is not None:
+            self.leaving = way
+
+    def _trap(self, words: list[Word]) -> None:
+        if len(words) > 2 and not words[1].text.startswith("-"):
             starter = Starter("trap", self.state.line, tuple(words), operands=tuple(words[2:]))
-            self._traps.append(_Trap(words[1].marked, starter))
+            self._traps.append(_Trap(words[1].marked, starter, self.here().may_be_off))
             if any(signal.text not in ("EXIT", "0") for signal in starter.operands):
                 self._stop_following_changes_of(words[1].marked)
-        elif name in _WAYS_OUT:
-            number = words[1].number if words[1:] else None
-            if name in ("break", "continue"):
-                self.leaving = _WAYS_OUT[name] if self.place.in_loop else ""
-                if words[1:] and number != 1:  # which loop goes on is not followed
-                    self.gap("limit")
-                    self.state.stop_following_all()
-            elif name == "exit" or self._frame is not None:
-                self.leaving = _WAYS_OUT[name]
-                return None if number is None else number == 0
-        return _STATUSES.get(name)
 
     def _stop_following_changes_of(self, code: str) -> None:
         """Stops following the variables that a trap changes, as it may run between any two commands."""
         changed: list[str] = []
-        body, self.body = self.body, Trace([], [], [], [])
+        trace, self.trace = self.trace, Trace([], [], [], [])
 
-        def follow() -> Status:
+        def follow() -> None:
             checkpoint = self.state.checkpoint()
             self.block(self._code(code))
             changed.extend(self.state.changed(checkpoint))
-            return None
 
         self.captured(follow)
-        self.body = body
+        self.trace = trace
         for name in filter(str.isidentifier, changed):
             self.state.stop_following(name)
 
-    def _call(self, index: str | None, words: list[Word]) -> Status:
+    def _call(self, index: str | None, words: list[Word]) -> None:
         state, name = self.state, words[0].text
         if not index or not index.isdecimal() or name in self._calling:
             self.gap("limit" if index else "unknown-code")
             state.forget_all()
-            return None
+            return
         function, home = self._functions[int(index)]
         self._started("function", words)
         outer, left, checkpoint = self._frame, self.may_have_left, state.checkpoint()
         frame = self._frame = {ARGUMENTS: state.slots.get(ARGUMENTS)}
         state.assign_words(ARGUMENTS, words[1:])
-        conditional = self.place.conditional or bool(left - {"exit"})
-        place = self.place._replace(shift=home.shift, last_line=home.last_line, conditional=conditional)
+        place = self.here()._replace(shift=home.shift, last_line=home.last_line)
         self._calling.add(name)
         self.may_have_left = left - {"return"}
-        status = self.within(place, [function.body])
+        self.within(place, [function.body])
         self._calling.discard(name)
-        unsure = self.settle(checkpoint, "return")
+        self.settle(checkpoint, "return")
         for variable, slot in frame.items():
             state.put(variable, slot)
         self._frame, self.may_have_left = outer, self.may_have_left | left
-        return None if unsure else status
 
     def _started(self, kind: StarterKind, words: list[Word]) -> None:
         starter = Starter(kind, self.state.line, tuple(words))
@@ -276,15 +264,15 @@ class Reader(Control):
 
     def _checked_code(self, code: str, first_line: int | None = None) -> list[parser.Statement]:
         statements = self._code(code, first_line)
-        if self.state.budget >= 0 and self.state.marks.has_shape(code) and not self.place.conditional:
+        if self.state.budget >= 0 and self.state.marks.has_shape(code) and not self.here().conditional:
             mistakes = mistakes_in(_parsed(code))
-            self.body.mistakes.extend(mistake._replace(line=self.place.line(mistake.line)) for mistake in mistakes)
+            self.trace.mistakes.extend(mistake._replace(line=self.place.line(mistake.line)) for mistake in mistakes)
         return statements
 
     def _launch(self, words: list[Word], assigned: dict[str, Word]) -> None:
         """Follows a command through its starters, to a program or to an inner shell."""
         state = self.state
-        call = self._split(words)
+        call = split_starter(state.marks, words, state.line)
         if call is None:
             self._program(words, assigned)
             return
@@ -307,19 +295,11 @@ class Reader(Control):
                     self._shell(starter, code)
                     return
                 words, assigned = rest, assigned | call.settings
-                call = self._split(words)
+                call = split_starter(state.marks, words, state.line)
             else:
                 if call:
                     self.gap("limit")
             self._program(words, assigned)
-
-    def _split(self, words: list[Word]) -> StarterCall | None:
-        if self._written and "/" in words[0].text and self._path(words[0]) in self._written:
-            words = [Word("bash", "bash"), *words]
-        return split_starter(self.state.marks, words, self.state.line)
-
-    def _path(self, word: Word) -> str:
-        return posixpath.normpath(posixpath.join(self.state.folder().text, word.text))
 
     def _shell_code(self, starter: Starter, rest: list[Word]) -> _ShellCode | None:
         if starter.kind == "ssh" and rest:
@@ -327,8 +307,7 @@ class Reader(Control):
         if starter.kind == "shell" and starter.has("c"):
             return _ShellCode(rest[0].marked, rest[1:]) if rest else None
         if starter.kind == "shell" and rest and not starter.has("s") and rest[0].text != "-":
-            written = self._written.pop(self._path(rest[0]), None)  # once only, since it may run itself
-            return _ShellCode(written.text.marked, rest, written.line) if written else None
+            return None  # a file
         reads_input = starter.kind in ("shell", "ssh") or (starter.kind == "container" and starter.verb == "shell")
         if not reads_input or self.place.given is None:
             return None
@@ -347,7 +326,7 @@ class Reader(Control):
 
     def _document(self) -> Redirection | None:
         """The here-document that the command reads, its own or from earlier in the pipeline."""
-        earlier = self.body.commands[-1].redirections if self.place.in_pipeline and self.body.commands else ()
+        earlier = self.trace.commands[-1].redirections if self.place.in_pipeline and self.trace.commands else ()
         found = [found for found in (*earlier, *self.place.redirections) if found.operator == "<<"]
         return found[-1] if found and found[-1].target.marked == self.place.given else None
 
@@ -364,20 +343,17 @@ class Reader(Control):
         elif state.has_run_unread_code and _FUNCTION_NAME.fullmatch(words[0].text):  # that code may have defined it
             state.forget_all()
         if document and command.name == "sbatch":
-            self.body.scripts.append(InnerScript(document.line, document.target, None, command))
+            self.trace.scripts.append(InnerScript(document.line, document.target, None, command))
         elif document and command.name in ("cat", "tee") and command.makes:
-            script = InnerScript(document.line, document.target, command.makes[-1], command)
-            self.body.scripts.append(script)
-            if _is_whole_script(script):
-                self._written[self._path(command.makes[-1])] = script
+            self.trace.scripts.append(InnerScript(document.line, document.target, command.makes[-1], command))
         if self.output is not None and command.name not in _SILENT:
-            self.prints(printed(state, words, given))
+            passes_it_on = document and command.name == "cat" and not words[1:]
+            self.prints(given if passes_it_on else printed(state, words, given))
 
     def _record(self, words: list[Word], assigned: dict[str, Word]) -> ShellCommand:
-        state, place, left = self.state, self.place, self.may_have_left
+        state, place = self.state, self.here()
         command = ShellCommand(
             line=state.line,
-            last_line=max(state.line, self._last_line),
             words=tuple(words),
             starters=place.starters,
             assigned=assigned,
@@ -385,10 +361,11 @@ class Reader(Control):
             subshells=place.subshells,
             redirections=place.redirections,
             folder=state.folder(),
-            conditional=place.conditional or len(left) > ("exit" in left),
+            conditional=place.conditional,
+            may_be_off=place.may_be_off,
             tested=place.tested,
             after_success=place.after_success,
-            repeats=place.repeats,
+            loop=place.loop,
             endless=place.endless,
             put_behind_by=place.put_behind_by,
             piped=place.piped,
@@ -397,17 +374,8 @@ class Reader(Control):
             pipefail=state.flag(PIPEFAIL),
             makes=tuple(written_by(place.redirections)) if place.redirections else (),
         )
-        self.body.commands.append(command)
-        for word in (*command.makes, *(words if command.name in _EDITORS else ())) if self._written else ():
-            self._written.pop(self._path(word), None)
+        self.trace.commands.append(command)
         return command
-
-
-def _is_whole_script(script: InnerScript) -> bool:
-    command = script.command
-    appends = any(found.operator.endswith(">>") for found in command.redirections)
-    has_more = command.words[1:] if command.name == "cat" else command.words[2:]
-    return not (appends or has_more or command.conditional) and is_shell(script.text.text.split("\n"))
 
 
 def _is_one_task(starter: Starter) -> bool:
@@ -424,14 +392,14 @@ def trace_commands(text: str, job: JobShell | None = None, first_line: int = 1) 
     if _STRICT_FIRST_LINE.match(text):
         reader.state.assign_all(ERREXIT, ["on"])
     reader.script(program.statements)
-    body = reader.body
-    inner = [_at_its_backslash(mistake, program.tree, shift) for mistake in body.mistakes]
+    trace = reader.trace
+    inner = [_at_its_backslash(mistake, program.tree, shift) for mistake in trace.mistakes]
     own = (*mistakes_in(program), *control_characters(program.tree), *joined_brackets(program.tree))
     mistakes = [*(mistake._replace(line=mistake.line + shift) for mistake in own), *inner]
-    return body._replace(mistakes=list(dict.fromkeys(mistakes)), gaps=list(dict.fromkeys(body.gaps)))
+    return trace._replace(mistakes=list(dict.fromkeys(mistakes)), gaps=list(dict.fromkeys(trace.gaps)))
 
 
-def _at_its_backslash(mistake: Mistake, tree: Tree, shift: int) -> Mistake:
+def _at_its_backslash(mistake: ShellMistake, tree: Tree, shift: int) -> ShellMistake:
     """Moves a cut command to its backslash: code in a string has lost its continued lines, and may be further up."""
     if mistake.kind not in ("blank-after-backslash", "comment-after-backslash"):
         return mistake

@@ -96,6 +96,10 @@ class Marks:
             return False
         return any(unknown.kind in SYMBOL_KINDS or unknown.default for unknown in unknowns) or None
 
+    def is_inherited(self, text: str) -> bool:
+        """Whether the text is nothing but values from outside the script, which may be anything."""
+        return self.is_filled(text) is None and all(unknown.kind == "inherited" for unknown in self.unknowns_in(text))
+
     def by_default(self, text: str) -> str | None:
         """The text with each unknown part at its default. None if one has no default."""
         if any(unknown.default is None for unknown in self.unknowns_in(text)):
@@ -129,7 +133,6 @@ class Slot(NamedTuple):
     line: int = 0
     depth: int = 0  # how many programs lie between the batch shell and the one that set it
     counted: bool = True  # false for an array whose length is not known
-    integer: bool = False
     keys: tuple[str, ...] | None = None  # of an associative array's items
 
     @property
@@ -199,7 +202,7 @@ class State:
             return slot.items[0] if slot.items else ""
         if name in ("0", "BASH_SOURCE", "$", "RANDOM", "USER"):
             return self.marks.unknown("symbol", f"${name}")
-        if self.has_run_unread_code:
+        if self.has_run_unread_code and name != "?":
             return self.marks.unknown("varies", f"${name}")
         hidden = self.slots.get(name)
         return self.marks.unknown("not-exported" if hidden and hidden.items else "inherited", f"${name}")
@@ -243,7 +246,7 @@ class State:
             self.put(name, Slot((value,), exported, self.line, self.sight.depth))
         else:
             counted = old.counted or len(old.items) < 2
-            self.put(name, Slot((value, *old.items[1:]), exported, self.line, self.sight.depth, counted, old.integer))
+            self.put(name, Slot((value, *old.items[1:]), exported, self.line, self.sight.depth, counted))
 
     def assign_all(self, name: str, items: list[str], counted: bool = True) -> None:
         self.budget -= len(items)
