@@ -1,4 +1,4 @@
-"""The site's rules, from site.toml. A mistake is named and skipped, and the other rules hold."""
+"""Reads the site's rules from site.toml. A mistake is named and skipped, and the other rules hold."""
 
 import os
 import re
@@ -15,11 +15,11 @@ from gputui.syntax.text import decode, plain_lines
 SYSTEM_FILE = "/etc/gputui/site.toml"
 _MOST_MISTAKES = 20  # a file with more is meant for something else
 
-_Place = tuple[str | int, ...]
+_KeyPath = tuple[str | int, ...]
 
 
 def load_site() -> tuple[Site, list[str]]:
-    """The staff's keys win over those in the user's own file."""
+    """Reads the staff's file and the user's own, and gives the rules and the mistakes. The staff's keys win."""
     named = os.environ.get("GPUTUI_SITE")
     own = os.path.join(files.xdg_folder("XDG_CONFIG_HOME", ".config"), "site.toml")
     values: dict[str, Any] = {}
@@ -39,7 +39,10 @@ def load_site() -> tuple[Site, list[str]]:
 
 
 def misnamed_partitions(site: Site, known: Collection[str]) -> Iterator[str]:
-    """A list may name the partitions of a site's other clusters, so there only a near miss is told."""
+    """Finds partitions in the site file that the cluster lacks.
+
+    A list may name those of a site's other clusters, so there only a near miss is told.
+    """
     for key, names in (
         ("default_partition", [site.default_partition]),
         ("hidden_partitions", site.hidden_partitions),
@@ -53,8 +56,8 @@ def misnamed_partitions(site: Site, known: Collection[str]) -> Iterator[str]:
 
 
 def _parsed(text: str) -> tuple[dict[str, Any], list[str]]:
-    """A `key = value` line that is not TOML is skipped. Any other could change what the lines after it mean."""
-    import tomllib
+    """Parses TOML, skipping each broken `key = value` line. Any other mistake may change what follows, and raises."""
+    import tomllib  # slow to load, and most sites have no file
 
     lines, skipped = [*text.split("\n"), ""], list[str]()
     first_error = None
@@ -76,7 +79,7 @@ def _parsed(text: str) -> tuple[dict[str, Any], list[str]]:
 
 
 def _checked(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The fields of `Site` that the file sets."""
+    """Gives the fields of `Site` that the file sets, and a sentence for each key that is skipped."""
     from gputui.host.formats import Mistake, SiteFile
 
     version = table.get("version")
@@ -101,16 +104,17 @@ def _checked(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return {key: values[key] for key in stored.model_fields_set - {"version"}}, told
 
 
-def _smallest_part(place: _Place) -> _Place:
-    """That which can go with a mistake: half a range is no range, and a rule for no nodes is no rule."""
+def _smallest_part(place: _KeyPath) -> _KeyPath:
+    """The part of the file to drop for a mistake: half a range is no range, and a rule for no nodes is no rule."""
     match place:
         case ("cpus_per_gpu", _) | ("nodes", _, "names"):
             return place[:-1]
     return place
 
 
-def _without(value: Any, places: Iterable[_Place]) -> Any:
-    within: dict[str | int, list[_Place]] = {}
+def _without(value: Any, places: Iterable[_KeyPath]) -> Any:
+    """A copy of nested tables and lists, without what lies at these places."""
+    within: dict[str | int, list[_KeyPath]] = {}
     for key, *rest in places:
         within.setdefault(key, []).append(tuple(rest))
     if not within:

@@ -11,12 +11,10 @@ from typing import Literal, NamedTuple
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, LineEdits
 from gputui.model.request import Request
-from gputui.syntax.arguments import Setting, read_arguments, spell
-from gputui.syntax.directive import directive_words
-from gputui.syntax.language import is_shell
+from gputui.syntax.arguments import OptionSetting, read_arguments, spell
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, Dialect
-from gputui.syntax.script import Script, respelt
-from gputui.syntax.typography import character_name
+from gputui.syntax.script import Script, directive_words, is_shell, respelt
+from gputui.syntax.text import character_name
 
 _EXPANSION = re.compile(r"(?<!\\)(\$[A-Za-z_{(]|\$[0-9](?![0-9.])|`)|[= ]~(?=/)")
 _DIRECTIVE = re.compile(r"#!|\W*S\W?B\W?A\W?T\W?C\W?H")
@@ -77,7 +75,7 @@ def log_folders(request: Request, user: str) -> dict[str, str]:
     return folders
 
 
-def _with_log_patterns(setting: Setting) -> str | None:
+def _with_log_patterns(setting: OptionSetting) -> str | None:
     """A log's path with Slurm's patterns for its variables, as %j for $SLURM_JOB_ID. None if one has no pattern."""
     plain = re.sub(r"\$\{?(\w+)\}?", lambda variable: _LOG_PATTERNS.get(variable[1], variable[0]), setting.value)
     return plain if setting.name in ("output", "error") and not re.search("[$`~]", plain) else None
@@ -95,9 +93,9 @@ def repeated_directives(script: Script) -> Iterator[Finding]:
     return repeated_options(script.settings)
 
 
-def repeated_options(settings: list[Setting]) -> Iterator[Finding]:
+def repeated_options(settings: list[OptionSetting]) -> Iterator[Finding]:
     """Finds an option that replaces an earlier value, or that takes the next directive for its value."""
-    seen: dict[str, Setting] = {}
+    seen: dict[str, OptionSetting] = {}
     for setting in settings:
         name, value, earlier = setting.name, setting.value, seen.get(setting.name)
         if earlier and earlier.value != value and name not in ("mail-type", "gres-flags"):
@@ -226,9 +224,9 @@ def _unopposed(script: Script, found: list[_Lookalike]) -> dict[int, _Lookalike]
 def _positions(lines: list[str], numbers: list[int]) -> dict[int, _Position]:
     positions: dict[int, _Position] = dict.fromkeys(numbers, "unclear")
     if numbers and is_shell(lines):
-        from gputui.syntax.shell_lines import Lines
+        from gputui.syntax.shell_lines import ShellLines
 
-        tree = Lines(lines)
+        tree = ShellLines(lines)
         for number in numbers:
             if tree.ends_in_text(number - 1) or tree.ends_in_text(number):
                 positions[number] = "text"

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from gputui.model.choices import ScriptOptions
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.releases import Release
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
 from gputui.syntax.arguments import spell
-from gputui.syntax.options import GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Inherited
+from gputui.syntax.options import GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, InheritedOption
 from gputui.syntax.resources import Resources
 from gputui.verdict.result import Cause, Verdict
 
@@ -79,14 +79,14 @@ class Environment(NamedTuple):
     is_live: bool  # this machine is the one that would submit the request
     site: Site
     site_problems: tuple[str, ...]
-    node_files: Any  # INTERIM: NodeFiles, once its reader imports it from here
+    node_files: NodeFiles
     log_folders: frozenset[str]  # those of the request's that exist
     folder: str | None = None  # the present one, where this machine belongs to the cluster
     # Looks prerequisites up, where this machine belongs to the cluster.
     absent: Callable[[Sequence[Prerequisite]], Sequence[MissingPrerequisite]] | None = None
 
 
-def adopted(given: Request, script_options: ScriptOptions | None, inherited: Mapping[str, Inherited]) -> Request:
+def adopted(given: Request, script_options: ScriptOptions | None, inherited: Mapping[str, InheritedOption]) -> Request:
     """Adds the options of SBATCH_* variables that neither the user nor the builder sets.
 
     A command line cannot leave one out, so the request has to count them.
@@ -103,7 +103,7 @@ def adopted(given: Request, script_options: ScriptOptions | None, inherited: Map
     return replace(given, options=options | given.options | {name: inherited[name].value for name in emptied})
 
 
-def beaten_directives(request: Request, inherited: Mapping[str, Inherited]) -> dict[str, Finding]:
+def beaten_directives(request: Request, inherited: Mapping[str, InheritedOption]) -> dict[str, Finding]:
     """Finds the options that would not count as #SBATCH lines, since a variable such as SBATCH_TIMELIMIT beats them."""
     found = {}
     for name, value in request.options.items():

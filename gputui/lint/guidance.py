@@ -7,11 +7,11 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.vram import vram_lesson
+from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.format import count, listed, size
 from gputui.model.node import Hardware
-from gputui.model.units import UNLIMITED
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.resources import Resources
 from gputui.verdict.layout import kinds_on

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from gputui.cluster.state import Cluster
-from gputui.model.cluster import Job
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.format import amount, listed
+from gputui.model.job import Job
 from gputui.model.request import Request
 from gputui.syntax.options import GPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources

@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING
 
 from gputui.cluster.state import Cluster
 from gputui.lint import directives, guidance, request_rules, site_rules
-from gputui.lint.causes import finding_of
 from gputui.lint.environment import Environment, JobContext, missing_findings
 from gputui.lint.inside_job import inherited_variables
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.releases import Release
-from gputui.syntax.language import is_shell
 from gputui.syntax.options import GPU_OPTIONS, Dialect
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.syntax.script import read_script
-from gputui.syntax.source import Line, Source, combine
+from gputui.syntax.script import is_shell, read_script
+from gputui.syntax.source import CommandLine, RequestSource, read_source
 from gputui.syntax.values import value_fault
 from gputui.verdict.result import Verdict
 
@@ -32,7 +30,7 @@ _MOST_INNER_JOBS = 20
 _SILENCE = re.compile(r"#\s*gputui:?\s*(?:disable|ignore)[= ]\s*([\w, -]+)")
 
 
-def commands_of(source: Source) -> str:
+def commands_of(source: RequestSource) -> str:
     """The shell code that a request runs. Empty if there is none, or if its script is in another language."""
     request, script = source.request, source.script
     if script:
@@ -47,7 +45,7 @@ def commands_of(source: Source) -> str:
     return shlex.join(request.program)
 
 
-def body_of(source: Source, context: JobContext) -> "JobBody | None":
+def body_of(source: RequestSource, context: JobContext) -> "JobBody | None":
     """Reads the commands that a request runs. None if there are none, or too many."""
     code = commands_of(source)
     if not code or len(code) > LONGEST_BODY:
@@ -72,7 +70,9 @@ def _of_inner_jobs(body: "JobBody") -> Iterator[Finding]:
             script = read_script(inner.text.text.encode(errors="replace"), "", Dialect(release)) if inner else None
         except InputError:
             continue
-        source = combine("", Line("sbatch", [word.text for word in sbatch.words[1:]]), script, {}, Dialect(release))
+        source = read_source(
+            "", CommandLine("sbatch", [word.text for word in sbatch.words[1:]]), script, {}, Dialect(release)
+        )
         resources = parse_resources(source.request, release)
         if (code := commands_of(source)) and not resources.faults and not source.undecided:
             context = JobContext(source.request, resources, release=release, variables=body.context.variables)
@@ -99,7 +99,7 @@ def _reading_order(finding: Finding) -> tuple[bool, bool, bool, int]:
     return finding.code != Code.NOT_SUBMITTED, finding.severity == "advice", finding.line is None, finding.line or 0
 
 
-def _unsilenced(source: Source, findings: list[Finding]) -> list[Finding]:
+def _unsilenced(source: RequestSource, findings: list[Finding]) -> list[Finding]:
     """Drops those that `# gputui: disable=CODE` names. It holds for its line or, on a line of its own, for the file."""
     silenced = set()
     for number, line in enumerate(source.script.lines if source.script else (), 1):
@@ -111,7 +111,7 @@ def _unsilenced(source: Source, findings: list[Finding]) -> list[Finding]:
 
 @dataclass(frozen=True)
 class Linter:
-    source: Source
+    source: RequestSource
     cluster: Cluster | None
     environment: Environment
     resources: Resources
@@ -207,7 +207,7 @@ class Linter:
             yield from (Finding(cause.code, cause.message, options=cause.options) for cause in verdict.causes)
         else:
             if not (script and script.heterogeneous):
-                yield from map(finding_of, verdict.causes)
+                yield from (cause.as_finding() for cause in verdict.causes)
             yield from (Finding(Code.HIDDEN, doubt) for doubt in verdict.doubts)
             yield from (Finding(Code.HIDDEN, problem.message) for problem in cluster.problems[:5])
             yield from site_rules.site_findings(verdict)

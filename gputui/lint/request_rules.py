@@ -18,7 +18,7 @@ from gputui.syntax.gres import names_gpus
 from gputui.syntax.options import GPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.quantities import slurm_time
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.syntax.source import Source
+from gputui.syntax.source import RequestSource
 from gputui.verdict.layout import kinds_on, layout_of
 from gputui.verdict.result import Verdict
 
@@ -35,7 +35,7 @@ class RequestInContext(NamedTuple):
     """What a rule on a request may look at."""
 
     request: Request
-    source: Source
+    source: RequestSource
     resources: Resources
     verdict: Verdict
     cluster: Cluster | None

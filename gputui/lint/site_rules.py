@@ -17,7 +17,7 @@ from gputui.syntax.hostlist import where
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, options_of
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.script import Script
-from gputui.syntax.source import Source
+from gputui.syntax.source import RequestSource
 from gputui.verdict.access import account_names
 from gputui.verdict.layout import layout_of
 from gputui.verdict.result import Verdict
@@ -127,7 +127,7 @@ def is_foreign(cluster: Cluster, request: Request) -> bool:
     return bool(_foreign_options(cluster, request))
 
 
-def pointer_to_port(cluster: Cluster | None, source: Source) -> Iterator[Finding]:
+def pointer_to_port(cluster: Cluster | None, source: RequestSource) -> Iterator[Finding]:
     script = source.script
     if not cluster or not script or script.heterogeneous:
         return

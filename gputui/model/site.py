@@ -6,7 +6,9 @@ from gputui.model.base import record
 
 
 class NodeRule(NamedTuple):
-    names: str
+    """The site's ceilings for some nodes, and the card that they have."""
+
+    names: str  # a hostlist
     cpus_per_gpu: int | None = None
     memory_per_gpu: int | None = None
     scratch_per_gpu: int | None = None
@@ -16,6 +18,8 @@ class NodeRule(NamedTuple):
 
 @record
 class Site:
+    """The keys of site.toml, with their defaults."""
+
     required: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
     max_gpus_per_user: int | None = None

@@ -1,8 +1,8 @@
 import pytest
 
-from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.load import load
 from gputui.model.choices import UserChoices
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.hints import remark
 from tests.support import DEMO, IDLE, request_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputui.gpus.names import read_name
+from gputui.gpus.catalogue import read_name
 from gputui.lint.body.ending import is_monitor
 from gputui.lint.body.job import JobBody, for_each_run
 from gputui.lint.body.launchers import LIGHTNING, PYTHON, launch_in

@@ -9,8 +9,8 @@ from gputui.lint.environment import JobContext
 from gputui.lint.shell.commands import JobShell, Symbol, Trace
 from gputui.lint.shell.reader import trace_commands
 from gputui.model.findings import Finding
-from gputui.syntax.language import is_shell
 from gputui.syntax.resources import Resources
+from gputui.syntax.script import is_shell
 from gputui.verdict.layout import Layout, layout_of
 
 SPOOL = "/var/spool/slurmd"  # it stands for the site's own folder
