@@ -217,7 +217,10 @@ class Control(ABC):
                 self.state.forget_all()
 
     def _if(self, statement: parser.If) -> None:
-        switches, place = self.switches, self.place
+        switches, place, first = self.switches, self.place, statement.clauses[0]
+        if list(map(_command_of, first.condition)) == ["true"]:
+            self.block(first.body)
+            return
         for clause in statement.clauses:
             self.within(place._replace(tested=True), clause.condition)
             place = place.in_a_branch(self.switches > switches)
