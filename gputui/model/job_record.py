@@ -1,6 +1,6 @@
 """What is on record of one of the user's jobs, even once it has left the queue. Moments are in epoch seconds."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from gputui.model.base import record
 from gputui.model.job import JobId
@@ -11,10 +11,6 @@ FORGOTTEN = "UNKNOWN"  # only our own record is left of the job
 FAILED_STATES = ("OUT_OF_MEMORY", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "FAILED", "DEADLINE", "PREEMPTED")
 ENDED_STATES = (*FAILED_STATES, "CANCELLED", "COMPLETED", "REVOKED", FORGOTTEN)
 _RUNNING_STATES = ("RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "STAGE_OUT", "RESIZING")
-
-
-def number_of(job_id: str) -> str:  # INTERIM: use JobId.number
-    return JobId(job_id).number
 
 
 @record
@@ -55,13 +51,6 @@ class JobRecord:
     log_symbols: tuple[tuple[str, str], ...] = ()  # what each % letter stands for
     cluster_name: str = ""  # only from `own_jobs`
     failed_step: JobStep | None = None
-
-    if TYPE_CHECKING:  # INTERIM: pass a JobId
-
-        def __init__(self, id: str, *args: Any, **keywords: Any) -> None: ...
-
-    def __post_init__(self) -> None:  # INTERIM: pass a JobId
-        object.__setattr__(self, "id", JobId(self.id))
 
     @property
     def number(self) -> JobId:

@@ -186,10 +186,6 @@ class Reason(_Row, Enum):
         """Whether a limit of a QOS or an association holds the job."""
         return self.readiness is LIMITED or self is Reason.RUNNING_JOBS_LIMIT
 
-    @property
-    def meaning(self) -> str:  # INTERIM: compare the Reason itself
-        return "not-yet-seen" if self is Reason.NONE else self.name.lower().replace("_", "-")
-
 
 @lru_cache(256)
 def reason_of(text: str) -> Reason:

@@ -1,4 +1,4 @@
-"""What a job used, and what a process can see of its GPUs. Memory is in MiB; None was not measured."""
+"""What a job used, and a GPU as its driver reports it. Memory is in MiB; None was not measured."""
 
 from gputui.model.base import record
 from gputui.model.request import Request
@@ -6,6 +6,8 @@ from gputui.model.request import Request
 
 @record
 class Usage:
+    """What one job or task was given, and what it used of that."""
+
     job_id: str
     raw_id: str  # differs for an array's task
     state: str
@@ -38,19 +40,11 @@ class Usage:
 
 @record
 class Device:
+    """A GPU at one moment, as the vendor's tool shows it."""
+
     index: str
     model: str
     uuid: str = ""
     memory_used: float | None = None
     memory_total: float | None = None
     load: float | None = None  # 0 to 1
-
-
-@record
-class Framework:  # INTERIM: use jobs.doctor.Framework
-    name: str
-    version: str = ""
-    gpu_build: bool | None = None
-    sees: int | None = None
-    trouble: str = ""
-    timed_out: bool = False

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 from gputui.cluster.state import Cluster
 from gputui.forecast.run_times import RunTimeHistory
 from gputui.model import releases
-from gputui.model.cluster import Config, JobRules, Partition, Reservation, User
+from gputui.model.cluster import Config, JobRules, Partition, User
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.findings import Problem
-from gputui.model.job import Job
 from gputui.model.limits import Accounting
 from gputui.model.node import Node
 from gputui.model.site import Site
@@ -44,47 +43,20 @@ def read_cluster(
     ask_history: Callable[[Cluster], RunTimeHistory | None] | None = None,
     ask_wckey: Callable[[str], str] = lambda _: "",
 ) -> Cluster:
-    texts, failures = dict(answers.texts), dict(answers.failures)
-    problems: list[Problem] = []
-
-    def attempt(name: str, read: Callable[[str], T], fallback: T) -> T:
-        try:
-            return read(texts[name]) if name in texts else fallback
-        except (KeyError, ValueError) as error:
-            del texts[name]
-            failures[name] = str(error)
-            return fallback
-
-    if "nodes" not in texts:
-        raise SlurmError(f"the nodes could not be read: {failures.get('nodes', 'no answer')}")
-    nodes, skipped = _nodes(texts["nodes"])
-    problems += skipped
-    if not nodes:
-        cause = (
-            str(problems[0].message) if problems else "there is no NodeName= record, as `scontrol show nodes` prints"
-        )
-        raise SlurmError(f"the nodes could not be read: {cause}")
-    config = attempt("config", read_config, Config(JobRules()))
-    listed: list[tuple[Partition, str]] = attempt("partitions", lambda text: _partitions(text, problems), [])
+    """Reads every answer. Only the nodes are a must: any other that cannot be read counts as missing."""
+    nodes, skipped = _nodes(answers)
+    reader = _AnswerReader(answers, list(skipped))
+    problems, user, zone = reader.problems, answers.user, answers.zone
+    config = reader.read("config", read_config) or Config(JobRules())
+    listed = reader.read("partitions", lambda text: _partitions(text, problems)) or []
     nodes, partitions = _joined(nodes, listed)
     if config.release in releases.SLEEPING_CLOUD_NODES_ARE_HIDDEN and "cloud" not in config.private:
         partitions |= _with_hidden_nodes(nodes, listed)
-    reservations: tuple[Reservation, ...] = attempt(
-        "reservations", lambda text: read_reservations(text, answers.zone, problems), ()
-    )
-    jobs: tuple[Job, ...] = attempt(
-        "jobs", lambda text: read_jobs(text, answers.user, answers.zone, config.release, problems), ()
-    )
-    accounting = Accounting()
-    if config.has_accounting:
-        for name in _ACCOUNTING:  # each on its own first, so that a bad one costs only itself
-            attempt(name, lambda text, name=name: read_accounting({name: text}, config.name, answers.user, []), None)  # type: ignore[misc]
-        accounting = read_accounting(texts, config.name, answers.user, problems)
-    needless = queries.OPTIONAL if config.has_accounting else (*queries.OPTIONAL, *_ACCOUNTING)
-    missing = [name for name in queries.ALL if name not in texts and name not in needless]
-    failed = [name for name in missing if name in failures]
-    problems += [Problem(name, f"{name} could not be read: {failures[name]}") for name in failed]
-    zone, history = answers.zone, answers.history  # all that stays of the answers
+    reservations = reader.read("reservations", lambda text: read_reservations(text, zone, problems)) or ()
+    jobs = reader.read("jobs", lambda text: read_jobs(text, user, zone, config.release, problems)) or ()
+    accounting = reader.accounting(config.name) if config.has_accounting else Accounting()
+    missing = reader.note_missing(queries.OPTIONAL if config.has_accounting else (*queries.OPTIONAL, *_ACCOUNTING))
+    history = answers.history
     cluster: Cluster = Cluster(
         nodes=nodes,
         partitions=partitions,
@@ -94,19 +66,62 @@ def read_cluster(
         jobs=jobs,
         history=cache(lambda: ask_history(cluster) if ask_history else history),
         own_wckey=cache(lambda: ask_wckey(config.name)),
-        user=answers.user,
+        user=user,
         now=answers.taken,
         zone=zone,
-        missing=frozenset(missing),
+        missing=missing,
         problems=tuple(problems),
         site=site,
     )
     return cluster
 
 
-@lru_cache(1)
-def _nodes(text: str) -> tuple[tuple[Node, ...], list[Problem]]:
-    """Reads the nodes. It remembers, since the screen reads them before the slower queries are in, and again after."""
+class _AnswerReader:
+    """Reads the answers one by one, and keeps track of those that fail."""
+
+    def __init__(self, answers: Answers, problems: list[Problem]) -> None:
+        self._texts, self._failures, self._user = dict(answers.texts), dict(answers.failures), answers.user
+        self.problems = problems
+
+    def read(self, query: str, read: Callable[[str], T]) -> T | None:
+        try:
+            return read(self._texts[query]) if query in self._texts else None
+        except (KeyError, ValueError) as error:
+            del self._texts[query]
+            self._failures[query] = str(error)
+            return None
+
+    def accounting(self, cluster: str) -> Accounting:
+        """Joins the answers on accounts and QOS. Each is first read alone, so that a bad one costs only itself."""
+
+        def alone(query: str, text: str) -> Accounting:
+            return read_accounting({query: text}, cluster, self._user, [])
+
+        for query in _ACCOUNTING:
+            self.read(query, partial(alone, query))
+        return read_accounting(self._texts, cluster, self._user, self.problems)
+
+    def note_missing(self, needless: tuple[str, ...]) -> frozenset[str]:
+        """The queries without a readable answer. Those that failed are added to the problems."""
+        missing = [query for query in queries.ALL if query not in self._texts and query not in needless]
+        failed = (query for query in missing if query in self._failures)
+        self.problems += [Problem(query, f"{query} could not be read: {self._failures[query]}") for query in failed]
+        return frozenset(missing)
+
+
+def _nodes(answers: Answers) -> tuple[tuple[Node, ...], list[Problem]]:
+    """The nodes, and the problems with their records. Raises SlurmError if there is none."""
+    if "nodes" not in answers.texts:
+        raise SlurmError(f"the nodes could not be read: {answers.failures.get('nodes', 'no answer')}")
+    nodes, problems = _read_nodes(answers.texts["nodes"])
+    if not nodes:
+        cause = problems[0].message if problems else "there is no NodeName= record, as `scontrol show nodes` prints"
+        raise SlurmError(f"the nodes could not be read: {cause}")
+    return nodes, problems
+
+
+@lru_cache(1)  # the screen reads them before the slower queries are in, and again after
+def _read_nodes(text: str) -> tuple[tuple[Node, ...], list[Problem]]:
     problems: list[Problem] = []
     return read_nodes(text, problems), problems
 

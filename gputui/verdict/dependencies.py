@@ -23,12 +23,6 @@ def _jobs_by_number(cluster: Cluster) -> dict[str, list[Job]]:
     return found
 
 
-def row_of(cluster: Cluster, row_id: str) -> Job:  # INTERIM: use cluster.job
-    job = cluster.job(row_id)
-    assert job
-    return job
-
-
 def awaited_jobs(cluster: Cluster, condition: Condition) -> list[Job]:
     """The jobs in the queue that a condition is about."""
     awaited = JobId(condition.job)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gputui.host import submitted
+from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord
 from gputui.model.submitted import SubmittedJob
 from tests.support import ROOT
@@ -38,7 +39,7 @@ def test_a_record_of_format_1_opens():
 )
 def test_a_record_is_not_taken_for_another_job_with_its_id(name, line, is_ours):
     submitted.remember(JOB)
-    job = JobRecord("7", "7", name, "FAILED", submitted=1001, submit_line=line)
+    job = JobRecord(JobId("7"), "7", name, "FAILED", submitted=1001, submit_line=line)
     assert submitted.record_of("lab", job) == (JOB if is_ours else None)
 
 
