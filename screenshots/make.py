@@ -16,7 +16,7 @@ os.environ["LC_ALL"] = "C.UTF-8"
 from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 
-from gputui.jobs.diagnosis import diagnose
+from gputui.jobs.logs.diagnose import diagnose
 from gputui.jobs.rows import rows_of
 from gputui.model.job_record import JobRecord
 from tests.ui.user import screen

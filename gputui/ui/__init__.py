@@ -1,1 +1,1 @@
-"""The screen. Widgets post edits and show results."""
+"""The screen. Widgets draw one state and post messages; the actions turn those, and the keys, into the next state."""

@@ -1,4 +1,4 @@
-"""The application. It paints before anything heavy is imported, then reads the cluster and opens the main screen."""
+"""The application. It paints first, and only then imports the builder, reads the cluster and opens the main screen."""
 
 import asyncio
 import codecs
@@ -6,10 +6,10 @@ import gc
 import os
 import signal
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -17,30 +17,27 @@ from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
 from textual.drivers import linux_driver
 from textual.filter import LineFilter
 from textual.widgets import Static
 from textual.worker import WorkerFailed
 
-from gputui.flow.cluster_source import ClusterSource
 from gputui.host.giving_way import key_pressed
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.slurm import queries
-from gputui.ui.exit_action import ExitAction
-from gputui.ui.key_queue import KeyQueue
-from gputui.ui.keys import Tab
+from gputui.slurm.cluster_source import ClusterSource
+from gputui.ui.runtime import ExitAction, off_thread, run_worker
 from gputui.ui.text import ACCENT, ASCII_ONLY, AsciiOnly, one_line, text
-from gputui.ui.workers import off_thread, run_worker
 
 if TYPE_CHECKING:
-    from gputui.flow.load import ClusterReading
-    from gputui.ui.form.opening import Opening
+    from gputui.ui.form.opening import Opener
     from gputui.ui.main_screen import MainScreen
-    from gputui.ui.state import ScreenState
 
 _FILTERS = [AsciiOnly()] if ASCII_ONLY else []
-# Textual dies of a key that is not UTF-8, such as é from a Latin-1 terminal.
+# Textual decodes keys strictly, and has no setting for that. Without this patch one key that is not UTF-8, such as é
+# from a Latin-1 terminal, ends the app with a traceback and loses the user's edits.
 vars(linux_driver)["getincrementaldecoder"] = lambda name: partial(codecs.getincrementaldecoder(name), "replace")
 
 
@@ -58,24 +55,24 @@ class Gputui(App[ExitAction]):
         self,
         origin: ClusterSource,
         batch: queries.QueryBatch | None,
-        opening: "Callable[[ClusterReading], Opening]",
+        opener: "Opener | None",
         *,
         prints: bool = False,
         job_id: str | None = None,
     ) -> None:
-        """With `prints`, stdout is captured, so Launch prints. A `job_id`, even an empty one, opens the Jobs tab."""
+        """Without an `opener` it opens on the last request. A `job_id`, even an empty one, opens the Jobs tab.
+
+        With `prints`, stdout is captured, so Launch prints.
+        """
         super().__init__(ansi_color=True)
         self.theme, self.animation_level = "ansi-dark", "none"
-        self._origin, self._asked, self._opening, self._prints, self._job_id = origin, batch, opening, prints, job_id
+        self._origin, self._batch, self._opener = origin, batch, opener
+        self._prints, self._job_id = prints, job_id
         self.main: MainScreen | None = None
         self.trouble = ""  # why the first reading failed
         self.keys = KeyQueue(self, self._handle_key)
         self._is_starting = False
         self._waiting = Static(_waiting("Reading the cluster…"), id="waiting")
-
-    @property
-    def state(self) -> "ScreenState | None":
-        return self.main.store.state if self.main else None
 
     def compose(self) -> ComposeResult:
         yield self._waiting
@@ -94,41 +91,6 @@ class Gputui(App[ExitAction]):
     def on_ready(self) -> None:
         self.action_start()
 
-    async def on_event(self, event: events.Event) -> None:
-        if self.main and isinstance(event, events.Key | events.MouseDown | events.Paste) and not event.is_forwarded:
-            key_pressed()
-            self.main.touched(time.monotonic())
-            if isinstance(event, events.Paste) or (isinstance(event, events.Key) and event.key != "ctrl+c"):
-                await self.keys.put(event)
-                return
-        await super().on_event(event)
-
-    async def _handle_key(self, event: events.Event) -> None:
-        if self.main and self.main.store.state.stage == "submitting":
-            return  # until sbatch has answered, only Ctrl-C works
-        if isinstance(event, events.Paste):
-            if self.main and self.main.take_paste(event.text):
-                return
-            event = events.Paste(one_line(event.text))
-        await super().on_event(event)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual would print a traceback; the caller words it instead."""
-        if self.is_headless:
-            super()._handle_exception(error)
-        elif self.return_value is None:  # or else a widget went while it was being made, and the user's choice stands
-            self.exit(ExitAction(failure=error.error if isinstance(error, WorkerFailed) else error))
-
-    def action_leave(self) -> None:
-        if self.state:
-            self.exit(ExitAction(0 if self.state.submitted or self._job_id is not None else 130))
-        else:
-            self.exit(ExitAction(SlurmError.status if self.trouble else 130))
-
-    def action_give_up(self) -> None:
-        if not self.main:
-            self.action_leave()
-
     def action_start(self) -> None:
         if not self.main and not self._is_starting:
             self._is_starting = True
@@ -137,9 +99,9 @@ class Gputui(App[ExitAction]):
             run_worker(self, self._start)
 
     async def _start(self) -> None:
-        batch, self._asked = self._asked or self._origin.ask(for_screen=True), None
+        batch, self._batch = self._batch or self._origin.ask(for_screen=True), None
         try:
-            state = await off_thread(lambda: self._first_state(batch))
+            make_main_screen = await off_thread(partial(self._load_builder, batch))
         except InputError as error:
             self.exit(ExitAction(failure=error))
             return
@@ -147,44 +109,111 @@ class Gputui(App[ExitAction]):
             self.trouble, self._is_starting = str(error), False
             self._waiting.update(_waiting(capitalised(self.trouble), retry=True))
             return
-        from gputui.ui.main_screen import MainScreen
-        from gputui.ui.store import Store
-
         self.trouble, self.keys.paused = "", True
         self.stylesheet.read(Path(__file__).with_name("style.tcss"))  # as a screen's CSS, all would be parsed twice
-        self.main = MainScreen(Store(self, state), batch if state.is_reading else None, self._job_id)
+        self.main = make_main_screen()
         await self.push_screen(self.main)
         self.call_later(self.keys.resume)
         self.set_timer(1, _collect_garbage_again)
 
-    def _first_state(self, batch: queries.QueryBatch | None) -> "ScreenState":
-        import_module("gputui.ui.main_screen")  # while Slurm answers
-        from gputui.flow.load import load, so_far
-        from gputui.flow.offers import offers_here
-        from gputui.report.inventory import inventory
-        from gputui.ui.state import ScreenState
+    def _load_builder(self, batch: queries.QueryBatch | None) -> "Callable[[], MainScreen]":
+        """Imports the builder while Slurm answers, and reads the cluster. Widgets must be made in the main thread."""
+        from gputui.ui.main_screen import MainScreen, first_state
 
-        if batch:
-            batch.wait(["nodes"])
-            batch.wait(queries.ESSENTIAL, within=2)
-        is_complete = not batch or batch.wait(within=0)
-        reading = so_far(self._origin, batch) if batch else load(self._origin)
-        reading.cluster.prepare()
-        inventory(reading.cluster)
-        draft, notice = self._opening(reading)
-        tab: Tab = "new" if self._job_id is None else "jobs"
-        if tab == "jobs" and not notice.urgent:
-            notice = notice._replace(text="")  # it is about New
-        return ScreenState(draft, notice, offers_here(), self._prints, tab, is_reading=not is_complete)
-
-    def _leave_if_hung_up(self) -> None:
-        """Not every shell passes SIGHUP on, and Textual would go on reading the dead terminal at full speed."""
-        if not os.isatty(0):
-            self.exit(ExitAction(128 + signal.SIGHUP))
+        state = first_state(self._origin, batch, self._opener, "new" if self._job_id is None else "jobs")
+        return partial(MainScreen, self, state._replace(prints=self._prints), batch, self._job_id)
 
     def _still_waiting(self) -> None:
         if not self.main and not self.trouble:
             self._waiting.update(_waiting(f"Slurm's controller is slow to answer. Waiting up to {queries.TIMEOUT} s…"))
+
+    async def on_event(self, event: events.Event) -> None:
+        if self.main and isinstance(event, events.Key | events.MouseDown | events.Paste) and not event.is_forwarded:
+            key_pressed()
+            self.main.touched()
+            if isinstance(event, events.Paste) or (isinstance(event, events.Key) and event.key != "ctrl+c"):
+                await self.keys.put(event)
+                return
+        await super().on_event(event)
+
+    async def _handle_key(self, event: events.Event) -> None:
+        assert self.main
+        if self.main.store.state.stage == "submitting":
+            return  # until sbatch has answered, only Ctrl-C works
+        if isinstance(event, events.Paste):
+            if self.main.take_paste(event.text):
+                return
+            event = events.Paste(one_line(event.text))
+        await super().on_event(event)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Hands an error to the caller to word. Textual would print a traceback, and has no public hook for this."""
+        if self.is_headless:
+            super()._handle_exception(error)
+        elif self.return_value is None:  # or else a widget went while it was being made, and the user's choice stands
+            self.exit(ExitAction(failure=error.error if isinstance(error, WorkerFailed) else error))
+
+    def action_leave(self) -> None:
+        if self.main:
+            self.exit(ExitAction(0 if self.main.store.state.submitted or self._job_id is not None else 130))
+        else:
+            self.exit(ExitAction(SlurmError.status if self.trouble else 130))
+
+    def action_give_up(self) -> None:
+        if not self.main:
+            self.action_leave()
+
+    def _leave_if_hung_up(self) -> None:
+        """Leaves when the terminal has gone. Not every shell passes SIGHUP on, and Textual would spin on reading it."""
+        if not os.isatty(0):
+            self.exit(ExitAction(128 + signal.SIGHUP))
+
+
+class KeyQueue:
+    """Hands keys on one at a time, each after all the effects of the one before.
+
+    Textual acts on some keys at once and lets others bubble up from the focused widget. When a slow link delivers
+    several together, text would land in the field that Tab was about to leave, and Enter would overtake the last digit.
+    """
+
+    def __init__(self, app: App[ExitAction], handle: Callable[[events.Event], Awaitable[None]]) -> None:
+        self._app, self._handle = app, handle
+        self._held: deque[events.Event] = deque()
+        self._busy = self.paused = False
+        self._one_frame = ExitStack()  # nothing is drawn until a key has had all its effects
+
+    async def put(self, event: events.Event) -> None:
+        self._held.append(event)
+        if not self._busy:
+            await self._next()
+
+    async def resume(self) -> None:
+        self.paused = False
+        if not self._busy:
+            await self._next()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._busy and not self._held
+
+    async def _next(self) -> None:
+        self._one_frame.close()
+        if self._app.return_value is not None or not self._app.screen_stack:  # it is on its way out
+            return
+        self._app.screen.check_idle()
+        self._busy = bool(self._held) and not self.paused
+        if self._busy:
+            self._one_frame.enter_context(self._app.batch_update())
+            way_up = (self._app.focused or self._app.screen).ancestors_with_self
+            await self._handle(self._held.popleft())
+            self._follow(way_up * 2)  # behind the key, and then behind the messages that it caused
+
+    def _follow(self, nodes: list[DOMNode]) -> None:
+        """Passes through the message queue of each node in turn, and then takes the next key."""
+        if not nodes:
+            self._app.call_next(self._next)
+        elif not nodes[0].call_later(self._follow, nodes[1:]):
+            self._follow(nodes[1:])
 
 
 def _waiting(message: str, *, retry: bool = False) -> Text:
@@ -198,6 +227,6 @@ def _waiting(message: str, *, retry: bool = False) -> Text:
 
 
 def _collect_garbage_again() -> None:
-    """But not among what the start made: on a large cluster each look through that would hold up a key."""
+    """Turns the collector back on, but not for what the start made: on a large cluster each pass would delay a key."""
     gc.freeze()
     gc.enable()

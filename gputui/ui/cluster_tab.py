@@ -15,16 +15,13 @@ from gputui.cluster.state import Cluster, remembered
 from gputui.gpus.kinds import GpuKind
 from gputui.model import format
 from gputui.model.node import Node
-from gputui.report.card_rows import card_names, total_of, vram_of
-from gputui.report.inventory import Row, inventory
+from gputui.report.inventory import GpuRow, card_names, inventory, vram_of
 from gputui.report.node_rows import Bar, bars_of, why_out
-from gputui.ui.form.outlook import Queued
-from gputui.ui.new.card_table import queue_cell
+from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
+from gputui.ui.form.estimates import QueuedGpus
+from gputui.ui.new_tab.card_table import FreeGpus, queue_cell
 from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import clipped, meter, text
-from gputui.ui.widgets.filter import FilterField
-from gputui.ui.widgets.panel import entitle, set_height
-from gputui.ui.widgets.table import Column, Table, width_of
 
 _STATES = {"sleeping": "asleep: boots for a job", "planned": "promised to a queued job"}
 
@@ -40,20 +37,20 @@ class ClusterTab(Widget):
         yield from (self.filter, self.table, self._node_list)
 
     def kind_at(self, at: int) -> GpuKind | None:
-        """A new reading may have shortened the list since the key was pressed."""
+        """The kind in a row. None for All, and where a new reading has shortened the list since the key."""
         return self._kinds[at] if at < len(self._kinds) else None
 
     def show(self, state: ScreenState) -> None:
         cluster, wanted, (width, height) = state.draft.reading.cluster, state.filters.get("cluster", ""), self.app.size
         self.filter.show_filter(state)
-        drawn_from = (state.draft.reading, wanted, state.cluster_card, state.outlook.queued, width, height)
+        drawn_from = (state.draft.reading, wanted, state.cluster_card, state.estimates.queued, width, height)
         if drawn_from == self._drawn_from:
             return
         self._drawn_from, found = drawn_from, _matching(cluster, wanted)
         rows = [row for row in inventory(cluster) if row.kind.nodes & found]
         self._kinds = [None, *(row.kind for row in rows)]
         at = next((at for at, kind in enumerate(self._kinds) if kind and kind.key == state.cluster_card), 0)
-        self._show_cards(cluster, rows, state.outlook.queued, width - 2, at)
+        self.table.show(*_card_table(cluster, rows, state.estimates.queued, width - 2), at)
         shown = min(len(rows) + 1, max(3, (height - 8) // 2))
         set_height(self.table, 3 + shown)
         title = "Nodes with GPUs" if cluster.topology.has_undeclared_gpus else "GPUs"
@@ -62,44 +59,59 @@ class ClusterTab(Widget):
         nodes = found & (kind.nodes if kind else union(row.kind.nodes for row in rows))
         self._node_list.show(cluster, nodes, kind)
 
-    def _show_cards(self, cluster: Cluster, rows: list[Row], queued_on: Queued, width: int, at: int) -> None:
-        names, out = card_names(cluster), cluster.occupancy.in_state("out")
-        whole = [row for row in rows if row.kind.gres == "gpu"]
-        entries = [("All", "", whole), *((names[row.kind.key], vram_of(row.kind), [row]) for row in rows)]
-        totals = [(total_of([row.free for row in part]), sum(row.kind.total for row in part)) for *_, part in entries]
-        counts = [f"{'?' if free is None else free}/{total}" for free, total in totals]
-        digits, cells, is_wide = max(map(len, counts)), 8 if width < WIDE - 2 else 24, width >= WIDE - 2
-        drawn = []
-        for (name, vram, part), (free, total), count in zip(entries, totals, counts):
-            down = (union(row.kind.nodes for row in part) & out).bit_count()
-            row = part[0] if vram else None
-            line = [
-                text((name, "" if row else "bold")),
-                text(vram),
-                text(meter(free, total, cells), " ", count.rjust(digits)),
-                queue_cell(queued_on, part),
-                text((format.count(down, "node"), "red") if down else ("-", "dim")),
-                text(format.duration(row.max_minutes) if row and row.max_minutes else ""),
-            ]
-            if is_wide:
-                line += [text(str(row.share.cpus) if row else ""), text(format.size(row.share.memory) if row else "")]
-            partitions = " ".join(row.open) if row else ""
-            drawn.append([*line, text(("no access", "dim") if row and not row.usable else partitions)])
-        columns = [
-            Column("Card", min(width // 4, max(len(line[0]) for line in drawn))),
-            Column("VRAM", max(4, *(len(line[1]) for line in drawn)), is_right=True),
-            Column("Free", cells + 1 + digits),
-            Column("Queued", 6, is_right=True),
-            Column("Out", max(3, *(len(line[4]) for line in drawn)), is_right=True),
-            Column("Max time", max(8, *(len(line[5]) for line in drawn)), is_right=True),
-        ]
-        if is_wide:
-            columns += [Column("CPUs/GPU", 8, is_right=True), Column("RAM/GPU", 7, is_right=True)]
-        self.table.show([*columns, Column("Partitions", max(4, width - width_of(columns) - 1))], drawn, at)
+
+def _card_table(
+    cluster: Cluster, rows: list[GpuRow], queued: QueuedGpus, width: int
+) -> tuple[list[Column], list[list[Text]]]:
+    """The columns and the cells of the table of cards. Its first row is for all the whole cards together."""
+    is_wide = width >= WIDE - 2
+    groups = [[row for row in rows if row.kind.gres == "gpu"], *([row] for row in rows)]
+    digits, meter_cells = max(len(str(FreeGpus.of(group))) for group in groups), 24 if is_wide else 8
+    lines = []
+    for row, group in zip([None, *rows], groups):
+        gpus = FreeGpus.of(group)
+        out = (union(member.kind.nodes for member in group) & cluster.occupancy.in_state("out")).bit_count()
+        counts = {
+            "Free": text(meter(gpus.free, gpus.total, meter_cells), " ", str(gpus).rjust(digits)),
+            "Queued": queue_cell(queued, group),
+            "Out": text((format.count(out, "node"), "red") if out else ("-", "dim")),
+        }
+        lines.append(counts | (_about_card(cluster, row) if row else {"Card": text(("All", "bold"))}))
+
+    def widest(heading: str) -> int:
+        return max(len(line.get(heading, "")) for line in lines)
+
+    def right_aligned(heading: str) -> Column:
+        return Column(heading, max(len(heading), widest(heading)), is_right=True)
+
+    columns = [
+        Column("Card", min(width // 4, widest("Card"))),
+        right_aligned("VRAM"),
+        Column("Free", meter_cells + 1 + digits),
+        Column("Queued", 6, is_right=True),
+        right_aligned("Out"),
+        right_aligned("Max time"),
+    ]
+    if is_wide:
+        columns += [Column("CPUs/GPU", 8, is_right=True), Column("RAM/GPU", 7, is_right=True)]
+    columns.append(Column("Partitions", max(4, width - width_of(columns) - 1)))
+    return columns, [[line.get(column.heading, text()) for column in columns] for line in lines]
+
+
+def _about_card(cluster: Cluster, row: GpuRow) -> dict[str, Text]:
+    """The cells that only a single kind has, by their headings."""
+    return {
+        "Card": text(card_names(cluster)[row.kind.key]),
+        "VRAM": text(vram_of(row.kind)),
+        "Max time": text(format.duration(row.max_minutes) if row.max_minutes else ""),
+        "CPUs/GPU": text(str(row.share.cpus)),
+        "RAM/GPU": text(format.size(row.share.memory)),
+        "Partitions": text(" ".join(row.open) if row.usable else ("no access", "dim")),
+    }
 
 
 class NodeList(ScrollView, can_focus=True):
-    """Only the rows in view are drawn; a DataTable takes seconds to fill with 10,000."""
+    """The list of nodes. It draws only the rows in view; a DataTable takes seconds to fill with 10,000."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("left,right", "app.focus_previous", show=False)]
 
@@ -111,7 +123,7 @@ class NodeList(ScrollView, can_focus=True):
         self._widest = 4
 
     def show(self, cluster: Cluster, nodes: NodeSet, kind: GpuKind | None) -> None:
-        """Those that are out of service come first."""
+        """Lists these nodes, those that are out of service first."""
         out = nodes & cluster.occupancy.in_state("out")
         self._listed = [cluster.nodes[at] for part in (out, nodes & ~out) for at in positions(part)]
         self._widest = min(20, max((len(node.name) for node in self._listed), default=0))
@@ -164,7 +176,7 @@ class NodeList(ScrollView, can_focus=True):
 
 @remembered
 def _descriptions(cluster: Cluster) -> dict[str, NodeSet]:
-    """What a filter can find of a node, but for its name."""
+    """The words by which the filter finds nodes, other than their names, and the nodes that each describes."""
     found = grouped(
         (at, " ".join((why_out(node), node.state, *node.partitions, *node.features)).lower())
         for at, node in enumerate(cluster.nodes)
@@ -176,6 +188,7 @@ def _descriptions(cluster: Cluster) -> dict[str, NodeSet]:
 
 
 def _matching(cluster: Cluster, wanted: str) -> NodeSet:
+    """The nodes that match every word of the filter."""
     nodes = cluster.topology.everything
     for word in wanted.lower().split():
         named = int("".join("1" if word in node.name.lower() else "0" for node in reversed(cluster.nodes)) or "0", 2)

@@ -1,22 +1,42 @@
-"""What opens over the main screen."""
+"""What opens over the main screen: a question, the help, and the palette of commands."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
-from gputui.ui.text import Part, action_text
-from gputui.ui.widgets.panel import entitle
+from gputui.host import presets
+from gputui.model.errors import InputError
+from gputui.report import summary
+from gputui.ui.controls import entitle
+from gputui.ui.form.draft import RUN_KINDS
+from gputui.ui.form.opening import standing_notice
+from gputui.ui.keys import KEYS, TabName
+from gputui.ui.state import ScreenState
+from gputui.ui.text import ACCENT, URGENT, Part, action_text, hanging, lines, text
 
-WIDTH = 96  # at most
+_WIDEST = 96
+_VRAM_LESSON = (
+    "VRAM is the card's own memory. It is fixed, and comes with the card. --mem is system RAM, on top of that, so "
+    'raising --mem never cures "CUDA out of memory": a smaller batch or a larger card does. '
+    "Several cards are not one pool."
+)
+_MORE_KEYS_ON_NEW = (
+    ("Tab", "The next field. One that you leave alone follows the others"),
+    ("Paste", "Paste an salloc, sbatch or srun line to open it"),
+)
+_NOT_IN_PALETTE = ("", "palette", "back", "next_tab", "previous_tab")
 
 
-class Answer(NamedTuple):
+class DialogKey(NamedTuple):
+    """One answer to a dialog."""
+
     keys: tuple[str, ...]
     shown: str
     label: str  # empty: not listed
@@ -24,10 +44,13 @@ class Answer(NamedTuple):
     closes: bool = True  # or else `then` sees to that
 
 
-class Dialog(ModalScreen[None]):
-    """Words, and the keys that answer them. Each answer closes it, and acts before the next key is read."""
+Answer = DialogKey  # FORWARD
 
-    def __init__(self, title: Part, body: Text, answers: Sequence[Answer], classes: str = "") -> None:
+
+class Dialog(ModalScreen[None]):
+    """A text, and the keys that answer it. Each answer acts before the next key is read."""
+
+    def __init__(self, title: Part, body: Text, answers: Sequence[DialogKey], classes: str = "") -> None:
         super().__init__(classes=classes)
         self._answers, self._body = answers, Static(body)
         self._panel = VerticalScroll(self._body, classes="panel")
@@ -55,4 +78,62 @@ class Dialog(ModalScreen[None]):
 
 
 def text_width(screen_width: int) -> int:
-    return max(20, min(WIDTH, screen_width) - 4)
+    """The columns that a dialog has for its text."""
+    return max(20, min(_WIDEST, screen_width) - 4)
+
+
+async def open_palette(screen: Screen[None], tab: TabName, do: Callable[..., object]) -> None:
+    """Lets the user find any command or preset by its name. `do` takes an action's name, and its argument if any."""
+    keys = [key for key in KEYS if key.tab in (None, tab) and key.about and key.action not in _NOT_IN_PALETTE]
+    commands = [(f"{key.about}  ({key.shown})", partial(do, key.action)) for key in keys]
+    commands += [(f"Run a {run}", partial(do, "run", run)) for run in RUN_KINDS]
+    commands += [(f"Open the preset {name}", partial(do, "open_preset", name)) for name in presets.preset_names()]
+    await screen.app.search_commands(commands, placeholder="Find a command or a preset…")
+
+
+def help_dialog(state: ScreenState, screen_width: int) -> Dialog:
+    """The keys, and all that there is to say about the request.
+
+    What is wrong with the request comes first, since other messages send the user here for it.
+    """
+    draft, site = state.draft, state.draft.reading.cluster.site
+    width = text_width(screen_width) - 1  # for the scroll bar
+    sections = [_keys(state.tab, width), _keys(None, width)]
+    if state.tab == "new":
+        is_quiet = draft.build.assessment.verdict.outcome == "starts" and not state.notice.urgent
+        sections.insert(len(sections) if is_quiet else 0, _about_request(state, width))
+        sections.append([_heading("VRAM is not --mem"), *hanging("", _VRAM_LESSON, width)])
+    if notice := state.notice.text or state.trouble or standing_notice(draft):
+        sections.insert(0, hanging("", notice, width, "bold"))
+    if site.notice or site.link:
+        sections.append([_heading("From the site"), *hanging("", f"{site.notice} {site.link}".strip(), width)])
+    close = DialogKey(("escape", "f1", "question_mark", "q", "enter"), "Esc", "Close")
+    return Dialog("Help", Text("\n\n").join(map(lines, sections)), [close], "help")
+
+
+def _heading(words: str) -> Text:
+    return text((words, "bold"))
+
+
+def _keys(tab: TabName | None, width: int) -> list[Text]:
+    listed = [(key.shown, key.about) for key in KEYS if key.tab == tab and key.about]
+    listed += _MORE_KEYS_ON_NEW if tab == "new" else ()
+    rows = (row for shown, about in listed for row in hanging((f"{shown:<7}", f"bold {ACCENT}"), about, width))
+    return [_heading(f"Keys on {tab.title()}" if tab else "Everywhere; letters and signs only outside a field"), *rows]
+
+
+def _about_request(state: ScreenState, width: int) -> list[Text]:
+    assessment, wait = state.draft.build.assessment, state.estimates.wait
+    rows = [_heading("This request"), *hanging("", summary.sentence(assessment.cluster, assessment.verdict), width)]
+    if wait and wait.likely:
+        rows += hanging(("forecast: ", "dim"), f"{wait.about}; {wait.explanation}", width)
+    for fix in state.estimates.fixes or ():
+        rows += hanging(("fix: ", "dim"), summary.of_fix(fix), width)
+    try:
+        findings = (*state.ported, *state.draft.findings())
+    except InputError as error:
+        return [*rows, *hanging(("error: ", URGENT), str(error), width)]
+    for finding in findings:
+        label = f"{finding.severity}, line {finding.line}" if finding.line else finding.severity
+        rows += hanging((f"{label}: ", "dim" if finding.severity == "advice" else URGENT), str(finding.message), width)
+    return rows

@@ -1,8 +1,9 @@
 """Every key, declared once. The bindings, the footer, the palette, the help and the guide come from here."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-Tab = Literal["new", "jobs", "cluster"]
+TabName = Literal["new", "jobs", "cluster"]
+TAB_NAMES: tuple[TabName, ...] = get_args(TabName)
 
 
 class Key(NamedTuple):
@@ -10,7 +11,7 @@ class Key(NamedTuple):
     shown: str
     action: str
     about: str  # empty: another row tells of this key
-    tab: Tab | None = None  # None: on all of them
+    tab: TabName | None = None  # None: on all of them
     label: str = ""  # empty: not in the footer
 
 
@@ -49,4 +50,5 @@ KEYS = (
     Key("escape", "Esc", "leave", "", None, "Quit"),
     Key("q", "q", "quit", "Quit"),
 )
+# A field takes these as text. All other keys work while typing.
 TYPED = ("s", "r", "c", "l", "u", "q", "slash", "question_mark", "left_square_bracket", "right_square_bracket")

@@ -1,49 +1,60 @@
-"""The main screen. It shows the state, and hands keys and the widgets' messages to the actions."""
+"""The main screen: the frame around the tabs. It shows the state, and hands keys and messages to the actions."""
 
+import time
 from collections.abc import Callable
-from functools import cached_property
-from importlib import import_module
+from functools import partial
 from inspect import isawaitable
-from typing import TYPE_CHECKING, ClassVar, cast, get_args
+from typing import ClassVar
 
+from rich.text import Text
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Tabs
+from textual.widgets import Footer, Tab, Tabs
 
+from gputui.host.python_envs import read_workspace
+from gputui.model import format
 from gputui.model.errors import InputError
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.queries import QueryBatch
 from gputui.syntax.source import is_pasted
-from gputui.ui.actions.editing import Editing
-from gputui.ui.actions.forecasting import Forecasting
-from gputui.ui.actions.reading import Reading
-from gputui.ui.actions.turning import Turning
-from gputui.ui.form.draft import Run
-from gputui.ui.frame import KeyStrip, NoticeLine, TitleBar
-from gputui.ui.keys import KEYS, TYPED, Tab
-from gputui.ui.new.card_table import CardTable
-from gputui.ui.new.run_panel import RunTurned
-from gputui.ui.new.tab import LEAST_BETWEEN, NewTab
-from gputui.ui.state import ScreenState, job_in_view, unavailable
-from gputui.ui.store import Store
-from gputui.ui.widgets.controls import Choice, Field
-from gputui.ui.widgets.table import Table
-from gputui.ui.workers import off_thread
+from gputui.ui.actions.background import Estimator, Refresher, first_reading
+from gputui.ui.actions.following import Following
+from gputui.ui.actions.form_actions import Editing, Navigation
+from gputui.ui.actions.job_actions import JobActions
+from gputui.ui.actions.launching import EmptyFieldError, Launching
+from gputui.ui.cluster_tab import ClusterTab
+from gputui.ui.controls import FilterField, Picker, Table, TextBox, TextField, set_height
+from gputui.ui.dialogs import help_dialog, open_palette
+from gputui.ui.form.draft import RunKind
+from gputui.ui.form.opening import Opener, after_refusal, on_last_request, remember, standing_notice
+from gputui.ui.jobs_tab import JobsTab
+from gputui.ui.keys import KEYS, TAB_NAMES, TYPED, TabName
+from gputui.ui.new_tab.card_table import CardTable
+from gputui.ui.new_tab.run_panels import RunStepped
+from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
+from gputui.ui.runtime import ExitAction
+from gputui.ui.state import ScreenState, Store, job_in_view, unavailable
+from gputui.ui.text import ACCENT, BADGES, URGENT, Part, folded, lines, text
 
-if TYPE_CHECKING:
-    from gputui.ui.actions.following import Following
-    from gputui.ui.actions.job_actions import JobActions
-    from gputui.ui.actions.launching import Launching
-    from gputui.ui.cluster_tab import ClusterTab
-    from gputui.ui.jobs_tab import JobsTab
-
+STALE_SECONDS = 180
+_TABS_WIDTH = 44
 _TAB_OF = {key.action: key.tab for key in KEYS}
 
 
+def first_state(origin: ClusterSource, batch: QueryBatch | None, opener: Opener | None, tab: TabName) -> ScreenState:
+    """Reads the cluster, and opens a request on it. This blocks, so it is for a thread."""
+    reading, is_complete = first_reading(origin, batch)
+    draft, notice = (opener or on_last_request)(reading)
+    if tab == "jobs" and not notice.urgent:
+        notice = notice._replace(text="")  # it is about New
+    return ScreenState(draft, notice, read_workspace(), tab=tab, is_reading=not is_complete)
+
+
 def _bindings() -> list[BindingType]:
-    """Letters and signs give way to a field, and all other keys work while typing."""
     found: list[BindingType] = []
     for key in KEYS:
         for at, name in enumerate(filter(None, key.keys.split(","))):
@@ -60,49 +71,73 @@ class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = _bindings()
 
-    def __init__(self, store: Store, unfinished: QueryBatch | None, job_id: str | None) -> None:
+    def __init__(self, app: App[ExitAction], state: ScreenState, batch: QueryBatch | None, job_id: str | None) -> None:
+        """`batch` has the first queries, of which some may still be running. `job_id` is the job to show."""
         super().__init__()
-        self.store, self._unfinished, self._job_id = store, unfinished, job_id
+        self.store = store = Store(app, state)
+        store.listeners.append(self._changed)
+        self._unfinished, self._job_id = batch if state.is_reading else None, job_id
         self._title, self._new, self._notice = TitleBar(), NewTab(), NoticeLine()
-        self._jobs: JobsTab | None = None
+        self._jobs: JobsTab | None = None  # these two are made when first shown, which keeps the start quick
         self._cluster: ClusterTab | None = None
-        self._editing, self._reading = Editing(store), Reading(store)
-        self._turning = Turning(store, self._editing, lambda: self._prepare(refocus=True))
         self._is_drawn = self._has_resumed = False
 
-    # What the first picture does not need is imported after it.
+        self.refresher, self._estimator = Refresher(store), Estimator(store)
+        self._following = Following(store, self.refresher)
+        self._editing = Editing(store)
+        self._navigation = Navigation(store, self._editing, partial(self._prepare, refocus=True))
+        self._launching = Launching(store, self.refresher, self._estimator, self._following.follow)
+        self._actions = self._actions_by_name()
 
-    @cached_property
-    def _following(self) -> "Following":
-        from gputui.ui.actions.following import Following
+    def _actions_by_name(self) -> dict[str, Callable[..., object]]:
+        """What each action of `KEYS` and of the palette does."""
+        editing, navigation, launching = self._editing, self._navigation, self._launching
+        job = JobActions(self.store, self._following)
+        return {
+            "launch": self._launch,
+            "launch_prints": launching.print,
+            "copy": launching.copy,
+            "print": launching.print,
+            "run": self._choose_run,
+            "fix": editing.apply_fix,
+            "next_fix": editing.next_fix,
+            "switch_tool": editing.switch_tool,
+            "more": partial(navigation.toggle_page, "more"),
+            "script": partial(navigation.toggle_page, "script"),
+            "save": navigation.save,
+            "edit": editing.edit_script,
+            "afresh": editing.start_afresh,
+            "open_preset": editing.open_preset,
+            "show_job": self._show_job,
+            "enter_job": job.enter,
+            "retry_job": job.retry,
+            "cancel_job": job.cancel,
+            "load_job": job.load,
+            "copy_job": job.copy,
+            "copy_link": job.copy_link,
+            "print_job": job.print,
+            "use_card": self._use_card,
+            "filter": self._find,
+            "jobs": partial(navigation.toggle_tab, "jobs"),
+            "cluster": partial(navigation.toggle_tab, "cluster"),
+            "next_tab": partial(navigation.step_tab, 1),
+            "previous_tab": partial(navigation.step_tab, -1),
+            "refresh": self.refresher.read_again,
+            "palette": self._palette,
+            "help": self._help,
+            "back": navigation.back,
+            "leave": navigation.back,
+            "quit": navigation.quit,
+        }
 
-        return Following(self.store, self._reading)
-
-    @cached_property
-    def _launching(self) -> "Launching":
-        from gputui.ui.actions.launching import Launching
-
-        return Launching(self.store, self._reading, lambda job_id: self._following.follow(job_id))
-
-    @cached_property
-    def _job_actions(self) -> "JobActions":
-        from gputui.ui.actions.job_actions import JobActions
-
-        return JobActions(self.store, self._following)
+    # Starting and ending
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._new, self._notice, KeyStrip(compact=True, show_command_palette=False))
 
-    @property
-    def focus_chain(self) -> list[Widget]:
-        """In the order of composing. Textual goes by places, which a burst of keys reaches before they are laid out."""
-        focusable = (widget for widget in self.walk_children(Widget) if widget.focusable)
-        return [widget for widget in focusable if _is_shown(widget)]
-
     def on_mount(self) -> None:
-        self.store.listeners.append(self._changed)
         self._show()
-        self.set_focus(self._new.control(self._unfilled or "cards"))
+        self.set_focus(self._new.control(self.store.state.draft.empty_field or "cards"))
         self.set_interval(10, lambda: self._title.show(self.store.state))
         self.call_after_refresh(self._begin)
 
@@ -111,19 +146,24 @@ class MainScreen(Screen[None]):
         self._has_resumed = True
 
     async def _begin(self) -> None:
-        self._reading.begin(self._unfinished)
-        Forecasting(self.store).begin()
+        """Starts what the first picture did not have to wait for."""
+        self.refresher.begin(self._unfinished)
+        self._estimator.begin()
         await self._prepare()
-        self.store.start(self._begin_following)
-
-    async def _begin_following(self) -> None:
-        await off_thread(lambda: import_module("gputui.ui.actions.following"))
         self._following.begin(self._job_id)
 
-    def touched(self, now: float) -> None:
-        was_idle, self.store.last_touched = self.store.is_idle, now
+    def touched(self) -> None:
+        """Notes a key or a click. The first after a long pause has the cluster read again."""
+        was_idle, self.store.last_touched = self.store.is_idle, time.monotonic()
         if was_idle:
-            self._reading.again()
+            self.refresher.read_again()
+
+    def remember_request(self) -> None:
+        remember(self.store.state.draft)
+
+    def opener_after_refusal(self, slurms_words: str) -> Opener:
+        """Opens the next screen on this request, which salloc or srun has refused."""
+        return partial(after_refusal, self.store.state.draft, slurms_words)
 
     # Showing the state
 
@@ -137,17 +177,13 @@ class MainScreen(Screen[None]):
             self.refresh_bindings()
 
     async def _prepare(self, *, refocus: bool = False) -> None:
-        """Makes what the state shows for the first time."""
+        """Makes the widgets that the state shows for the first time."""
         state = self.store.state
         await self._new.prepare(state)
         if state.tab == "jobs" and not self._jobs:
-            from gputui.ui.jobs_tab import JobsTab
-
             self._jobs, refocus = JobsTab(), True
             await self.mount(self._jobs, after=self._new)
         if state.tab == "cluster" and not self._cluster:
-            from gputui.ui.cluster_tab import ClusterTab
-
             self._cluster = ClusterTab()
             await self.mount(self._cluster, after=self._new)
         self._show()
@@ -158,11 +194,11 @@ class MainScreen(Screen[None]):
         state = self.store.state
         self._title.show(state)
         self._new.display = state.tab == "new"
-        room = self.app.size.height - 2
+        room = self.app.size.height - 2  # without the title and the keys
         if self._new.display:
-            room -= self._new.show_above_and_below(state)
-            room -= self._notice.show(state, self._new.hint(state), room - LEAST_BETWEEN)
-            self._new.show_between(state, room)
+            room -= self._new.show_run_and_verdict(state)
+            room -= self._notice.show(state, self._new.hint(state), room - LEAST_MIDDLE_HEIGHT)
+            self._new.show_middle(state, room)
         else:
             self._notice.show(state, "", room)
         for name, tab in (("jobs", self._jobs), ("cluster", self._cluster)):
@@ -171,7 +207,20 @@ class MainScreen(Screen[None]):
                 if tab.display and tab.is_mounted:
                     tab.show(state)
 
+    async def on_resize(self) -> None:
+        if self._is_drawn:
+            await self._prepare()
+        self._is_drawn = True
+
+    # The focus
+
+    @property
+    def focus_chain(self) -> list[Widget]:
+        """The controls in the order of composing. Textual goes by their places, which a burst of keys can outrun."""
+        return [widget for widget in self.walk_children(Widget) if widget.focusable and _is_shown(widget)]
+
     def _refocus(self) -> None:
+        """Puts the focus on the first control of the page."""
         state = self.store.state
         if state.tab == "new":
             first = {"form": "cards", "more": state.first_of_more, "script": "script"}[state.page]
@@ -181,48 +230,38 @@ class MainScreen(Screen[None]):
         elif state.tab == "cluster" and self._cluster:
             self.set_focus(self._cluster.table)
 
-    @property
-    def _unfilled(self) -> str | None:
-        """The first field that this kind of run needs, and that is empty."""
-        draft = self.store.state.draft
-        if draft.run in ("program", "sweep") and not draft.opened and not draft.choices.request.program:
-            return "program"
-        return "sweep" if draft.run == "sweep" and not draft.texts["sweep"] else None
-
-    async def on_resize(self) -> None:
-        if self._is_drawn:
-            await self._prepare()
-        self._is_drawn = True
+    def _focus_empty_field(self) -> None:
+        if key := self.store.state.draft.empty_field:
+            self.set_focus(self._new.control(key))
 
     def on_descendant_focus(self) -> None:
         self._show()
 
     # The widgets' messages
 
-    def on_field_typed(self, message: Field.Typed) -> None:
-        if message.key in get_args(Tab):
-            self.store.update(filters={**self.store.state.filters, cast(Tab, message.key): message.value})
-        else:
-            self._editing.type(message.key, message.value)
+    def on_text_field_typed(self, message: TextField.Typed) -> None:
+        self._editing.type(message.key, message.value)
 
-    def on_choice_turned(self, message: Choice.Turned) -> None:
-        with self.store.telling_failures():
-            self._editing.turn(message.key, message.value)
+    def on_filter_field_filtered(self, message: FilterField.Filtered) -> None:
+        self.store.update(filters={**self.store.state.filters, message.tab: message.words})
 
-    def on_card_table_chosen(self, message: CardTable.Chosen) -> None:
+    def on_picker_picked(self, message: Picker.Picked) -> None:
         with self.store.telling_failures():
-            self._editing.choose(message.kind)
+            self._editing.pick(message.key, message.value)
+
+    def on_card_table_card_chosen(self, message: CardTable.CardChosen) -> None:
+        with self.store.telling_failures():
+            self._editing.choose_card(message.kind)
 
     def on_card_table_unfolded(self) -> None:
         self.store.update(is_unfolded=True)
 
-    def on_run_turned(self, message: RunTurned) -> None:
+    def on_run_stepped(self, message: RunStepped) -> None:
         with self.store.telling_failures():
-            self._editing.turn_run(message.step)
-        if self._unfilled:
-            self.set_focus(self._new.control(self._unfilled))
+            self._editing.step_run(message.step)
+        self._focus_empty_field()
 
-    def on_jobs_tab_chosen(self, message: "JobsTab.Chosen") -> None:
+    def on_jobs_tab_chosen(self, message: JobsTab.Chosen) -> None:
         self.store.tell("")
         self._following.choose(message.job_id)
 
@@ -232,12 +271,12 @@ class MainScreen(Screen[None]):
             self.store.update(cluster_card=kind.key if kind else None)
 
     async def on_tabs_tab_activated(self, message: Tabs.TabActivated) -> None:
-        tab = cast(Tab, message.tabs.active.removeprefix("tab-"))
+        tab = next(name for name in TAB_NAMES if message.tabs.active == f"tab-{name}")
         if tab != self.store.state.tab and self.store.state.stage == "editing":
-            await self._turning.to(tab)
+            await self._navigation.go_to(tab)
 
     def take_paste(self, pasted: str) -> bool:
-        """Whether it was a whole request. Anything else goes to the field in use."""
+        """Opens a pasted request, and tells whether it was one. Anything else goes to the field in use."""
         is_a_program = self.focused is self._new.run.program and pasted.lstrip().startswith(("srun", "-"))
         if not self.is_active or self.store.state.tab != "new" or not is_pasted(pasted) or is_a_program:
             return False
@@ -257,64 +296,24 @@ class MainScreen(Screen[None]):
         return name not in unavailable(state)
 
     async def action_do(self, name: str, *arguments: str) -> None:
-        editing, turning = self._editing, self._turning
-        actions: dict[str, Callable[..., object]] = {
-            "launch": self._launch,
-            "launch_prints": lambda: self._launching.print(),
-            "copy": lambda: self._launching.copy(),
-            "print": lambda: self._launching.print(),
-            "run": self._run,
-            "fix": editing.fix,
-            "next_fix": editing.next_fix,
-            "switch_tool": editing.switch_tool,
-            "more": lambda: turning.toggle_page("more"),
-            "script": lambda: turning.toggle_page("script"),
-            "save": turning.save,
-            "edit": editing.edit_script,
-            "afresh": editing.afresh,
-            "open_preset": editing.open_preset,
-            "show_job": self._show_job,
-            "enter_job": lambda: self._job_actions.enter(),
-            "retry_job": lambda: self._job_actions.retry(),
-            "cancel_job": lambda: self._job_actions.cancel(),
-            "load_job": lambda: self._job_actions.load(),
-            "copy_job": lambda: self._job_actions.copy(),
-            "copy_link": lambda: self._job_actions.copy_link(),
-            "print_job": lambda: self._job_actions.print(),
-            "use_card": self._use_card,
-            "filter": self._find,
-            "jobs": lambda: turning.toggle("jobs"),
-            "cluster": lambda: turning.toggle("cluster"),
-            "next_tab": lambda: turning.step(1),
-            "previous_tab": lambda: turning.step(-1),
-            "refresh": self._reading.again,
-            "palette": self._palette,
-            "help": self._help,
-            "back": turning.back,
-            "leave": turning.back,
-            "quit": turning.quit,
-        }
         with self.store.telling_failures():
             if _TAB_OF.get(name) == "jobs" and name != "show_job" and not job_in_view(self.store.state):
                 raise InputError("No job is chosen.")
-            if isawaitable(outcome := actions[name](*arguments)):
+            if isawaitable(outcome := self._actions[name](*arguments)):
                 await outcome
 
     async def _launch(self) -> None:
-        from gputui.ui.actions.launching import MissingError
-
         try:
             await self._launching.launch()
-        except MissingError as error:
+        except EmptyFieldError as error:
             self.set_focus(self._new.control(error.key))
             raise
 
-    async def _run(self, run: Run) -> None:
-        self._editing.run(run)
+    async def _choose_run(self, run: RunKind) -> None:
+        self._editing.choose_run(run)
         if self.store.state.tab != "new":
-            await self._turning.to("new")
-        if self._unfilled:
-            self.set_focus(self._new.control(self._unfilled))
+            await self._navigation.go_to("new")
+        self._focus_empty_field()
 
     def _show_job(self) -> None:
         if self._jobs and self.focused is self._jobs.filter:
@@ -327,8 +326,8 @@ class MainScreen(Screen[None]):
         if self._cluster and self.focused is self._cluster.filter:
             self._refocus()
         elif self._cluster:
-            self._editing.choose(self._cluster.kind_at(self._cluster.table.cursor_row))
-            await self._turning.to("new")
+            self._editing.choose_card(self._cluster.kind_at(self._cluster.table.cursor_row))
+            await self._navigation.go_to("new")
 
     def _find(self) -> None:
         state = self.store.state
@@ -341,14 +340,103 @@ class MainScreen(Screen[None]):
             self.store.tell("Type a part of a card's name.")
 
     async def _palette(self) -> None:
-        from gputui.ui.palette import palette
-
-        await self.app.push_screen(palette(self, self.store.state.tab, self.action_do))
+        await open_palette(self, self.store.state.tab, self.action_do)
 
     async def _help(self) -> None:
-        from gputui.ui.dialogs import Answer, Dialog, text_width
-        from gputui.ui.help import help_text
+        await self.app.push_screen(help_dialog(self.store.state, self.app.size.width))
 
-        close = Answer(("escape", "f1", "question_mark", "q", "enter"), "Esc", "Close")
-        body = help_text(self.store.state, text_width(self.app.size.width) - 1)
-        await self.app.push_screen(Dialog("Help", body, [close], "help"))
+
+class TitleBar(Widget):
+    """The top row: the tabs, the cluster's name, and how fresh its reading is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs, self._status = Tab(_tab_label("F4", "Jobs"), id="tab-jobs"), TextBox(id="status")
+        self._tabs = Tabs(Tab("New", id="tab-new"), self._jobs, Tab(_tab_label("F8", "Cluster"), id="tab-cluster"))
+        self._tabs.can_focus = False
+        self._counts = Text()
+
+    def compose(self) -> ComposeResult:
+        yield from (TextBox(("gputui", f"bold {ACCENT}"), id="name"), self._tabs, self._status)
+
+    def show(self, state: ScreenState) -> None:
+        if self._tabs.active != f"tab-{state.tab}":
+            self._tabs.active = f"tab-{state.tab}"
+        counts = _job_counts(state)
+        if state.tab == "jobs":  # colours would clash with the tab's own
+            counts = text(counts.plain)
+        if counts != self._counts:
+            self._counts = counts
+            self._jobs.label = Content.from_rich_text(_tab_label("F4", text("Jobs", counts)))
+        cluster, freshness = state.draft.reading.cluster, _freshness(state)
+        room = self.app.size.width - _TABS_WIDTH - len(counts) - len(freshness) + 2
+        names = [name for name in (cluster.config.name, cluster.user and cluster.user.name) if name]
+        while len(" · ".join(names)) > max(0, room):
+            names.pop()
+        self._status.say(text(*((f"{name} · ", "dim") for name in names), freshness))
+
+
+def _tab_label(key: str, name: Part) -> Text:
+    return text((f"{key} ", "not bold"), name)
+
+
+def _job_counts(state: ScreenState) -> Text:
+    """How many of the user's jobs run, and how many have failed unseen."""
+    jobs = state.jobs
+    if jobs.rows is None:
+        running = len({job.id.without_task for job in state.draft.reading.cluster.my_jobs if job.state == "RUNNING"})
+    else:
+        running = sum(row.phase == "running" for row in jobs.rows)
+    counts = ((running, "●", "green"), (len(jobs.unseen_failures), "✗", "red"))
+    return text(*((f" {sign}{count}", style) for count, sign, style in counts if count))
+
+
+def _freshness(state: ScreenState) -> Text:
+    cluster, origin = state.draft.reading.cluster, state.draft.reading.origin
+    if not origin.is_live:
+        return text((f" {'DEMO' if origin.demo else 'SNAPSHOT'}: launches nothing ", BADGES["waits"]))
+    age = time.time() - cluster.now
+    if state.trouble or age > STALE_SECONDS:
+        return text((f" STALE: read {_ago(age)}; F5 ", BADGES["never" if state.trouble else "waits"]))
+    return text(("limits still loading…" if state.is_reading and cluster.missing else f"read {_ago(age)}", "dim"))
+
+
+def _ago(seconds: float) -> str:
+    if seconds < 10:
+        return "just now"
+    return f"{seconds // 10 * 10:.0f} s ago" if seconds < 60 else f"{format.duration(seconds // 60)} ago"
+
+
+class NoticeLine(TextBox):
+    """The rows above the keys."""
+
+    def show(self, state: ScreenState, hint: str, spare: int) -> int:
+        """Shows the most pressing remark, and gives its height. Only an urgent notice exceeds the `spare` rows."""
+        words, style = _most_pressing(state, hint)
+        rows = folded(words, self.app.size.width - 2, 3 if state.notice.urgent else min(3, max(1, spare)), " … (F1)")
+        self.say(lines(text((row, style)) for row in rows))
+        height = max(len(rows), int(self.app.size.height > 30))
+        set_height(self, height)
+        return height
+
+
+def _most_pressing(state: ScreenState, hint: str) -> tuple[str, str]:
+    """The latest notice, or else the hint on the control in use, or else what is still wrong; and its style."""
+    if state.notice.text:
+        return state.notice.text, URGENT if state.notice.urgent else "bold"
+    if hint:
+        return hint, ""
+    return state.trouble or (standing_notice(state.draft) if state.tab == "new" else ""), URGENT
+
+
+class KeyStrip(Footer):
+    """The bottom row. It is built anew only when its keys change; Textual's footer is at each move of the focus."""
+
+    _listed: list[tuple[str, bool]] | None = None
+
+    def bindings_changed(self, screen: Screen[object]) -> None:
+        active = screen.active_bindings.values()
+        listed = [(key.binding.action, key.enabled) for key in active if key.binding.show]
+        if listed != self._listed and screen.app.app_focus:
+            self._listed = listed
+            super().bindings_changed(screen)

@@ -1,91 +1,98 @@
-"""All that the screen shows, as one value. A change makes a new one."""
+"""All that the screen shows, as one frozen value, and the store through which it changes."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Concatenate, Literal, NamedTuple, ParamSpec
 
-from gputui.flow.offers import Offers
+from textual.app import App
+
+from gputui.flow.follow import JobView
+from gputui.host.python_envs import Workspace
+from gputui.jobs.rows import JobRow
 from gputui.model.choices import GpuKindKey
+from gputui.model.errors import InputError, SlurmError
 from gputui.model.findings import Finding
+from gputui.report.job_rows import detail_of, state_of
 from gputui.ui.form.draft import Draft
-from gputui.ui.form.opening import Notice
-from gputui.ui.form.outlook import Outlook
-from gputui.ui.keys import Tab
-
-if TYPE_CHECKING:
-    from gputui.flow.job_view import JobView
-    from gputui.jobs.rows import JobRow
+from gputui.ui.form.estimates import Estimates
+from gputui.ui.form.opening import Notice, Opening
+from gputui.ui.keys import TabName
+from gputui.ui.runtime import ExitAction, run_worker
 
 WIDE = 130  # columns from which More and the latest job have panels of their own
+IDLE_SECONDS = 600  # without a key, after which Slurm is left alone
 Page = Literal["form", "more", "script"]
 Stage = Literal["editing", "confirming", "submitting"]
 
 
-class Jobs(NamedTuple):
-    rows: "tuple[JobRow, ...] | None" = None  # None until Slurm has been asked
+class JobsState(NamedTuple):
+    rows: tuple[JobRow, ...] | None = None  # None until Slurm has been asked
     trouble: str = ""
     is_stale: bool = False  # Slurm did not answer the last time
     chosen_id: str = ""
-    view: "JobView | None" = None  # of the chosen one
+    view: JobView | None = None  # of the chosen one
     log: tuple[str, ...] = ()
     unseen_failures: frozenset[str] = frozenset()
     is_enlarged: bool = False
 
     @property
-    def chosen(self) -> "JobRow | None":
+    def chosen(self) -> JobRow | None:
         return next((row for row in self.rows or () if row.id == self.chosen_id), None)
+
+
+Jobs = JobsState  # FORWARD
 
 
 class ScreenState(NamedTuple):
     draft: Draft
     notice: Notice
-    offers: Offers
+    workspace: Workspace
     prints: bool = False  # stdout is captured, so Launch prints
-    tab: Tab = "new"
+    tab: TabName = "new"
     page: Page = "form"
     first_of_more: str = "partition"  # the field that has the focus when that page opens
     stage: Stage = "editing"
-    outlook: Outlook = Outlook()
-    fix_at: int = 0
+    estimates: Estimates = Estimates()
+    fix_at: int = 0  # how often the user has asked for the next fix
     ported: tuple[Finding, ...] = ()  # what porting the opened script changed
     is_unfolded: bool = False  # the cards that are too small or closed have rows of their own
-    jobs: Jobs = Jobs()
+    jobs: JobsState = JobsState()
     cluster_card: GpuKindKey | None = None  # whose nodes the Cluster tab lists
-    filters: Mapping[Tab, str] = MappingProxyType({})
+    filters: Mapping[TabName, str] = MappingProxyType({})
     is_reading: bool = False
     trouble: str = ""  # why the last reading failed
-    submitted: frozenset[str] = frozenset()
-    notes: tuple[str, ...] = ()  # for after the screen has gone
+    submitted: frozenset[str] = frozenset()  # the ids of the jobs that this screen has submitted
+    notes: tuple[str, ...] = ()  # printed after the screen has closed
 
     def with_draft(self, draft: Draft) -> "ScreenState":
-        """Drops what was worked out for the last draft, but for the cards' columns, which would flicker."""
-        outlook = Outlook(on_cards=self.outlook.on_cards, queued=self.outlook.queued)
-        return self._replace(draft=draft, outlook=outlook, fix_at=0)
+        """Takes a new draft, and drops the estimates of the last. The cards' columns stay, or they would flicker."""
+        estimates = Estimates(on_cards=self.estimates.on_cards, queued=self.estimates.queued)
+        return self._replace(draft=draft, estimates=estimates, fix_at=0)
 
 
-def shown_log(row: "JobRow") -> str:
-    """The file that tells why it died, or else its output."""
+def shown_log(row: JobRow) -> str:
+    """The path of the log that tells why a job died, or else of its output."""
     return (row.evidence_log if row.phase == "ended" else None) or row.log or ""
 
 
-def passes_filter(state: ScreenState, row: "JobRow") -> bool:
-    """Each of the filter's words is somewhere in the row."""
+def passes_filter(state: ScreenState, row: JobRow) -> bool:
+    """Whether each word of the Jobs tab's filter is somewhere in the row."""
     if not (wanted := state.filters.get("jobs", "").lower().split()):
         return True
-    from gputui.report.job_rows import detail_of, state_of
-
     words = f"{row.id} {row.name} {row.state} {state_of(row)} {detail_of(row)}".lower()
     return all(word in words for word in wanted)
 
 
-def job_in_view(state: ScreenState) -> "JobRow | None":
-    """No key acts on a job that the filter hides."""
+def job_in_view(state: ScreenState) -> JobRow | None:
+    """The chosen job, unless the filter hides it: no key may act on a job that is not shown."""
     row = state.jobs.chosen
     return row if row and passes_filter(state, row) else None
 
 
 def unavailable(state: ScreenState) -> set[str]:
-    """Of two actions that share a key, the one that does not apply; and those that the footer would offer in vain."""
+    """The actions that do not apply now: one of each two that share a key, and those that the chosen job rules out."""
     row = job_in_view(state)
     is_at_the_top = (state.tab, state.page) == ("new", "form")
     applies = {
@@ -99,3 +106,81 @@ def unavailable(state: ScreenState) -> set[str]:
         "load_job": bool(row),
     }
     return {action for action, does in applies.items() if not does}
+
+
+Listener = Callable[[ScreenState, ScreenState], None]  # takes the state before, and the state now
+_Fields = ParamSpec("_Fields")
+
+
+def _updating(
+    replace: Callable[Concatenate[ScreenState, _Fields], ScreenState],
+) -> Callable[Concatenate["Store", _Fields], None]:
+    """Makes `Store.update` from `_replace`, so that mypy checks the name and the type of each field."""
+    return lambda store, /, *args, **fields: store.set(replace(store.state, *args, **fields))
+
+
+def _updating_jobs(
+    replace: Callable[Concatenate[JobsState, _Fields], JobsState],
+) -> Callable[Concatenate["Store", _Fields], None]:
+    return lambda store, /, *args, **fields: store.update(jobs=replace(store.state.jobs, *args, **fields))
+
+
+class Store:
+    """Holds the state, and tells the listeners of each change."""
+
+    update = _updating(ScreenState._replace)
+    update_jobs = _updating_jobs(JobsState._replace)
+
+    def __init__(self, app: App[ExitAction], state: ScreenState) -> None:
+        self.app, self.state = app, state
+        self.listeners: list[Listener] = []
+        self.last_touched = time.monotonic()
+
+    def set(self, state: ScreenState) -> None:
+        before, self.state = self.state, state
+        if self.app.return_value is None:
+            for listener in self.listeners:
+                listener(before, self.state)
+
+    def edit(self, draft: Draft, notice: Notice | None = None) -> None:
+        """Shows an edited request, and clears or replaces the notice."""
+        self.set(self.state.with_draft(draft)._replace(notice=notice or Notice()))
+
+    def open(self, opening: Opening) -> None:
+        """Shows another request, on the first page of New."""
+        state = self.state.with_draft(opening.draft)
+        self.set(state._replace(notice=opening.notice, tab="new", page="form", is_unfolded=False, ported=()))
+
+    def tell(self, words: str, *, urgent: bool = False) -> None:
+        self.update(notice=Notice(words, urgent))
+
+    def note(self, words: str) -> None:
+        """Keeps a line to print after the screen has closed."""
+        self.update(notes=(*self.state.notes, words))
+
+    @contextmanager
+    def telling_failures(self) -> Iterator[None]:
+        """Turns what cannot be done into a notice. Textual would close the screen, and the user's edits with it."""
+        try:
+            yield
+        except (InputError, SlurmError) as error:
+            self.tell(str(error), urgent=True)
+
+    def start(self, work: Callable[[], Awaitable[None]], group: str = "") -> None:
+        """Starts a worker, which cancels any other of its `group`. Its failure becomes a notice."""
+
+        async def told() -> None:
+            with self.telling_failures():
+                await work()
+
+        run_worker(self.app, told, group)
+
+    def require_live(self) -> None:
+        origin = self.state.draft.reading.origin
+        if not origin.is_live:
+            what = "the demo cluster" if origin.demo else "a snapshot"
+            raise InputError(f"This is {what}, so nothing is launched or changed. ^O prints.")
+
+    @property
+    def is_idle(self) -> bool:
+        return time.monotonic() - self.last_touched > IDLE_SECONDS

@@ -32,7 +32,7 @@ Part = str | tuple[str, str] | Text
 
 
 class AsciiOnly(LineFilter):
-    """For a terminal without UTF-8. It takes Textual's borders too, and keeps every width."""
+    """Draws in ASCII, for a terminal without UTF-8. It takes Textual's borders too, and keeps every width."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [
@@ -46,17 +46,18 @@ def _in_ascii(character: str) -> str:
 
 
 def plain(words: str) -> str:
+    """Words without control characters, which a terminal would obey."""
     return printable(words).replace("\t", " ")
 
 
 def one_line(pasted: str) -> str:
-    """For a field, which would take only the first line. Several commands stay several."""
+    """Joins pasted lines for a field, which would take only the first. Several commands stay several."""
     continued = re.sub(r" ?\\[\r\n]+\s*", " ", pasted)
     return "; ".join(plain(line) for line in continued.splitlines() if line.strip())
 
 
 def text(*parts: Part) -> Text:
-    """Each part is words, or words and their style."""
+    """Joins parts into one line. Each is words, or words and their style."""
     joined = Text(no_wrap=True, overflow="ellipsis", end="")
     for part in parts:
         if isinstance(part, Text):
@@ -77,17 +78,17 @@ def clipped(words: str, width: int) -> str:
 
 
 def clipped_in_front(words: str, width: int) -> str:
-    """For a path, whose end tells most."""
+    """Cuts words off at the front: for a path, whose end tells most."""
     return words if len(words) <= width else "…" + words[len(words) - max(0, width - 1) :]
 
 
 def folded(words: str, width: int, most: int, ending: str = " …") -> list[str]:
-    """In at most so many lines. Options such as --mem-per-cpu stay whole."""
+    """Wraps words into at most so many lines. Options such as --mem-per-cpu stay whole."""
     return textwrap.wrap(words, max(12, width), max_lines=most, placeholder=ending, break_on_hyphens=False)
 
 
 def meter(amount: float | None, total: float, cells: int, style: str = "green") -> Text:
-    """Any amount shows, and so does any remainder."""
+    """A bar that is filled to `amount` of `total`. Any amount shows, and so does any remainder."""
     if amount is None or not total:
         return text((("?" if total else " ") * cells, "dim"))
     filled = max(round(cells * min(1, amount / total)), int(amount > 0))
@@ -104,7 +105,7 @@ def action_text(key: str, label: Part, action: str) -> Text:
 
 
 def hanging(mark: Part, words: str, width: int, style: str = "") -> list[Text]:
-    """Words that wrap beside their mark."""
+    """Wraps words beside a mark, such as a bullet, with a hanging indent."""
     indent = len(text(mark))
     first, *rest = folded(words, width - indent, 40) or [""]
     return [text(mark, (first, style)), *(text(" " * indent, (row, style)) for row in rest)]

@@ -14,8 +14,8 @@ from tests.ui.user import on_screen, screen
 
 @pytest.fixture(autouse=True)
 def brief_rest(monkeypatch):
-    monkeypatch.setattr("gputui.ui.actions.forecasting.REST_SECONDS", 0.3)
-    monkeypatch.setattr("gputui.ui.actions.confirming.SECONDS_TO_NOTICE", 600)
+    monkeypatch.setattr("gputui.ui.actions.background.ASK_AFTER_SECONDS", 0.3)
+    monkeypatch.setattr("gputui.ui.actions.launching.SECONDS_TO_NOTICE", 600)
 
 
 async def launched(user, *keys):
@@ -55,7 +55,7 @@ async def test_keys_ask_nothing_until_the_request_rests_and_the_launch_asks_agai
 async def test_keys_that_come_before_the_answer_wait_for_the_spelling(plugin, monkeypatch, keys):
     plugin(f"[[ $* != *00:20:00* ]] || {{ {NO_MEM}; }}")
     async with screen(*ON_GPU, snapshot=None) as user:
-        monkeypatch.setattr("gputui.ui.actions.forecasting.REST_SECONDS", 600)
+        monkeypatch.setattr("gputui.ui.actions.background.ASK_AFTER_SECONDS", 600)
         typed = ("tab", "tab", "tab", "tab", "2", "0")
         if keys == ("ctrl+o",):
             assert "--mem-per-cpu=10G" in await user.printed(*typed)
@@ -78,7 +78,7 @@ async def test_an_option_that_the_user_typed_yields_only_to_the_fix(site):
 async def test_the_fix_key_before_the_answer_changes_nothing_and_says_why(plugin, monkeypatch):
     plugin("")
     async with screen(*ON_GPU, snapshot=None) as user:
-        monkeypatch.setattr("gputui.ui.actions.forecasting.REST_SECONDS", 600)
+        monkeypatch.setattr("gputui.ui.actions.background.ASK_AFTER_SECONDS", 600)
         user.send("tab", "tab", "tab", "1", "2", "8", "G", "ctrl+f")
         async with asyncio.timeout(60):
             while "The site has not answered yet" not in user.text:
@@ -129,7 +129,7 @@ async def test_the_confirmation_reads_the_queue_again(slurm, monkeypatch):
         user.sees("WAITS", "worse than the screen showed")
         await user.press("enter")  # too soon to have read it
         assert user.app.return_value is None
-        monkeypatch.setattr("gputui.ui.actions.confirming.SECONDS_TO_NOTICE", 0)
+        monkeypatch.setattr("gputui.ui.actions.launching.SECONDS_TO_NOTICE", 0)
         assert (await launched(user, "enter")).verdict.outcome == "waits"
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from gputui.host import presets
 from gputui.model.errors import InputError
-from gputui.ui.form.confirmation import confirmation_of
 from gputui.ui.form.draft import Draft
 from tests.cli.conftest import slurm  # noqa: F401
 from tests.support import IDLE, TESTS, altered
@@ -161,7 +160,7 @@ async def test_a_script_that_sbatch_refuses_is_never_until_it_is_mended_and_save
         assert "STARTS NOW" in user.text and "save it first" in user.text and b"12h" in script.read_bytes()
         await user.press("f6")
         assert script.read_bytes() == b"#!/bin/bash\n#SBATCH -p gpu -G 1 --time=12:00:00\ntrue\n"
-        assert not user.app.state.draft.build.needs_saving
+        assert not user.state.draft.build.needs_saving
 
 
 @on_screen
@@ -172,12 +171,12 @@ async def test_a_pasted_script_opens_by_its_header():
 
 
 @on_screen
-async def test_the_confirmation_names_the_scripts_errors_but_not_the_folder_that_is_made():
+async def test_the_confirmation_names_the_scripts_errors_but_not_the_folder_that_is_made(replay):
     Path("job.sh").write_text("#!/bin/bash\n#SBATCH -p gpu -G 1 -e nowhere/err.log\ntorchrun --nproc_per_node=4 a.py\n")
-    async with screen("job.sh", snapshot=IDLE) as user:
-        _, points, warnings = confirmation_of(user.app.state.draft)
-    assert "The log's folder is made first." in points
-    assert len(warnings) == 1 and "torchrun" in warnings[0]
+    async with screen("job.sh", snapshot=None) as user:
+        await user.press("enter")
+        user.sees("· The log's folder is made first.", "! torchrun")
+        assert "nowhere" not in user.text.partition("Submit this job?")[2].partition("Go ahead")[0]
 
 
 @on_screen
@@ -244,7 +243,7 @@ async def test_no_key_closes_the_screen_when_every_edit_is_refused(monkeypatch):
 
     async with screen("--gres=gpu:99", "--script", "--", "true") as user:
         await user.press("f3")
-        for name in ("becoming", "of", "with_script_saved"):
+        for name in ("rebuilt", "of", "with_script_saved"):
             monkeypatch.setattr(Draft, name, refuse)
         for key in ("tab", "right", "ctrl+f", "ctrl+n", "f6", "f7", "ctrl+o", "escape", "down", "ctrl+t"):
             await user.press(key)
@@ -282,7 +281,7 @@ async def test_a_forecast_moves_nothing_when_it_comes(monkeypatch):
             return [row[0] for row in user.text.splitlines()], user.row("WAITS")
 
     with_forecast, headline = await borders()
-    monkeypatch.setattr("gputui.ui.actions.forecasting.FORECAST_STEPS", ())
+    monkeypatch.setattr("gputui.ui.actions.background.FORECAST_STEPS", ())
     assert await borders() == (with_forecast, "WAITS estimating…") and "about" in headline
 
 

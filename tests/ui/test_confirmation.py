@@ -7,7 +7,7 @@ from tests.support import BUSY
 from tests.ui.user import on_screen, screen
 
 ON_AMP02 = ("--sbatch", "-p", "gpu", "-w", "amp02", "--gres=gpu:4", "-c", "4", "--mem=8G", "--", "true")
-CONFIRMING = "gputui.ui.actions.confirming"
+CONFIRMING = "gputui.ui.actions.launching"
 
 
 @on_screen

@@ -40,12 +40,12 @@ async def test_whatever_is_done_the_command_in_view_is_the_one_that_runs(seed):
                 await user.paste(rng.choice(PASTES))
             await user.press(*rng.choices(KEYS, k=rng.randint(1, 8)))
             assert "\x1b" not in user.text
-            while user.app.screen.is_modal or (user.app.state.tab, user.app.state.page) != ("new", "form"):
+            while user.app.screen.is_modal or (user.state.tab, user.state.page) != ("new", "form"):
                 await user.press("escape")
             if user.app.size.height < 24:
                 await user.resize(80, 24)
             user.sees("Fit", "not VRAM")
-            assert shlex.split(user.command) == list(user.app.state.draft.build.assessment.argv), user.text
+            assert shlex.split(user.command) == list(user.state.draft.build.assessment.argv), user.text
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -55,10 +55,10 @@ async def test_a_burst_of_keys_does_what_they_do_one_by_one(seed):
     async with screen() as user:
         for key in keys:
             await user.press(key)
-        slowly = user.command, user.app.state.draft.texts
+        slowly = user.command, user.state.draft.texts
     async with screen("--job-name=interactive") as user:
         await user.press("ctrl+n", *keys)
-        assert (user.command, user.app.state.draft.texts) == slowly
+        assert (user.command, user.state.draft.texts) == slowly
 
 
 JOB_KEYS = [
@@ -98,7 +98,7 @@ async def test_whatever_is_done_to_changing_jobs_only_what_a_dialog_names_is_cha
                 for job in rng.sample(jobs, rng.randint(0, len(jobs))):
                     moves_on(*job) if rng.random() < 0.5 else replay.drops(id_of(*job))
                 await user.resize(*rng.choice(SIZES[:5]))
-                await (user.refresh() if user.app.state.tab == "jobs" else user.press("f4"))
+                await (user.refresh() if user.state.tab == "jobs" else user.press("f4"))
 
 
 async def press_and_look(user, replay, key):

@@ -9,9 +9,8 @@ from textual import events
 from textual.keys import _character_to_key
 
 from gputui.cli.args import read_args
-from gputui.cli.screen import opening_for
+from gputui.cli.screen import opener_for
 from gputui.ui.app import Gputui
-from gputui.ui.form.opening import remember
 from tests.support import BUSY
 
 
@@ -36,6 +35,10 @@ class User:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
 
+    @property
+    def state(self):
+        return self.app.main.store.state
+
     async def idle(self):
         async with asyncio.timeout(60):
             for _ in range(2):
@@ -55,7 +58,7 @@ class User:
 
     async def refresh(self):
         """F5, without its pause between two readings."""
-        self.app.main._reading.again(after=0)
+        self.app.main.refresher.read_again(after=0)
         await self.idle()
 
     async def paste(self, text):
@@ -108,7 +111,7 @@ class User:
 async def screen(*words, snapshot=BUSY, size=(80, 24), job_id=None):
     """Without a snapshot, on the Slurm commands of the PATH."""
     args = read_args("", [*(["--from", str(snapshot)] if snapshot else []), *map(str, words)])
-    app = Gputui(args.origin, args.batch, opening_for(args), job_id=job_id)
+    app = Gputui(args.origin, args.batch, opener_for(args), job_id=job_id)
     async with app.run_test(size=size) as pilot:
         user = User(app, pilot)
         async with asyncio.timeout(60):
@@ -116,4 +119,4 @@ async def screen(*words, snapshot=BUSY, size=(80, 24), job_id=None):
                 await asyncio.sleep(0.01)
         await user.idle()
         yield user
-        remember(app.state.draft)
+        app.main.remember_request()

@@ -9,63 +9,65 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from gputui.cluster.state import Cluster
-from gputui.flow.assess import assess
-from gputui.flow.build import Build, choices_from
-from gputui.flow.inputs import Input, script_input
+from gputui.flow.assess import assess, repaired, why_left_alone
+from gputui.flow.build import Build, build_request, choices_from
+from gputui.flow.inputs import Input, login_node_for, script_input
 from gputui.flow.launch import save_script
 from gputui.flow.load import ClusterReading
-from gputui.flow.machine import Machine
-from gputui.flow.repair import repaired, why_left_alone
 from gputui.gpus.kinds import GpuKind
 from gputui.host import files
-from gputui.model.choices import ScriptOptions, UserChoices
+from gputui.host.login_node import LoginNode
+from gputui.host.python_envs import Workspace, notebook_options, program_options
+from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.request import Request
+from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.suggest.defaults import Built, complete
 from gputui.suggest.fixes import Fix
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.suggest.spelling.trials import Ask
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import LARGEST
-from gputui.syntax.source import Line
+from gputui.syntax.source import CommandLine
 from gputui.ui.form.fields import FIELDS, asked_gpus
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.judge import judge
 from gputui.verdict.layout import kinds_on
 
-Run = Literal["shell", "notebook", "program", "sweep"]
-Completing = Callable[[Cluster, UserChoices], Built]
-_SOURCE_FILE = re.compile(r"([\w./-]*/)?\w[\w.-]*\.(py|sh|R|jl)", re.ASCII)
-_NARROWING = ("constraint", "nodelist", "exclude")
+RunKind = Literal["shell", "notebook", "program", "sweep"]
+RUN_KINDS: tuple[RunKind, ...] = get_args(RunKind)
 FRESH = UserChoices(Request({}, tool="salloc"))
+NARROWING_OPTIONS = ("constraint", "nodelist", "exclude")
+_SOURCE_FILE = re.compile(r"([\w./-]*/)?\w[\w.-]*\.(py|sh|R|jl)", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    machine: Machine
+    login_node: LoginNode
     choices: UserChoices
     build: Build
-    run: Run
+    run: RunKind
     texts: Mapping[str, str]  # a field that the user has not set has no text, and follows the others
-    errors: Mapping[str, str] = field(default_factory=dict)
+    errors: Mapping[str, str] = field(default_factory=dict)  # why a field's text cannot be read
     saved: bytes | None = None  # the opened script's file, as we last read or wrote it
-    set_aside: Mapping[Run, UserChoices] = field(default_factory=dict)  # for going back to another kind of run
+    set_aside: Mapping[RunKind, UserChoices] = field(default_factory=dict)  # for going back to another kind of run
     displaced: Mapping[str, str] = field(default_factory=dict)  # options that the chosen card pushed aside
     is_soonest: bool = False  # the forecast has chosen the card
 
     @classmethod
     def of(cls, reading: ClusterReading, choices: UserChoices, opened: Input | None = None) -> "Draft":
-        machine = Machine(reading)
-        build = Build(reading, machine, _named(choices), opened)
-        return cls(machine, choices, build, run_of(choices), _texts_of(choices), saved=opened.data if opened else None)
+        login_node = login_node_for(reading)
+        build = build_request(reading, login_node, _named(choices), opened)
+        saved = opened.data if opened else None
+        return cls(login_node, choices, build, _run_of(choices), _texts_of(choices), saved=saved)
 
     @classmethod
     def of_script(cls, reading: ClusterReading, path: str) -> "Draft":
-        given = script_input(path, Line("sbatch", [path]))
+        given = script_input(path, CommandLine("sbatch", [path]))
         return cls.of(reading, choices_from(given.read_for(reading)), given)
 
     @property
@@ -74,100 +76,91 @@ class Draft:
 
     @property
     def opened(self) -> Input | None:
+        """The user's own script, if the request came from one."""
         return self.build.opened
 
-    def becoming(
+    def findings(self) -> tuple[Finding, ...]:
+        """All remarks on the request; on an opened script, as it would be saved. It may read files."""
+        if not self.opened or self.build.request.tool != "sbatch":
+            return (*self.build.assessment.findings, *self.build.script_option_findings())
+        source = self.opened._replace(data=self.build.script).read_for(self.reading)
+        answered = self.build.verdict if self.build.verdict.answer else None
+        return assess(source, self.reading, self.login_node, judged=answered).findings
+
+    def runs_the_same_as(self, other: "Draft") -> bool:
+        """Whether both have the same command, and ask Slurm for the same."""
+        return (self.build.assessment.argv, self.build.request) == (other.build.assessment.argv, other.build.request)
+
+    # Building again
+
+    def rebuilt(
         self,
         choices: UserChoices,
         *,
         opened: Input | None = None,
         reading: ClusterReading | None = None,
-        completing: Completing = complete,
+        completing: Callable[[Cluster, UserChoices], Built] = complete,
         ask: Ask | None = None,
     ) -> "Draft":
-        """With a `reading`, this machine's files are read again too."""
-        opened, machine = opened or self.opened, Machine(reading) if reading else self.machine
+        """The draft with other choices, and their build. With a `reading`, this machine's files are read again too."""
+        opened, login_node = opened or self.opened, login_node_for(reading) if reading else self.login_node
         built_from, program = _named(choices), choices.request.program
-        if choices.script_options and program and self.run == "program" and machine.script_at(program[0]):
+        if choices.script_options and program and self.run == "program" and login_node.script_at(program[0]):
             built_from = replace(choices, script_options=None)  # inside another script its directives would not count
         unsaved = bool(opened and opened.data != self.saved)
-        build = Build(
-            reading or self.reading, machine, built_from, opened, unsaved=unsaved, completing=completing, ask=ask
+        build = build_request(
+            reading or self.reading, login_node, built_from, opened, unsaved=unsaved, completing=completing, ask=ask
         )
-        return replace(self, machine=machine, choices=choices, build=build, is_soonest=False)
+        return replace(self, login_node=login_node, choices=choices, build=build, is_soonest=False)
 
     def reloaded(self, reading: ClusterReading) -> "Draft":
-        """A card that the forecast chose stays until the next forecast."""
+        """The same choices on a new reading. A card that the forecast chose stays until the next forecast."""
         try:
-            return self._as_it_is(reading) if self.is_soonest else self.becoming(self.choices, reading=reading)
+            return self._with_same_request(reading) if self.is_soonest else self.rebuilt(self.choices, reading=reading)
         except InputError:  # a script that it names has gone; the last build stands
             return self
 
     def asked(self, ask: Ask) -> "Draft":
-        """Written as the site takes it, with its answer. That takes a moment."""
-        return self._as_it_is(None, ask)
+        """The same request, written as the site takes it, with the site's answer. That takes a moment."""
+        return self._with_same_request(None, ask)
 
-    def _as_it_is(self, reading: ClusterReading | None, ask: Ask | None = None) -> "Draft":
+    def _with_same_request(self, reading: ClusterReading | None, ask: Ask | None = None) -> "Draft":
         request, verdict = wanted = self.build.wanted
         meant = request.edited({"partition": request.get("partition") or verdict.partition or None})
 
         def completing(now: Cluster, _: UserChoices) -> Built:
             return Built(request, judge(now, meant)) if reading else wanted
 
-        same = self.becoming(self.choices, reading=reading, completing=completing, ask=ask)
+        same = self.rebuilt(self.choices, reading=reading, completing=completing, ask=ask)
         return replace(same, is_soonest=self.is_soonest)
 
     @property
     def awaits_the_site(self) -> bool:
-        """Whether it has a submit plugin, which has not answered this request."""
+        """Whether the site has a submit plugin, which has not answered this request."""
         verdict, reading = self.build.verdict, self.reading
         is_readable = bool(verdict.resources and not verdict.resources.faults) and not self.errors
         return reading.site_check.can_ask(reading.cluster) and is_readable and verdict.answer is None
 
+    # The fields
+
     def typed(self, key: str, text: str) -> "Draft":
-        """A text that cannot be read stays in its field, and the request stays as it was."""
+        """Takes a field's new text. One that cannot be read stays in its field, and the request stays as it was."""
         texts = {**self.texts, key: text}
         errors = {other: message for other, message in self.errors.items() if other != key}
         try:
             choices = FIELDS[key].edit(self.choices, text.strip())
-            if key in ("vram", "model"):
+            if key in ("vram", "model"):  # two ways to say one thing
                 other = "model" if key == "vram" else "vram"
                 texts[other] = ""
                 errors.pop(other, None)
                 choices = _with_any_gpu(choices) if choices.vram else choices
             displaced = {name: value for name, value in self.displaced.items() if name != key}
-            return replace(self.becoming(choices), texts=texts, errors=errors, displaced=displaced)
+            return replace(self.rebuilt(choices), texts=texts, errors=errors, displaced=displaced)
         except InputError as error:
             return replace(self, texts=texts, errors={**errors, key: str(error)})
 
-    def on_card(self, kind: GpuKind | None) -> "Draft":
-        """Another GPU brings its partition. What would keep the job away from it is put aside, for the next choice."""
-        cluster, choices = self.reading.cluster, _with_any_gpu(self.choices)
-        wanted = request = replace(choices.request, options={**choices.request.options, **self._displaced()})
-        if kind:
-            topology, resources = (
-                cluster.topology,
-                parse_resources(self.machine.node_files(request).listed, cluster.config.release),
-            )
-            partitions = (request.get("partition") or "").split(",")
-            if any(partitions) and not any(topology.in_partition.get(name, 0) & kind.nodes for name in partitions):
-                request = request.edited({"partition": None})
-            listed = topology.named(resources.nodelist) or topology.everything
-            if not eligible_nodes(cluster, resources).nodes & listed & kind.nodes:
-                request = request.edited(dict.fromkeys(_NARROWING))
-            if not kind.has_vram_for(choices):
-                choices = replace(choices, vram=0, model_vram=0)
-        else:
-            request = request.edited({name: None for name in _NARROWING if name not in choices.request})
-        displaced = {name: value for name, value in wanted.options.items() if name not in request}
-        choices = replace(choices, request=request, kind=kind.key if kind else None)
-        return replace(self.becoming(choices), displaced=displaced).retexted()
-
-    def _displaced(self) -> dict[str, str]:
-        return {name: value for name, value in self.displaced.items() if name not in self.choices.request}
-
-    def retexted(self) -> "Draft":
-        """After a change that came from no field. What was typed stays wherever it still says the same."""
+    def _with_texts_updated(self) -> "Draft":
+        """Rewrites the fields after a change that came from none. What was typed stays where it still says the same."""
         texts = _texts_of(self.choices)
         for key, text in self.texts.items():
             with contextlib.suppress(InputError):
@@ -176,7 +169,16 @@ class Draft:
         return replace(self, texts=texts | {key: self.texts[key] for key in self.errors})
 
     @property
-    def chosen(self) -> list[GpuKind]:
+    def empty_field(self) -> str | None:
+        """The first field that this kind of run needs, and that is empty."""
+        if self.run in ("program", "sweep") and not self.opened and not self.choices.request.program:
+            return "program"
+        return "sweeps" if self.run == "sweep" and not self.texts["sweeps"] else None
+
+    # The card
+
+    @property
+    def chosen_cards(self) -> list[GpuKind]:
         """The kinds that the user has narrowed the request to; none for whichever is soonest."""
         cluster, resources = self.reading.cluster, self.build.assessment.resources
         if self.choices.kind:
@@ -186,88 +188,140 @@ class Draft:
             return kinds_on(cluster, resources, self.build.verdict.capable or eligible_nodes(cluster, resources).nodes)
         return []
 
+    def on_card(self, kind: GpuKind | None) -> "Draft":
+        """Moves the request to a card, or to whichever is soonest.
+
+        The options that would keep the job away from that card are put aside, and come back with the next choice.
+        """
+        choices = _with_any_gpu(self.choices)
+        put_aside = {name: value for name, value in self.displaced.items() if name not in self.choices.request}
+        whole = replace(choices.request, options={**choices.request.options, **put_aside})
+        if kind:
+            request = self._able_to_reach(whole, kind)
+            choices = choices if kind.has_vram_for(choices) else replace(choices, vram=0, model_vram=0)
+        else:
+            request = whole.edited({name: None for name in NARROWING_OPTIONS if name not in choices.request})
+        displaced = {name: value for name, value in whole.options.items() if name not in request}
+        choices = replace(choices, request=request, kind=kind.key if kind else None)
+        return replace(self.rebuilt(choices), displaced=displaced)._with_texts_updated()
+
+    def _able_to_reach(self, request: Request, kind: GpuKind) -> Request:
+        """The request without a partition, features or node lists that rule this card out."""
+        cluster, topology = self.reading.cluster, self.reading.cluster.topology
+        resources = parse_resources(self.login_node.node_files(request).listed, cluster.config.release)
+        partitions = (request.get("partition") or "").split(",")
+        if any(partitions) and not any(topology.in_partition.get(name, 0) & kind.nodes for name in partitions):
+            request = request.edited({"partition": None})
+        listed = topology.named(resources.nodelist) or topology.everything
+        if not eligible_nodes(cluster, resources).nodes & listed & kind.nodes:
+            request = request.edited(dict.fromkeys(NARROWING_OPTIONS))
+        return request
+
+    # What it runs. Going from one kind of run to another and back loses nothing.
+
+    @property
+    def possible_runs(self) -> tuple[RunKind, ...]:
+        """The kinds of run on offer. An opened script is submitted, or lends its options to a shell."""
+        return ("shell", "program") if self.opened else RUN_KINDS
+
+    def with_run(self, run: RunKind, workspace: Workspace) -> "Draft":
+        if run == self.run or run not in self.possible_runs:
+            return self
+        set_aside = {**self.set_aside, self.run: self.choices}
+        if self.run == "sweep":  # the two share their program and its surroundings
+            set_aside["program"] = self.choices
+        program, options = (self.choices.request.program, None) if self.opened else _resumed(run, set_aside, workspace)
+        request = replace(self.choices.request, program=program, tool="salloc" if run == "shell" else "sbatch")
+        return self._running(run, replace(self.choices, request=request, script_options=options), set_aside)
+
+    def with_other_tool(self) -> "Draft":
+        """Runs the same program with salloc in place of sbatch, or the reverse."""
+        is_batch = self.choices.request.tool == "sbatch"
+        request = replace(self.choices.request, tool="salloc" if is_batch else "sbatch")
+        choices = replace(self.choices, request=request, script_options=None)
+        return self._running(_run_of(choices), choices, {**self.set_aside, self.run: self.choices})
+
+    def _running(self, run: RunKind, choices: UserChoices, set_aside: Mapping[RunKind, UserChoices]) -> "Draft":
+        errors = {key: why for key, why in self.errors.items() if key != "program" and key not in SCRIPT_OPTIONS}
+        return replace(self, run=run, errors=errors, set_aside=set_aside).rebuilt(choices)._with_texts_updated()
+
+    def with_script_options(self, options: ScriptOptions | None) -> "Draft":
+        """Makes it a batch job, with a script that gputui generates from these options unless the user opened one."""
+        options = None if self.opened else options or ScriptOptions()
+        choices = replace(self.choices, request=replace(self.choices.request, tool="sbatch"), script_options=options)
+        run = self.run if self.run == "sweep" and not (options and options.jupyter) else _run_of(choices)
+        return replace(self, run=run).rebuilt(choices)._with_texts_updated()
+
+    # Fixes, and the opened script
+
+    @property
+    def is_refused_as_written(self) -> bool:
+        """Whether sbatch would refuse the script's text, whatever it asks for."""
+        return any(finding.refused for finding in self.build.assessment.source.findings)
+
     def fixed(self, fix: Fix) -> "Draft":
-        opened = (
-            self._mended_script() if any(found.refused for found in self.build.assessment.source.findings) else None
-        )
-        revived = self._revived_by(opened) if opened else {}
+        """Applies a fix. A script that sbatch would refuse is repaired first, in memory."""
+        repaired_script = self._repaired_script() if self.is_refused_as_written else None
+        revived = self._revived_by(repaired_script) if repaired_script else {}
         wanted = fix.request.edited({name: value for name, value in revived.items() if name not in fix.request})
         changes = wanted.changes_from(self.build.request)
         moves = "constraint" in changes or "exclude" in changes or _gres(wanted) != _gres(self.build.request)
-        kind = None if moves else self.choices.kind
-        choices = replace(self.choices, request=self.choices.request.edited(changes), kind=kind)
-        draft = replace(self, displaced={}).becoming(choices, opened=opened)
+        choices = replace(self.choices, request=self.choices.request.edited(changes))
+        choices = replace(choices, kind=None) if moves else choices
+        draft = replace(self, displaced={}).rebuilt(choices, opened=repaired_script)
         if draft.build.request.options != wanted.options:
-            # What follows has moved too, and the fix was judged without that.
+            # The fields that follow others have moved too, and the fix was judged without that.
             request = replace(choices.request, options=wanted.options)
-            draft = draft.becoming(replace(choices, request=request, kind=None))
-        return draft.retexted()
+            draft = draft.rebuilt(replace(choices, request=request, kind=None))
+        return draft._with_texts_updated()
 
-    def _revived_by(self, mended: Input) -> dict[str, str]:
+    def _repaired_script(self) -> Input:
+        if not self.opened:
+            raise InputError(f"`gputui check --fix {self.build.request.program[0]}` mends the script")
+        _require_batch_script(self.opened)
+        script = repaired(self.opened, self.reading)
+        if script == self.opened:
+            raise InputError("No repair is certain here; F7 opens the script in your editor.")
+        return script
+
+    def _revived_by(self, repaired_script: Input) -> dict[str, str]:
         """The directives that count only after the repairs. A request without them would delete their lines."""
         assert self.opened
-        before, after = (script.read_for(self.reading).request for script in (self.opened, mended))
+        before, after = (script.read_for(self.reading).request for script in (self.opened, repaired_script))
         return {name: value for name, value in after.options.items() if name not in before}
 
     @property
     def has_unsaved_script(self) -> bool:
-        """The opened script was mended or ported, in memory."""
+        """Whether the opened script was repaired or ported in memory, and not yet saved."""
         return bool(self.opened and self.opened.data != self.saved)
 
-    def _mended_script(self) -> Input:
-        """In memory; saving is the user's step."""
-        if not self.opened:
-            raise InputError(f"`gputui check --fix {self.build.request.program[0]}` mends the script")
-        self.require_batch_script()
-        mended = repaired(self.opened, self.reading)
-        if mended == self.opened:
-            raise InputError("No repair is certain here; F7 opens the script in your editor.")
-        return mended
-
     def with_script_text(self, data: bytes) -> "Draft":
-        """The opened script, rewritten in memory."""
+        """Replaces the opened script's text, in memory."""
         assert self.opened
         opened = self.opened._replace(data=data)
         choices = choices_from(opened.read_for(self.reading))
-        return replace(self.becoming(choices, opened=opened), texts=_texts_of(choices), errors={}, displaced={})
-
-    def require_batch_script(self) -> None:
-        if self.opened and (reason := why_left_alone(self.opened)):
-            raise InputError(f"{reason}. To run a program: gputui -- PROGRAM")
-
-    def with_script_options(self, options: ScriptOptions | None) -> "Draft":
-        """Also turns the request into one for a generated script, unless it has the user's own."""
-        options = None if self.opened else options or ScriptOptions()
-        choices = replace(self.choices, request=replace(self.choices.request, tool="sbatch"), script_options=options)
-        run = self.run if self.run == "sweep" and not (options and options.jupyter) else run_of(choices)
-        return replace(self, run=run).becoming(choices).retexted()
-
-    def as_preset(self) -> UserChoices:
-        return replace(self.choices, as_written=False)
-
-    def findings(self) -> tuple[Finding, ...]:
-        """Of an opened script, as it would be saved. It may read files."""
-        if not self.opened or self.build.request.tool != "sbatch":
-            return (*self.build.assessment.findings, *self.build.script_option_findings())
-        source = self.opened._replace(data=self.build.script).read_for(self.reading)
-        answered = self.build.verdict if self.build.verdict.answer else None
-        return assess(source, self.reading.cluster, self.machine.environment_for(source), judged=answered).findings
+        return replace(self.rebuilt(choices, opened=opened), texts=_texts_of(choices), errors={}, displaced={})
 
     def with_script_saved(self) -> "Draft":
-        """A file that differs from what we last read from it or wrote to it is someone's work, and stays."""
+        """Writes the script. A file that someone else has changed since we last read or wrote it is left alone."""
         if not self.opened:
             save_script(self.build)
             return self
-        self.require_batch_script()
+        _require_batch_script(self.opened)
         path, script = self.build.script_name, self.build.script
         if os.path.lexists(path) and files.read_bytes(path, LARGEST, "a batch script") not in (self.saved, script):
             raise InputError(f"{path} exists, and differs from what gputui last saw of it; reopen it")
         files.write_in_place(path, script)
         opened = self.opened._replace(data=script)
-        return replace(self, saved=script).becoming(self.choices, opened=opened, reading=self.reading)
+        return replace(self, saved=script).rebuilt(self.choices, opened=opened, reading=self.reading)
 
 
-def run_of(choices: UserChoices) -> Run:
+def _require_batch_script(opened: Input) -> None:
+    if reason := why_left_alone(opened):
+        raise InputError(f"{reason}. To run a program: gputui -- PROGRAM")
+
+
+def _run_of(choices: UserChoices) -> RunKind:
     options, request = choices.script_options, choices.request
     if options and options.sweeps:
         return "sweep"
@@ -276,8 +330,22 @@ def run_of(choices: UserChoices) -> Run:
     return "program" if request.tool == "sbatch" or (request.program and not choices.as_written) else "shell"
 
 
+def _resumed(
+    run: RunKind, set_aside: Mapping[RunKind, UserChoices], workspace: Workspace
+) -> tuple[tuple[str, ...], ScriptOptions | None]:
+    """The program and the script's options that this kind of run last had, or else those that it starts with."""
+    if run == "shell":
+        return (), None
+    if run == "notebook":
+        earlier = set_aside.get("notebook")
+        return (earlier.request.program, earlier.script_options) if earlier else ((), notebook_options(workspace))
+    earlier, swept = set_aside.get("program", FRESH), set_aside.get("sweep", FRESH).script_options
+    options = earlier.script_options or program_options(workspace)
+    return earlier.request.program, options._replace(sweeps=swept.sweeps if swept and run == "sweep" else ())
+
+
 def _named(choices: UserChoices) -> UserChoices:
-    """After what it runs, unless the user has named it, so that the Jobs tab tells one job from another."""
+    """Names a generated script's job after what it runs, so that the Jobs tab tells one from another."""
     request, options = choices.request, choices.script_options
     if not options or "job-name" in request:
         return choices
@@ -287,6 +355,7 @@ def _named(choices: UserChoices) -> UserChoices:
 
 
 def _texts_of(choices: UserChoices) -> dict[str, str]:
+    """The text of each field. It is empty where the choices leave the field to the builder."""
     plain = UserChoices(Request({}))
     shown = {key: field.shown(choices, choices.request) for key, field in FIELDS.items()}
     return {key: "" if text == FIELDS[key].shown(plain, plain.request) else text for key, text in shown.items()}

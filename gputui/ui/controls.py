@@ -1,0 +1,256 @@
+"""The widgets that the tabs are made of. They draw what they are given, and post a message for each edit."""
+
+from collections.abc import Collection, Sequence
+from typing import ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
+
+from rich.segment import Segment
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.coordinate import Coordinate
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+from textual.widgets import DataTable, Input
+
+from gputui.ui.form.draft import Draft
+from gputui.ui.form.fields import FIELDS
+from gputui.ui.keys import TabName
+from gputui.ui.state import ScreenState
+from gputui.ui.text import ACCENT, Part, clipped_in_front, plain, text
+
+_STEP_KEYS: list[BindingType] = [
+    Binding("up", "app.focus_previous", show=False),
+    Binding("down", "app.focus_next", show=False),
+]
+_titles: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
+
+
+def entitle(panel: Widget, title: Part, below: Part = "") -> None:
+    """Sets the words in a panel's upper and lower border, if they have changed: setting them redraws the panel."""
+    titles = text(title), text(below)
+    if _titles.get(panel) != titles:
+        _titles[panel] = titles
+        panel.border_title, panel.border_subtitle = titles
+
+
+def set_height(widget: Widget, rows: int) -> None:
+    """Sets a widget's height, if it has changed: setting it costs a new layout."""
+    if not widget.styles.height or not widget.styles.height.is_cells or widget.styles.height.value != rows:
+        widget.styles.height = rows
+
+
+class TextBox(Widget):
+    """Text whose size comes from the stylesheet, so that a change costs no new layout."""
+
+    def __init__(self, words: Part = "", *, id: str | None = None, classes: str = "") -> None:
+        super().__init__(id=id, classes=classes)
+        self._words, self.auto_links = text(words), False
+
+    def say(self, words: Text) -> None:
+        if words != self._words:
+            self._words = words
+            self.refresh()
+
+    def render(self) -> Text:
+        return self._words
+
+
+class TextField(Input):
+    """A field to type in. Until the user does, it is empty, and shows the value in effect as its placeholder."""
+
+    BINDINGS: ClassVar[list[BindingType]] = _STEP_KEYS
+    offered: tuple[str, ...] = ()  # values that were found on this machine
+
+    class Typed(Message):
+        def __init__(self, key: str, value: str) -> None:
+            super().__init__()
+            self.key, self.value = key, value
+
+    def __init__(self, key: str) -> None:
+        super().__init__(compact=True, classes=f"field-{key}")
+        self.key, self.cursor_blink = key, False
+        self._in_state = ""  # the text that the state has, or is about to get
+
+    def show(self, draft: Draft, placeholder: str = "") -> None:
+        self.placeholder = plain(FIELDS[self.key].shown(draft.choices, draft.build.request) or placeholder)
+        self.show_text(draft.texts[self.key])
+
+    def show_text(self, words: str) -> None:
+        """Takes over the state's text if that has changed. Otherwise a key still on its way there would be undone."""
+        if words == self._in_state:
+            return
+        self._in_state = words
+        if self.value != plain(words):
+            with self.prevent(Input.Changed):
+                self.value = plain(words)
+                self.cursor_position = len(self.value)
+
+    def take_offer(self, step: int) -> bool:
+        """Fills in the next value on offer, or the one before, unless the user has typed one. Tells whether it did."""
+        ring = ("", *self.offered)
+        if not self.offered or self.value not in ring:
+            return False
+        self.value = ring[(ring.index(self.value) + step) % len(ring)]
+        self.cursor_position = len(self.value)
+        return True
+
+    def action_cursor_right(self, select: bool = False) -> None:
+        if not (self.cursor_at_end and self.take_offer(1)):
+            super().action_cursor_right(select)
+
+    def on_input_changed(self, message: Input.Changed) -> None:
+        message.stop()
+        if message.value != plain(self._in_state):
+            self._in_state = message.value
+            self.post_message(self.edit_message(message.value))
+
+    def edit_message(self, value: str) -> Message:
+        return self.Typed(self.key, value)
+
+
+class FilterField(TextField):
+    """The line that narrows a tab's list. It shows from / until Esc."""
+
+    class Filtered(Message):
+        def __init__(self, tab: TabName, words: str) -> None:
+            super().__init__()
+            self.tab, self.words = tab, words
+
+    def __init__(self, tab: TabName) -> None:
+        super().__init__(tab)
+        self._tab = tab
+        self.placeholder = "filter: a part of a name, a state or a reason"
+
+    def show_filter(self, state: ScreenState) -> None:
+        self.display = self._tab in state.filters
+        self.show_text(state.filters.get(self._tab, ""))
+
+    def edit_message(self, value: str) -> Message:
+        return self.Filtered(self._tab, value)
+
+
+class Picker(Widget, can_focus=True):
+    """A tick box, or one of several words, on one line. Textual's Select would take Enter, which launches."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *_STEP_KEYS,
+        Binding("space,right", "step(1)", show=False),
+        Binding("left", "step(-1)", show=False),
+    ]
+
+    class Picked(Message):
+        def __init__(self, key: str, value: bool | str) -> None:
+            super().__init__()
+            self.key, self.value = key, value
+
+    def __init__(self, key: str, label: str, values: Sequence[bool | str] = (False, True)) -> None:
+        super().__init__()
+        self.key, self.label, self.values, self.value = key, label, values, values[0]
+        self._tried = self.value  # the next step starts here, so that a value that is refused can be passed
+
+    def show(self, value: bool | str) -> None:
+        if value != self.value:
+            self.value = self._tried = value
+            self.refresh()
+
+    def render(self) -> Text:
+        style = f"bold reverse {ACCENT}" if self.has_focus else ""
+        if isinstance(self.value, bool):
+            return text((f"[{'x' if self.value else ' '}] {self.label}", style))
+        value = clipped_in_front(self.value, self.size.width - len(self.label) - 5)
+        return text(self.label, " ", (f"‹ {value} ›", style))
+
+    def action_step(self, step: int) -> None:
+        at = self.values.index(self._tried) if self._tried in self.values else -1
+        self._tried = self.values[(at + step) % len(self.values)]
+        self.post_message(self.Picked(self.key, self._tried))
+
+    def on_click(self) -> None:
+        self.action_step(1)
+
+
+class Column(NamedTuple):
+    heading: str
+    width: int
+    is_right: bool = False
+
+
+def width_of(columns: Sequence[Column]) -> int:
+    """The width of a table with these columns, its margins included."""
+    return 1 + sum(1 + column.width + column.is_right for column in columns)
+
+
+class Table(DataTable[Text]):
+    """A DataTable that is told its rows, and reports only the moves that the user makes."""
+
+    class Moved(Message):
+        def __init__(self, table: "Table", at: int) -> None:
+            super().__init__()
+            self.table, self.at = table, at
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id, cursor_type="row", cell_padding=0, classes="panel")
+        self._shown_columns: Sequence[Column] = ()
+        self._shown_rows: Sequence[Sequence[Text]] = ()
+        self._marked: Collection[int] = ()
+        self._at = 0
+
+    def show(
+        self, columns: Sequence[Column], rows: Sequence[Sequence[Text]], at: int, marked: Collection[int] = ()
+    ) -> None:
+        """Shows the rows, with the cursor on row `at`. That row is marked as chosen, unless others are."""
+        with self.prevent(DataTable.RowHighlighted):
+            if columns != self._shown_columns or len(rows) != len(self._shown_rows):
+                self._fill(columns, rows)
+            else:
+                self._update_cells(rows)
+            self._shown_columns, self._shown_rows, self._at = columns, rows, at
+            self.show_cursor = bool(rows)  # or Up would move it to row -1, the heading
+            if self.cursor_row != at:
+                self.move_cursor(row=at)
+        if (marked or [at]) != self._marked:
+            self._marked = marked or [at]
+            self.refresh()
+
+    def _fill(self, columns: Sequence[Column], rows: Sequence[Sequence[Text]]) -> None:
+        self.clear(columns=True)
+        for x, column in enumerate(columns):
+            heading = _cell(text(column.heading), column, x)
+            self.add_column(heading, width=heading.cell_len)
+        self.add_rows([_cell(cell, columns[x], x) for x, cell in enumerate(row)] for row in rows)
+
+    def _update_cells(self, rows: Sequence[Sequence[Text]]) -> None:
+        for y, (row, before) in enumerate(zip(rows, self._shown_rows)):
+            for x, cell in enumerate(row):
+                if cell != before[x]:
+                    self.update_cell_at(Coordinate(y, x), _cell(cell, self._shown_columns[x], x))
+
+    def on_data_table_row_highlighted(self, message: DataTable.RowHighlighted) -> None:
+        message.stop()
+        if message.cursor_row != self._at and 0 <= message.cursor_row < self.row_count:
+            self._at = message.cursor_row
+            self.post_message(self.Moved(self, message.cursor_row))
+
+    def on_resize(self) -> None:
+        self.move_cursor(row=self._at)  # which keeps it in view
+
+    def action_scroll_home(self) -> None:
+        self.action_scroll_top()
+
+    def action_scroll_end(self) -> None:
+        self.action_scroll_bottom()
+
+    def render_line(self, y: int) -> Strip:
+        """Puts a mark before each chosen row, since colour may be off."""
+        strip = super().render_line(y)
+        if y and self._shown_rows and y - 1 + self.scroll_offset.y in self._marked:
+            return Strip.join([Strip([Segment("▸", next(iter(strip)).style)]), strip.crop(1)])
+        return strip
+
+
+def _cell(words: Text, column: Column, x: int) -> Text:
+    cell = words.copy()
+    cell.truncate(column.width, overflow="ellipsis")
+    cell.align("right" if column.is_right else "left", column.width)
+    return text(" " if x else "  ", cell, " " if column.is_right else "")
