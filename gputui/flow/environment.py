@@ -1,1 +1,0 @@
-from gputui.lint.environment import Environment as Environment  # FORWARD
