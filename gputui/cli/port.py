@@ -4,14 +4,14 @@ import sys
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.flow.inputs import script_input
+from gputui.cli.verdicts import show_assessment
+from gputui.flow.inputs import login_node_for, script_input
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
 from gputui.flow.port import port
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.report import as_json
-from gputui.syntax.source import Line
+from gputui.syntax.source import CommandLine
 from gputui.syntax.text import decode
 
 _ADVICE_THAT_BEARS = (
@@ -28,9 +28,9 @@ def run(args: CliArgs) -> int:
     paths = args.words if args.words == ["-"] else args.arguments(most=1)
     if not paths:
         raise InputError("name the script to port")
-    given = script_input(paths[0], Line("sbatch", paths))
+    given = script_input(paths[0], CommandLine("sbatch", paths))
     reading = load(args.origin, args.batch)
-    found = port(given, reading, Machine(reading))
+    found = port(given, reading, login_node_for(reading))
     assessment, text = found.assessment, decode(found.script, given.name)
     if "--json" in args.flags:
         output.show_json(as_json.of_assessment(assessment, found.changes) | {"script": text})
@@ -51,5 +51,5 @@ def run(args: CliArgs) -> int:
             output.tell(f"port: {change.message!s}")
     output.findings((change for change in found.changes if change.code != Code.PORTED), sys.stderr)
     output.findings(findings, sys.stderr, "new script")
-    output.assessed(assessment, sys.stderr)
+    show_assessment(assessment, sys.stderr)
     return int(assessment.fails)

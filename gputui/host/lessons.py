@@ -15,7 +15,7 @@ _KEPT_SECONDS = 30 * 86400  # a site may have dropped a rule, which no answer wo
 
 
 def load(cluster: str) -> list[Lesson]:
-    """By hand, since loading pydantic would take longer than asking the site. What cannot be read is learnt anew."""
+    """The lessons that are not too old; none if the cache cannot be read. pydantic would be slower than asking."""
     with suppress(ValueError, TypeError, KeyError, OverflowError, RecursionError):
         stored = json.loads(files.read_bytes(files.cache_file("spelling", cluster), 2**20, "a cache"))
         if stored["version"] == VERSION:

@@ -6,27 +6,28 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
+from gputui.forecast.result import Pause, no_pause
 from gputui.gpus.kinds import GpuKind
-from gputui.jobs.diagnosis import Diagnosis
-from gputui.jobs.log_values import Values
+from gputui.jobs.logs.details import Details
+from gputui.jobs.logs.diagnosis import Cure, Diagnosis
 from gputui.model.choices import UserChoices
-from gputui.model.findings import Message, Said
+from gputui.model.format import duration, size
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.suggest.defaults import complete
 from gputui.suggest.fixes import fixes_for
-from gputui.suggest.gpu_choice import Suits, gpu_item, on_any_of, restrict_to_gpu, with_gpu
+from gputui.suggest.gpu_choice import Changes, Suits, gpu_item, on_any_of, restrict_to_gpu, with_gpu
+from gputui.suggest.loss import USUAL_MAKER, Goal, least_loss, least_vram
 from gputui.suggest.partitions import reachable, usable_kinds
+from gputui.suggest.search import Built, Candidate, Judge, Search
 from gputui.syntax import hostlist
 from gputui.syntax.quantities import write_size, write_time
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.verdict.judge import judge
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import Verdict
 
 HEADROOM = 1.25
-_NODE_AT_FAULT = ("bad-gpu", "gpu-busy", "node-failed", "driver-mismatch")
 _OLDEST_IN_NEW_BUILDS = 7.0  # compute capability
 _FIRST_WITH_BFLOAT16 = 8.0
 _OFTEN_TOO_NEW = 8.9  # builds that are some years old end before this capability
@@ -35,30 +36,39 @@ _MOST_TIMES_TRIED = 3
 
 
 class Failure(NamedTuple):
+    """A job or an array's task that died, and why."""
+
     job: JobRecord
     diagnosis: Diagnosis
 
 
 class NextRequest(NamedTuple):
+    """The request with which to run a job again."""
+
     request: Request
     verdict: Verdict
     moves: bool = False  # to other cards, or to another partition
     bad_nodes: tuple[str, ...] = ()
-    unmet: tuple[Message, ...] = ()  # what the cause demands, and cannot be had
+    unmet: tuple[str, ...] = ()  # what the cause demands, and cannot be had
 
 
 def kinds_used(cluster: Cluster, usage: Usage) -> list[GpuKind]:
-    """Several, where the job's nodes have several and the request named none."""
+    """The kinds of GPU that a job ran on: several, where its nodes have several and the request named none."""
     return kinds_on(cluster, _resources(cluster, usage.request), cluster.topology.named(usage.nodes))
 
 
-def _resources(cluster: Cluster, request: Request) -> Resources:
-    return parse_resources(request, cluster.config.version)
+def after_success(cluster: Cluster, usage: Usage, pause: Pause = no_pause) -> NextRequest:
+    """The job's request, cut to what it used, with some headroom."""
+    trimmed = usage.request.edited(_what_it_used(usage, _resources(cluster, usage.request)))
+    request, verdict = _on_the_same_card(cluster, usage, trimmed, pause)
+    if verdict.outcome == "never" and (fixes := fixes_for(cluster, request, verdict, pause=pause)):
+        return NextRequest(fixes[0].request, fixes[0].verdict, _moves(request, fixes[0].request))
+    return NextRequest(request, verdict)
 
 
-def after_success(cluster: Cluster, usage: Usage) -> NextRequest:
-    nodes, resources = max(1, len(usage.nodes)), _resources(cluster, usage.request)
-    changes: dict[str, str | None] = {}
+def _what_it_used(usage: Usage, resources: Resources) -> Changes:
+    nodes = max(1, len(usage.nodes))
+    changes: Changes = {}
     if usage.peak_memory is not None:
         fullest = usage.peak_node_memory or usage.peak_memory / nodes
         needed = _whole_gib(max(2048, fullest * HEADROOM))
@@ -72,126 +82,242 @@ def after_success(cluster: Cluster, usage: Usage) -> NextRequest:
     if usage.state == "COMPLETED" and usage.runs == 1:  # a run that resumes another tells nothing of the time needed
         quarter_hours = max(1, math.ceil(usage.seconds / 60 * 1.5 / 15))
         changes["time"] = write_time(min(usage.limit_minutes or 2**30, quarter_hours * 15))
-    request, verdict = _on_the_same_card(cluster, usage, usage.request.edited(changes))
-    if verdict.outcome == "never" and (fixes := fixes_for(cluster, request, verdict)):
-        return NextRequest(fixes[0].request, fixes[0].verdict, _moves(request, fixes[0].request))
-    return NextRequest(request, verdict)
+    return changes
 
 
-def _on_the_same_card(cluster: Cluster, usage: Usage, request: Request) -> tuple[Request, Verdict]:
+def _on_the_same_card(cluster: Cluster, usage: Usage, request: Request, pause: Pause) -> Built:
     kinds = kinds_used(cluster, usage)
     if not gpu_item(request):
-        return complete(cluster, UserChoices(request, as_written=True))
+        return complete(cluster, UserChoices(request, as_written=True), pause)
     same = kinds[0].key if len(kinds) == 1 and "constraint" not in request else None
-    return complete(cluster, UserChoices(request, same))
+    return complete(cluster, UserChoices(request, same), pause)
 
 
 def after_failure(
-    cluster: Cluster, usage: Usage, failures: Sequence[Failure], unasked: Collection[str] = ()
+    cluster: Cluster, usage: Usage, failures: Sequence[Failure], unasked: Collection[str] = (), pause: Pause = no_pause
 ) -> NextRequest:
-    """`failures` are the job's, or those of an array's tasks, whose demands add up. `unasked` options were defaults."""
-    causes = {failure.diagnosis.cause for failure in failures}
-    request, used = usage.request, kinds_used(cluster, usage)
-    had_a_share = any(kind.gres != "gpu" for kind in used)
-    if had_a_share:
-        used = kinds_used(cluster, replace(usage, request=with_gpu(request, "gpu")))
-    search = _CardSearch(cluster, used, unasked, usage.seconds)
-    unmet: list[Message] = []
-    if bad_nodes := [node for failure in failures for node in _bad_nodes(cluster, failure)]:
+    """The job's request, with more of what it died for lack of.
+
+    `failures` are the job's, or those of an array's tasks, whose demands add up. `unasked` options were defaults.
+    """
+    retry, cures = _Retry(cluster, usage, unasked, pause), {failure.diagnosis.cure for failure in failures}
+    request, bad_nodes = usage.request, [node for failure in failures for node in _bad_nodes(cluster, failure)]
+    if bad_nodes:
         excluded = (*_resources(cluster, request).exclude, *bad_nodes)
         request = request.edited({"exclude": hostlist.compress(dict.fromkeys(excluded))})
-    elif any(failure.diagnosis.remedy in _NODE_AT_FAULT for failure in failures):
-        unmet.append(Said("bad-node-unknown", nodes=hostlist.compress(usage.nodes)))
-
-    demands = [demand for failure in failures if (demand := _card_demanded(failure.diagnosis, used, had_a_share))]
-    if "no-gpu-visible" in causes and not gpu_item(request):
-        request = with_gpu(request, spelling=cluster.site.gpu_option)
-        demands.append(lambda kind: kind.is_whole)
-    moved = search.best(request, lambda kind: all(demand(kind) for demand in demands)) if demands else None
-    if demands and not moved:
-        unmet.append(Said("no-larger-card") if "gpu-out-of-memory" in causes else Said("no-suitable-card"))
-    found = moved or NextRequest(*_on_the_same_card(cluster, usage, request))
-
-    def suits(kind: GpuKind) -> bool:
-        return kind.identity.least_gb >= _least_gb(used) and (not moved or all(demand(kind) for demand in demands))
-
-    if found.verdict.outcome == "never":
-        found = search.best(request, suits, may_cut_time=False) or found
-    if causes & {"out-of-memory", "shared-memory"} and usage.memory:
-        had = usage.memory // max(1, len(usage.nodes))
-        larger = _with_more(cluster, found, suits, "mem", lambda mib: write_size(_whole_gib(mib)), had)
-        found = larger or found
-        if not larger:
-            unmet.append(Said("no-more-ram", memory=had))
-    if "time-limit" in causes and usage.limit_minutes:
-        longer = _with_more(cluster, found, suits, "time", write_time, usage.limit_minutes)
-        found = longer or found
-        if not longer:
-            unmet.append(Said("no-more-time", limit=usage.limit_minutes))
-    minutes = _resources(cluster, found.request).minutes
-    if 0 < minutes < (usage.limit_minutes or 0):
-        unmet.append(Said("less-time-there", minutes=minutes, limit=usage.limit_minutes))
-    return found._replace(bad_nodes=tuple(bad_nodes), unmet=tuple(unmet))
+    elif Cure.OTHER_NODE in cures:
+        retry.unmet.append(f"nothing tells which of {hostlist.compress(usage.nodes)} was at fault, so none is excluded")
+    found, suits = retry.on_a_suitable_card(request, [failure.diagnosis for failure in failures])
+    if Cure.MORE_RAM in cures and usage.memory:
+        found = retry.with_more_ram(found, suits, usage.memory // max(1, len(usage.nodes)))
+    if Cure.MORE_TIME in cures and usage.limit_minutes:
+        found = retry.with_more_time(found, suits, usage.limit_minutes)
+    minutes, had = _resources(cluster, found.request).minutes, usage.limit_minutes or 0
+    if 0 < minutes < had:
+        retry.unmet.append(f"that card can be had for {duration(minutes)} at most, and the job had {duration(had)}")
+    return found._replace(bad_nodes=tuple(bad_nodes), unmet=tuple(retry.unmet))
 
 
 def _bad_nodes(cluster: Cluster, failure: Failure) -> Sequence[str]:
     job, diagnosis = failure
-    if diagnosis.remedy not in _NODE_AT_FAULT:
+    if diagnosis.cure is not Cure.OTHER_NODE:
         return ()
-    if diagnosis.values.node:
-        return [diagnosis.values.node]
+    if diagnosis.details.node:
+        return [diagnosis.details.node]
     return [node.name for node in cluster.nodes if node.name in job.nodes and not node.accepts_jobs]
 
 
-def _capability(kind: GpuKind) -> float | None:
-    """NVIDIA's; AMD's cards have names in its place."""
-    compute = kind.identity.card.compute if kind.identity.card else ""
-    return float(compute) if compute[:1].isdecimal() else None
+class _Retry:
+    """The steps towards a failed job's next request. Each notes in `unmet` what it could not get."""
+
+    def __init__(self, cluster: Cluster, usage: Usage, unasked: Collection[str], pause: Pause) -> None:
+        self._cluster, self._usage, self._unasked = cluster, usage, unasked
+        self._used = kinds_used(cluster, usage)
+        self._had_a_share = any(kind.gres != "gpu" for kind in self._used)
+        if self._had_a_share:
+            self._used = kinds_used(cluster, replace(usage, request=with_gpu(usage.request, "gpu")))
+        self._judge = Judge(cluster, Goal(vram_gb=least_vram(self._used), wants_whole=True), pause=pause)
+        self.unmet: list[str] = []
+
+    def on_a_suitable_card(self, request: Request, diagnoses: Sequence[Diagnosis]) -> tuple[NextRequest, Suits]:
+        """The request on a card that cures all of these, or else on its own; and the cards that it may move to."""
+        cures = {diagnosis.cure for diagnosis in diagnoses}
+        demands = list(filter(None, map(self._card_demanded, diagnoses)))
+        if Cure.A_GPU in cures and not gpu_item(request):
+            request = with_gpu(request, spelling=self._cluster.site.gpu_option)
+            demands.append(lambda kind: kind.is_whole)
+
+        def cures_all(kind: GpuKind) -> bool:
+            return all(demand(kind) for demand in demands)
+
+        moved = self._on_another_card(request, cures_all, may_cut_time=True) if demands else None
+        if demands and not moved:
+            self.unmet.append(
+                "no larger card is known to take this job, so it must use less VRAM first"
+                if cures & {Cure.LARGER_CARD, Cure.UNSHARED_CARD}
+                else "no other card here is known to suit it, so the program has to change first"
+            )
+
+        def suits(kind: GpuKind) -> bool:
+            return not self._judge.goal.vram_lost(kind) and (not moved or cures_all(kind))
+
+        found = moved or NextRequest(*_on_the_same_card(self._cluster, self._usage, request, self._judge.pause))
+        if found.verdict.outcome == "never":
+            found = self._on_another_card(request, suits, may_cut_time=False) or found
+        return found, suits
+
+    def with_more_ram(self, found: NextRequest, suits: Suits, mib: int) -> NextRequest:
+        def has_more(resources: Resources) -> bool:
+            return bool(resources.memory and resources.memory.mib > mib)
+
+        larger = self._with_more(found, {"mem": write_size(_whole_gib(2 * mib))}, suits, has_more)
+        if not larger:
+            self.unmet.append(f"no node gives this job more than its {size(mib)} of RAM")
+        return larger or found
+
+    def with_more_time(self, found: NextRequest, suits: Suits, minutes: int) -> NextRequest:
+        longer = self._with_more(found, {"time": write_time(2 * minutes)}, suits, lambda new: new.minutes > minutes)
+        if not longer:
+            advice = "so save checkpoints (gputui build --checkpoint)"
+            self.unmet.append(f"this job can have no more than its {duration(minutes)}, {advice}")
+        return longer or found
+
+    def _with_more(
+        self, found: NextRequest, doubled: Changes, suits: Suits, has_more: Callable[[Resources], bool]
+    ) -> NextRequest | None:
+        """Twice as much or else, here or elsewhere, as much as is allowed."""
+        cluster, (request, verdict) = self._cluster, self._judge(found.request.edited(doubled)).built
+        if verdict.outcome != "never":
+            return found._replace(request=request, verdict=verdict)
+        fixes = fixes_for(cluster, request, verdict, suits, pause=self._judge.pause)
+        for fix in sorted(fixes, key=lambda fix: _moves(request, fix.request)):
+            if _same_counts(cluster, request, fix.request) and has_more(_resources(cluster, fix.request)):
+                return NextRequest(fix.request, fix.verdict, found.moves or _moves(request, fix.request))
+        return None
+
+    def _card_demanded(self, diagnosis: Diagnosis) -> Suits | None:
+        """Tells the cards that would cure the job, if another card would."""
+        if diagnosis.cure in (Cure.NEWER_CARD, Cure.BFLOAT16_CARD, Cure.SUPPORTED_CARD):
+            return _card_of_another_age(diagnosis, self._used)
+        larger = _larger_card(diagnosis.details, self._used)
+        if self._had_a_share and diagnosis.cure in (Cure.LARGER_CARD, Cure.UNSHARED_CARD):  # others use the rest of it
+            return lambda kind: kind in self._used or larger(kind)
+        return larger if diagnosis.cure is Cure.LARGER_CARD else None
+
+    def _on_another_card(self, request: Request, suits: Suits, *, may_cut_time: bool) -> NextRequest | None:
+        """Tries with all that the job had, then without its defaults, then with as much time as there is."""
+        if not (asked := gpu_item(request)):
+            return None
+        count = asked.item.count if asked.item.name == "gpu" else 1
+        request = with_gpu(request, "gpu", None, count).edited({"constraint": None, "nodelist": None})
+        forms = [request, request.edited(dict.fromkeys(self._unasked))] if self._unasked else [request]
+        limits: set[int] = set()
+        for form in forms:
+            search = _CardSearch(self._judge, form, suits, self._unasked)
+            if found := search.best():
+                return found
+            limits |= search.time_limits()
+        long_enough = [limit for limit in limits if may_cut_time and limit * 60 > self._usage.seconds]
+        for minutes in sorted(long_enough, reverse=True)[:_MOST_TIMES_TRIED]:
+            for form in forms:
+                shorter = form.edited({"time": write_time(minutes)})
+                if found := _CardSearch(self._judge, shorter, suits, self._unasked).best():
+                    return found
+        return None
 
 
-def _is_amd(kind: GpuKind) -> bool:
-    return bool(kind.identity.card and kind.identity.card.compute.startswith("gfx"))
+class _OnCard(NamedTuple):
+    choices: UserChoices
+    is_a_step_down: bool = False
 
 
-def _has_bfloat16(kind: GpuKind) -> bool | None:
-    return kind.identity.card.bf16 if kind.identity.card else None
+class _CardSearch(Search[_OnCard, tuple[bool, bool]]):
+    """Finds the smallest suitable card that starts now, though waiting is better than a step down."""
+
+    def __init__(self, judge: Judge, request: Request, suits: Suits, unasked: Collection[str]) -> None:
+        super().__init__(judge)
+        self._request, self._suits, self._unasked = request, suits, unasked
+
+    def best(self) -> NextRequest | None:
+        able = (candidate for _, candidate in self.run() if candidate.verdict.outcome != "never")
+        return next((NextRequest(*candidate.built, moves=True) for candidate in able), None)
+
+    def time_limits(self) -> set[int]:
+        """The limits, in minutes, that stood in the search's way."""
+        causes = (cause for _, candidate in self.found for cause in candidate.verdict.causes)
+        return {short.allowed for cause in causes for short in cause.shortfalls if short.resource == "time"}
+
+    def leads(self) -> Iterator[_OnCard]:
+        cluster, request = self.cluster, self._request
+        kinds = [kind for kind in usable_kinds(cluster) if kind.gres == "gpu" and self._suits(kind)]
+        kinds.sort(key=lambda kind: kind.identity.least_gb)
+        good = [kind for kind in kinds if not self._is_a_step_down(kind)]
+        yield from (_OnCard(UserChoices(request, kind.key)) for kind in good)
+        if _resources(cluster, request).min_nodes > 1 and len(good) > 1:  # it may need the nodes of several kinds
+            for kind in {kind.type: kind for kind in good if kind.type}.values():
+                yield _OnCard(UserChoices(restrict_to_gpu(cluster, request, kind, reachable(cluster), self._suits)))
+            if mixed := on_any_of(cluster, request, reachable(cluster), good.__contains__):
+                yield _OnCard(UserChoices(mixed))
+        yield from (_OnCard(UserChoices(request, kind.key), True) for kind in kinds if kind not in good)
+
+    def candidates(self, lead: _OnCard) -> Iterator[Candidate]:
+        """The builder's request for that card, giving up more and more of where the job was."""
+        request = lead.choices.request
+        left_out = dict.fromkeys(name for name in self._unasked if name not in request)
+        for given_up in ("", "partition", "qos", "reservation"):
+            if given_up and given_up not in request:
+                continue
+            request = request.edited({given_up: None})
+            built = complete(self.cluster, UserChoices(request, lead.choices.kind), self.judge.pause)
+            # Slurm's defaults apply again to what was left out, and not the builder's.
+            yield self.judge(built.request.edited(left_out)) if left_out else self.judge.with_verdict(*built)
+
+    def order(self, lead: _OnCard, candidate: Candidate) -> tuple[bool, bool]:
+        return candidate.verdict.outcome == "never", candidate.verdict.outcome != "starts"
+
+    def ends_lead(self, lead: _OnCard, candidate: Candidate, number: int) -> bool:
+        return candidate.verdict.outcome == "starts"
+
+    def is_settled(self, next_lead: _OnCard) -> bool:
+        outcome = self.found[0].candidate.verdict.outcome if self.found else "never"
+        has_tried_enough = next_lead.is_a_step_down or self.leads_followed >= _MOST_CARDS_TRIED
+        return outcome == "starts" or (outcome != "never" and has_tried_enough)
+
+    def _is_a_step_down(self, kind: GpuKind) -> bool:
+        """Whether it is a slice, has less VRAM than before, or is too old for today's builds."""
+        is_too_old = (_capability(kind) or math.inf) < _OLDEST_IN_NEW_BUILDS
+        return is_too_old or any(least_loss(self.goal, [kind], self.goal.shape).of_the_card)
 
 
-def _least_gb(kinds: Sequence[GpuKind]) -> int:
-    return min((kind.identity.least_gb for kind in kinds), default=0)
+def _larger_card(details: Details, used: Sequence[GpuKind]) -> Suits:
+    """Tells the larger cards of the same maker, with bfloat16 as before. Any other would be the next cause of death."""
+    had, makers = _vram_had(details, used), frozenset({kind.maker or USUAL_MAKER for kind in used} or {USUAL_MAKER})
+    goal = Goal(
+        vram_gb=int(max(had, (details.wanted_mib or 0) / 1024)) + 1,
+        makers=makers,
+        needs_bf16=bool(used) and all(kind.has_bf16 for kind in used),
+    )
+    return lambda kind: bool(had and (kind.maker or USUAL_MAKER in makers)) and goal.is_met_by(kind)
 
 
-def _card_demanded(diagnosis: Diagnosis, used: Sequence[GpuKind], had_a_share: bool) -> Suits | None:
-    if diagnosis.cause == "gpu-out-of-memory" and had_a_share:  # others use the rest of the card
-        larger = _larger_card(diagnosis.values, used)
-        return lambda kind: kind in used or larger(kind)
-    if diagnosis.cause == "gpu-out-of-memory" and diagnosis.remedy != "vram-in-use":
-        return _larger_card(diagnosis.values, used)
-    return _card_of_another_age(diagnosis, used) if diagnosis.cause == "gpu-too-old-or-new" else None
-
-
-def _larger_card(values: Values, used: Sequence[GpuKind]) -> Suits:
-    """Of the same maker and with bfloat16 as before, or the larger card is the next cause of death."""
-    had, wanted = _vram_had(values, used), (values.wanted_mib or 0) / 1024
-    makers = {_is_amd(kind) for kind in used} or {False}
-    had_bfloat16 = bool(used) and all(map(_has_bfloat16, used))
-
-    def suits(kind: GpuKind) -> bool:
-        if not had or _is_amd(kind) not in makers or (had_bfloat16 and _has_bfloat16(kind) is False):
-            return False
-        return kind.identity.least_gb > max(had, wanted)
-
-    return suits
+def _vram_had(details: Details, used: Sequence[GpuKind]) -> float:
+    """The GB of the job's card as sold, or 0. The log's figure picks among the sizes that the node may have."""
+    sizes = [size for kind in used for size in kind.identity.sizes]
+    if not details.card_mib:
+        return max(sizes, default=0)
+    reported = details.card_mib / 1024
+    return min((size for size in sizes if size >= reported), default=max(sizes, default=reported * 1.08))
 
 
 def _card_of_another_age(diagnosis: Diagnosis, used: Sequence[GpuKind]) -> Suits:
-    values = diagnosis.values
-    had = values.card_capability or max(filter(None, map(_capability, used)), default=None)
-    lowest, highest = values.lowest_capability, values.highest_capability
-    if diagnosis.remedy == "no-bfloat16":
+    """Tells the cards whose compute capability the program runs on."""
+    details = diagnosis.details
+    had = details.card_capability or max(filter(None, map(_capability, used)), default=None)
+    lowest, highest = details.lowest_capability, details.highest_capability
+    if diagnosis.cure is Cure.BFLOAT16_CARD:
         lowest = _FIRST_WITH_BFLOAT16
     if had and not (lowest or highest):
-        if diagnosis.remedy == "build-lacks-card" and had >= _OFTEN_TOO_NEW:
+        if diagnosis.cure is Cure.SUPPORTED_CARD and had >= _OFTEN_TOO_NEW:
             lowest, highest = _OLDEST_IN_NEW_BUILDS, _OFTEN_TOO_NEW - 0.1
         else:
             lowest = max(_FIRST_WITH_BFLOAT16, math.floor(had) + 1)
@@ -205,119 +331,28 @@ def _card_of_another_age(diagnosis: Diagnosis, used: Sequence[GpuKind]) -> Suits
     return suits
 
 
-def _vram_had(values: Values, used: Sequence[GpuKind]) -> float:
-    """In GB as sold, or 0 where nothing tells. The log's figure picks among the sizes that the node may have."""
-    sizes = [size for kind in used for size in kind.identity.sizes]
-    if not values.card_mib:
-        return max(sizes, default=0)
-    reported = values.card_mib / 1024
-    return min((size for size in sizes if size >= reported), default=max(sizes, default=reported * 1.08))
+def _capability(kind: GpuKind) -> float | None:
+    """NVIDIA's compute capability. None for other makers, whose cards have names in its place."""
+    compute = kind.identity.card.compute if kind.identity.card else ""
+    return float(compute) if compute[:1].isdecimal() else None
 
 
-class _CardSearch(NamedTuple):
-    cluster: Cluster
-    used: Sequence[GpuKind]
-    unasked: Collection[str]
-    seconds: int  # that the job ran
+def _same_counts(cluster: Cluster, request: Request, other: Request) -> bool:
+    """Whether both have the same numbers of nodes, tasks and GPUs, which a script is written for."""
 
-    def best(self, request: Request, suits: Suits, *, may_cut_time: bool = True) -> NextRequest | None:
-        """With all that the job had; or else without what it had by default; or else with as much time as there is."""
-        if not (asked := gpu_item(request)):
-            return None
-        count = asked.item.count if asked.item.name == "gpu" else 1
-        request = with_gpu(request, "gpu", None, count).edited({"constraint": None, "nodelist": None})
-        limits: set[int] = set()
-        if found := self._smallest(request, suits, limits):
-            return found
-        plain = request.edited(dict.fromkeys(self.unasked))
-        if self.unasked and (found := self._smallest(plain, suits, limits)):
-            return found
-        long_enough = [limit for limit in limits if may_cut_time and limit * 60 > self.seconds]
-        for minutes in sorted(long_enough, reverse=True)[:_MOST_TIMES_TRIED]:
-            for start in (request, plain):
-                if found := self._smallest(start.edited({"time": write_time(minutes)}), suits, set()):
-                    return found
-        return None
-
-    def _smallest(self, request: Request, suits: Suits, limits: set[int]) -> NextRequest | None:
-        """That starts now, though waiting is better than a step down. `limits` gathers the time limits in the way."""
-        waiting = None
-        for at, (choices, is_a_step_down) in enumerate(self._cards(request, suits)):
-            if waiting and (is_a_step_down or at >= _MOST_CARDS_TRIED):
-                break
-            for found in self._placed(choices):
-                if found.verdict.outcome == "starts":
-                    return found
-                if found.verdict.outcome != "never":
-                    waiting = waiting or found
-                shortfalls = (shortfall for cause in found.verdict.causes for shortfall in cause.shortfalls)
-                limits.update(shortfall.allowed for shortfall in shortfalls if shortfall.resource == "time")
-        return waiting
-
-    def _cards(self, request: Request, suits: Suits) -> Iterator[tuple[UserChoices, bool]]:
-        """With whether each is a step down. A job on several nodes may need those of several kinds."""
-        cluster = self.cluster
-        kinds = [kind for kind in usable_kinds(cluster) if kind.gres == "gpu" and suits(kind)]
-        kinds.sort(key=lambda kind: kind.identity.least_gb)
-        good = [kind for kind in kinds if not _is_a_step_down(kind, self.used)]
-        yield from ((UserChoices(request, kind.key), False) for kind in good)
-        if _resources(cluster, request).min_nodes > 1 and len(good) > 1:
-            for kind in {kind.type: kind for kind in good if kind.type}.values():
-                yield UserChoices(restrict_to_gpu(cluster, request, kind, reachable(cluster), suits)), False
-            if mixed := on_any_of(cluster, request, reachable(cluster), good.__contains__):
-                yield UserChoices(mixed), False
-        yield from ((UserChoices(request, kind.key), True) for kind in kinds if kind not in good)
-
-    def _placed(self, choices: UserChoices) -> Iterator[NextRequest]:
-        """Giving up no more than it must of where the job was."""
-        request, left_out = choices.request, [name for name in self.unasked if name not in choices.request]
-        for given_up in ("", "partition", "qos", "reservation"):
-            if given_up and given_up not in request:
-                continue
-            request = request.edited({given_up: None})
-            built, verdict = complete(self.cluster, UserChoices(request, choices.kind))
-            if left_out:  # Slurm's defaults apply again, and not the builder's
-                built = built.edited(dict.fromkeys(left_out))
-                verdict = judge(self.cluster, built)
-            yield NextRequest(built, verdict, moves=True)
-
-
-def _is_a_step_down(kind: GpuKind, used: Sequence[GpuKind]) -> bool:
-    """A slice, less VRAM than before, or a card that is too old for today's builds."""
-    is_too_old = (_capability(kind) or math.inf) < _OLDEST_IN_NEW_BUILDS
-    return not kind.is_whole or kind.identity.least_gb < _least_gb(used) or is_too_old
-
-
-def _with_more(
-    cluster: Cluster, found: NextRequest, suits: Suits, option: str, write: Callable[[int], str], had: int
-) -> NextRequest | None:
-    """Twice as much or else, here or elsewhere, as much as is allowed."""
-    request = found.request.edited({option: write(2 * had)})
-    verdict = judge(cluster, request)
-    if verdict.outcome != "never":
-        return found._replace(request=request, verdict=verdict)
-    fixes = [fix for fix in fixes_for(cluster, request, verdict, suits) if _same_shape(cluster, request, fix.request)]
-    fixes.sort(key=lambda fix: _moves(request, fix.request))
-    for fix in fixes:
-        resources = _resources(cluster, fix.request)
-        memory = resources.memory.mib if resources.memory else 0
-        if fix.verdict.outcome != "never" and (resources.minutes if option == "time" else memory) > had:
-            return NextRequest(fix.request, fix.verdict, found.moves or _moves(request, fix.request))
-    return None
-
-
-def _same_shape(cluster: Cluster, request: Request, other: Request) -> bool:
-    """A script is written for its numbers of nodes, tasks and GPUs."""
-
-    def shape(options: Request) -> tuple[int, int, int]:
+    def counts(options: Request) -> tuple[int, int, int]:
         resources, asked = _resources(cluster, options), gpu_item(options)
         return resources.min_nodes, resources.tasks_per_node, asked.item.count if asked else 0
 
-    return shape(request) == shape(other)
+    return counts(request) == counts(other)
 
 
 def _moves(request: Request, other: Request) -> bool:
     return not other.changes_from(request).keys() <= {"mem", "time", "cpus-per-task"}
+
+
+def _resources(cluster: Cluster, request: Request) -> Resources:
+    return parse_resources(request, cluster.config.version)
 
 
 def _whole_gib(mib: float) -> int:

@@ -196,7 +196,7 @@ def _fixes_for(cluster: Cluster, job: Job, judged: _Judged, forecast: Forecast |
     elif ours.outcome != outcome or (reason.code is Code.HELD and outcome != "never"):
         return []
     elif forecast and not reason.releaser:
-        fixes = sooner_fixes(cluster, request, judge(cluster, request, job.id), queued_as=job.id)
+        fixes = sooner_fixes(cluster, request, judge(cluster, request, job.id), queued_as=job.id, forecast=forecast)
     else:
         fixes = _fixes(cluster, tuple(request.options.items()), request.tool, ours.queued_as)
         if reason.releaser:

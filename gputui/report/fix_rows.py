@@ -1,12 +1,8 @@
 """A fix where there is one line for it: what it gains comes first, and then what it costs."""
 
-from typing import cast
-
-from gputui.gpus.kinds import GpuKind
-from gputui.model import format
-from gputui.model.findings import Message, old
-from gputui.report.card_rows import card_name
-from gputui.suggest.fixes import Fix
+from gputui.model.format import listed
+from gputui.report.inventory import card_name
+from gputui.suggest.offers import BilledMore, Fix, MovesTo, Tradeoff
 
 
 def gain_first(fix: Fix) -> str:
@@ -14,15 +10,14 @@ def gain_first(fix: Fix) -> str:
 
 
 def in_brief(fix: Fix) -> str:
-    """What it changes for the user; only where that is nothing, its options."""
-    notes = cast(tuple[Message, ...], old(fix.change).values.get("notes", ()))
-    return "; ".join(map(_note, notes)) or str(fix.change)
+    """What a fix changes for the user; only where that is nothing, its options."""
+    return "; ".join(map(_shortened, fix.tradeoffs)) or str(fix.change)
 
 
-def _note(note: Message) -> str:
-    if old(note).kind == "is-billed-more":
-        return f"billed {round(cast(float, old(note).values['times']), 1):g}x"
-    if old(note).kind == "moves-to-other-gpus" and not old(note).values["less_than_gb"]:
-        kinds = cast(tuple[GpuKind, ...], old(note).values["kinds"])
-        return format.listed((f"{card_name(kind)} {kind.identity.vram}" for kind in kinds), "or", 3)
-    return str(note)
+def _shortened(tradeoff: Tradeoff) -> str:
+    match tradeoff:
+        case BilledMore(times):
+            return f"billed {round(times, 1):g}x"
+        case MovesTo(kinds, less_than_gb=None):
+            return listed((f"{card_name(kind)} {kind.identity.vram}" for kind in kinds), "or", 3)
+    return str(tradeoff)

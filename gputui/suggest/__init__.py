@@ -1,1 +1,1 @@
-"""Changes to a request: defaults, fixes and the choice of GPU."""
+"""Better requests: defaults, fixes, a port from another cluster, and the site's spelling. Start at search.py."""

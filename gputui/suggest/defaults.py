@@ -1,130 +1,285 @@
-"""The builder's rule: keep all that the user gave, and fill in the rest so that the job starts now and bills least."""
+"""The builder: keeps all that the user gave, and fills in the rest so that the job starts now and bills least."""
 
-from bisect import insort
-from collections.abc import Collection, Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodeSet
+from gputui.cluster.nodeset import NodeSet, positions, union
 from gputui.cluster.state import Cluster
+from gputui.forecast.result import Pause, no_pause
+from gputui.gpus.catalogue import read_name
 from gputui.gpus.kinds import GpuKind
-from gputui.gpus.names import read_name
 from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
 from gputui.model.codes import Code
-from gputui.model.findings import Said
 from gputui.model.request import Request, Tool
-from gputui.suggest.filling import left_out, with_defaults
-from gputui.suggest.gpu_choice import Suits, gpu_item, restrict_to_gpu, with_gpu
+from gputui.suggest.filling import MINUTES, left_out, with_defaults
+from gputui.suggest.gpu_choice import Changes, Suits, gpu_item, on_whole_nodes, restrict_to_gpu, with_gpu
+from gputui.suggest.loss import Goal, billing_of, broken_site_rules
 from gputui.suggest.partitions import (
+    accounts_to_try,
     allowed_nodes,
     candidate_partitions,
     offered_partitions,
     usable_kinds,
     with_free_gpus,
 )
-from gputui.suggest.ranking import Rank, rank_of
-from gputui.suggest.resize import Changes, resized
-from gputui.suggest.whole_nodes import on_whole_nodes
+from gputui.suggest.search import Built as Built  # FORWARD
+from gputui.suggest.search import Candidate, Judge, Search
+from gputui.suggest.shrink import cuts_for, obstacles_to, shrink
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.verdict.access import account_and_qos_in, associations_in, likeliest_first, usable_account_qos_pairs
-from gputui.verdict.eligible import eligible_nodes
-from gputui.verdict.hidden_nodes import may_use_hidden
-from gputui.verdict.judge import judge
-from gputui.verdict.result import Cause, Verdict
+from gputui.verdict.access import is_for_whole_nodes, is_only_for_shells, suits_the_tool
+from gputui.verdict.eligible import eligible_nodes, may_use_hidden
+from gputui.verdict.layout import kinds_on
+from gputui.verdict.limits import jobs_allowed
+from gputui.verdict.partition import gpu_counter_is_closed
+from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Cause, Verdict
 
-_MOST_JUDGED = 12
+_MOST_JUDGED, _MOST_ONCE_ONE_STARTS, _LEAST_FOR_A_CARD, _MOST_ACCOUNTS, _MOST_CUTS = 12, 4, 3, 8, 3
 _WHERE = ("clusters", "partition", "account", "qos", "nodes")
 _ORDER = (*_WHERE, *TASK_OPTIONS, *GPU_OPTIONS, "constraint", "exclude", *CPU_OPTIONS, *MEMORY_OPTIONS, "time")
-_LIMITS = (
-    Code.JOB_LIMIT,
-    Code.LIMIT_IN_USE,
-    Code.TIME_LIMIT,
-    Code.PARTITION_LIMIT,
-)  # another account or QOS may lift them
+# Another account or QOS may lift these.
+_LIMITS = (Code.JOB_LIMIT, Code.LIMIT_IN_USE, Code.TIME_LIMIT, Code.PARTITION_LIMIT)
 
 
-class Built(NamedTuple):
-    request: Request
-    verdict: Verdict
+class Preference(NamedTuple):
+    """The builder's order of requests that all keep what the user gave. Lower is better, earlier fields first."""
+
+    never_starts: bool
+    broken_site_rules: int  # to keep them and wait is better than to break them and start
+    several_mig_slices: bool  # so is waiting for whole cards, since slices cannot work together
+    leaves_default_partition: bool  # the site's
+    may_be_closed: bool  # by a limit that only the site's plugin applies
+    is_only_for_shells: bool  # the partition or the QOS, by its name, where this is a batch job
+    outcome_rank: float
+    may_get_mig_slice: bool
+    cuts_default_time: bool  # the site's
+    tasks_left_waiting: int  # of an array that starts
+    obstacles: int  # to a request that never starts
+    off_by: float  # and by what fraction it misses them
+    depends_on_node_choice: bool
+    preemptable: bool
+    boots_or_preempts: bool
+    hidden_partition: bool
+    gpus: int  # a whole node brings GPUs that nobody asked for
+    starves_gpus: bool  # with fewer CPUs than the guidance, which would otherwise win by billing less
+    misuses_whole_nodes: bool  # the partition is named for them, and the job takes a part of one
+    billing: float
+    is_brief: bool  # its partition cuts the usual time
+    is_for_other_work: bool  # the partition, by its name
+
+    @property
+    def essentials(self) -> tuple[float, ...]:
+        """What no shorter wait makes up for."""
+        return (
+            self.never_starts,
+            self.broken_site_rules,
+            self.leaves_default_partition,
+            self.may_be_closed,
+            self.is_only_for_shells,
+            self.outcome_rank,
+            self.may_get_mig_slice,
+            self.cuts_default_time,
+        )
 
 
-class Ranked(NamedTuple):
-    rank: Rank
-    built: Built
+def complete(cluster: Cluster, choices: UserChoices, pause: Pause = no_pause) -> Built:
+    """The best request for the user's choices."""
+    return next(ranked_requests(cluster, choices, pause))[1]
 
 
 def suits(choices: UserChoices) -> Suits:
-    """Whether a kind of GPU is what the user chose. A card whose size is unsettled counts at its smallest."""
+    """Tells whether a kind of GPU is what the user chose."""
     return lambda kind: choices.kind in (None, kind.key) and kind.has_vram_for(choices)
 
 
-def complete(cluster: Cluster, choices: UserChoices) -> Built:
-    return ranked_requests(cluster, choices)[0].built
-
-
-def ranked_requests(cluster: Cluster, choices: UserChoices) -> list[Ranked]:
-    """Those that were tried, the best first."""
+def ranked_requests(cluster: Cluster, choices: UserChoices, pause: Pause) -> Iterator[tuple[Preference, Built]]:
+    """All the requests that the builder tried, the best first. There is at least one."""
+    judge = Judge(cluster, Goal(suits=suits(choices)), pause=pause)
     given = choices.request.edited(dict.fromkeys(left_out(cluster, choices)))
-    names_gpus = gpu_item(given) or any(name in given for name in GPU_OPTIONS if name != "gres")
-    # Options that count for each GPU are at fault only until the default GPU is added.
-    plain = given.edited({"cpus-per-gpu": None, "mem-per-gpu": None})
-    adds_gpu = not (choices.as_written or names_gpus or parse_resources(plain, cluster.config.release).faults)
-    if adds_gpu:
-        given = with_gpu(given, spelling=cluster.site.gpu_option or _gpu_option_allowed(cluster))
+    if adds_gpu := _gets_default_gpu(cluster, choices, given):
+        allowed = (name for name in GPU_OPTIONS[:3] if name not in cluster.site.forbidden)
+        given = with_gpu(given, spelling=cluster.site.gpu_option or next(allowed, None))
     kinds = _kinds_to_try(cluster, choices, given)
     if not kinds:
-        verdict = Verdict("never", (_too_little_vram(cluster, choices, given),))
-        return [Ranked(rank_of(cluster, given, verdict), Built(given, verdict))]
-    tried = _tried(cluster, choices, given, kinds)
-    best = tried[0].rank
-    causes = (cause for ranked in tried for cause in ranked.built.verdict.causes)
-    # A limit may demand a type of GPU, or rule out the nodes that Slurm would pick for any.
-    is_limited = best.never_starts and any(cause.code == Code.JOB_LIMIT for cause in causes)
-    may_name_a_type = kinds == [None] and not choices.as_written and _asks_for_any_gpu(given)
-    if may_name_a_type and (is_limited or best.misuses_whole_nodes or (adds_gpu and best.may_get_mig_slice)):
+        hopeless = judge.with_verdict(given, Verdict("never", (_too_little_vram(cluster, choices, given),)))
+        yield preference_for(hopeless), hopeless.built
+        return
+    search = _Builder(judge, choices, given, kinds)
+    found = search.run()
+    if kinds == [None] and search.may_gain_by_a_type(adds_gpu):
         whole = [kind for kind in _usable(cluster, given) if kind.is_whole and kind.type]
-        typed = (ranked for ranked in _tried(cluster, choices, given, whole) if not ranked.rank.never_starts)
-        tried = sorted([*tried, *typed], key=attrgetter("rank"))
-    return [Ranked(rank, presented(cluster, choices, built)) for rank, built in tried]
+        typed = [ranked for ranked in _Builder(judge, choices, given, whole).run() if not ranked.order.never_starts]
+        found = sorted([*found, *typed], key=lambda ranked: ranked.order)
+    for preference, candidate in found:
+        yield preference, presented(choices, candidate)
 
 
-def _asks_for_any_gpu(request: Request) -> bool:
-    asked = gpu_item(request)
-    return bool(asked and asked.item.name == "gpu" and asked.item.count and not asked.item.type)
+class _Builder(Search[GpuKind | None, Preference]):
+    """Tries each card, the smallest first, in each partition and under each account. None lets Slurm pick the card."""
 
+    def __init__(self, judge: Judge, choices: UserChoices, given: Request, kinds: Sequence[GpuKind | None]) -> None:
+        super().__init__(judge)
+        self._choices, self._given, self._kinds = choices, given, kinds
+        self._left_out = left_out(self.cluster, choices)
 
-def _gpu_option_allowed(cluster: Cluster) -> str | None:
-    return next((name for name in GPU_OPTIONS[:3] if name not in cluster.site.forbidden), None)
+    def leads(self) -> Sequence[GpuKind | None]:
+        return self._kinds
 
+    def candidates(self, kind: GpuKind | None) -> Iterator[Candidate]:
+        topology = self.cluster.topology
+        typed = with_gpu(self._given, kind.gres, kind.type) if kind else self._given
+        resources = parse_resources(typed, self.cluster.config.release)
+        nodes = _nodes_with_gpus(self.cluster, resources, kind)
+        for partition in self._partitions(kind, resources, nodes):
+            request, within = typed, topology.everything
+            if partition and not resources.partitions:
+                request = typed.edited({"partition": partition.name or None})
+            if partition and len(resources.partitions) < 2:
+                within = topology.in_partition[partition.name]
+            if kind and partition and topology.has_undeclared_gpus:
+                if not within & nodes:
+                    yield self.judge.with_verdict(request, _lacks_such_gpus(partition))
+                    continue
+                request = on_whole_nodes(self.cluster, request, partition, kind, self.goal.is_met_by)
+            elif kind:
+                among = within if within & nodes else topology.everything
+                request = restrict_to_gpu(self.cluster, request, kind, among, self.goal.is_met_by)
+            yield from self._filled_in(request, partition, nodes & within)
 
-def _tried(cluster: Cluster, choices: UserChoices, given: Request, kinds: Sequence[GpuKind | None]) -> list[Ranked]:
-    tried: list[Ranked] = []
-    for kind in kinds:
-        for at, built in enumerate(_candidates(cluster, choices, given, kind)):
-            insort(tried, Ranked(rank_of(cluster, built.request, built.verdict), built), key=attrgetter("rank"))
-            starts = tried[0].built.verdict.outcome == "starts" and not tried[0].rank.may_be_closed
-            if at >= 2 and len(tried) >= (_MOST_JUDGED // 3 if starts else _MOST_JUDGED):
-                break
-        best = tried[0].rank
+    def order(self, kind: GpuKind | None, candidate: Candidate) -> Preference:
+        return preference_for(candidate)
+
+    def ends_lead(self, kind: GpuKind | None, candidate: Candidate, number: int) -> bool:
+        most = _MOST_ONCE_ONE_STARTS if self._best_starts() else _MOST_JUDGED
+        return number >= _LEAST_FOR_A_CARD and len(self.found) >= most
+
+    def is_settled(self, next_kind: GpuKind | None) -> bool:
+        """A larger card is tried only until one starts with no fault that the user did not choose."""
+        if not self.found or not self._best_starts():
+            return False
+        best, given = self.found[0].order, self._given
         strays = best.leaves_default_partition and "partition" not in given
         is_cut = best.cuts_default_time and "time" not in given
-        starves = best.starves_gpus and not choices.vram and not given.first_of(*CPU_OPTIONS)
-        if starts and not (best.broken_site_rules or best.may_get_mig_slice or strays or is_cut or starves):
-            break  # the smallest card that starts
-    return tried
+        starves = best.starves_gpus and not self._choices.vram and not given.first_of(*CPU_OPTIONS)
+        return not (best.broken_site_rules or best.may_get_mig_slice or strays or is_cut or starves)
+
+    def may_gain_by_a_type(self, has_default_gpu: bool) -> bool:
+        """Whether to name a card after all. A limit may demand one, or rule out the nodes that Slurm would pick."""
+        best = self.found[0].order
+        causes = (cause for _, candidate in self.found for cause in candidate.verdict.causes)
+        is_limited = best.never_starts and any(cause.code == Code.JOB_LIMIT for cause in causes)
+        is_poor = is_limited or best.misuses_whole_nodes or (has_default_gpu and best.may_get_mig_slice)
+        return is_poor and not self._choices.as_written and _asks_for_any_gpu(self._given)
+
+    def _best_starts(self) -> bool:
+        preference, candidate = self.found[0]
+        return candidate.verdict.outcome == "starts" and not preference.may_be_closed
+
+    def _partitions(self, kind: GpuKind | None, resources: Resources, nodes: NodeSet) -> Sequence[Partition | None]:
+        cluster = self.cluster
+        if resources.partitions:
+            return [cluster.partitions.get(resources.partitions[0])]
+        found: Sequence[Partition] = ()
+        if "partition" in self._left_out and not cluster.config.submit_plugins:
+            found = [partition for partition in cluster.partitions.values() if partition.is_default]
+        elif kind or not self._choices.as_written:
+            found = _partitions_to_try(cluster, self._given.tool, resources, nodes)
+        return found or [None]
+
+    def _filled_in(self, request: Request, partition: Partition | None, nodes: NodeSet) -> Iterator[Candidate]:
+        """The request with its defaults, under each account and QOS until no limit stands in its way."""
+        if self._choices.as_written:
+            yield self.judge(request)
+            return
+        request = with_defaults(self.cluster, self._choices, request, partition, nodes)
+        for account_and_qos in accounts_to_try(self.cluster, request, partition)[:_MOST_ACCOUNTS]:
+            filled = request.edited(account_and_qos | dict.fromkeys(self._left_out - {"partition"}))
+            trail = shrink(self.judge, filled, self._smaller_defaults, steps=_MOST_CUTS)
+            best = min(trail, key=lambda candidate: candidate.verdict.outcome_rank)
+            yield best
+            if not any(cause.code in _LIMITS for cause in best.verdict.causes):
+                break
+
+    def _smaller_defaults(self, candidate: Candidate) -> Iterator[Changes]:
+        """A default gives way to a limit, and by up to a half to what is free just now."""
+        for cause in candidate.verdict.causes:
+            fixed = {*self._given.options, *self._left_out, *GPU_OPTIONS, *TASK_OPTIONS}
+            for shortfall, changes in cuts_for(candidate, cause):
+                is_mild = cause.outcome != "waits" or 2 * shortfall.allowed >= shortfall.asked
+                if shortfall.resource in ("cpu", "mem", "time", "billing") and is_mild and fixed.isdisjoint(changes):
+                    yield changes
 
 
-def presented(cluster: Cluster, choices: UserChoices, built: Built) -> Built:
-    """A partition that is left out stays in the verdict, as where the site's plugin is expected to send the job."""
-    request = built.request.edited(dict.fromkeys(left_out(cluster, choices)))
-    return in_users_terms(choices, Built(request if choices.as_written else in_usual_order(request), built.verdict))
+def preference_for(candidate: Candidate) -> Preference:
+    cluster, request, verdict, resources = candidate.cluster, candidate.request, candidate.verdict, candidate.resources
+    site, partition = cluster.site, cluster.partitions.get(verdict.partition)
+    sliced, gpus = _may_get_mig_slice(cluster, resources, verdict), verdict.totals.get("gres/gpu", 0)
+    runs = verdict.outcome != "never"
+    takes_a_part = any(fit.allocation.gpus < fit.hardware.count("gpu") for fit in verdict.fits)
+    return Preference(
+        never_starts=not runs,
+        broken_site_rules=broken_site_rules(cluster, request, verdict),
+        several_mig_slices=sliced and gpus > 1,
+        leaves_default_partition=runs and site.default_partition not in ("", verdict.partition),
+        may_be_closed=any(map(gpu_counter_is_closed.made, verdict.doubts)),
+        is_only_for_shells=runs and is_only_for_shells(request.tool, verdict.partition, verdict.qos),
+        outcome_rank=verdict.outcome_rank,
+        may_get_mig_slice=sliced,
+        cuts_default_time=runs and verdict.minutes < (site.default_time or 0),
+        tasks_left_waiting=_tasks_left_waiting(cluster, resources, verdict),
+        obstacles=obstacles_to(candidate),
+        off_by=0 if runs else _off_by(verdict),
+        depends_on_node_choice=DEPENDS_ON_NODE_CHOICE in verdict.doubts,
+        preemptable=verdict.preemptable,
+        boots_or_preempts=bool(verdict.notes),
+        hidden_partition=bool(partition and partition.hidden),
+        gpus=gpus,
+        starves_gpus=runs and verdict.totals.get("cpu", 0) < site.cpus_per_gpu[0] * gpus,
+        misuses_whole_nodes=takes_a_part and is_for_whole_nodes(verdict.partition),
+        billing=billing_of(cluster, verdict),
+        is_brief=runs and verdict.minutes < MINUTES,
+        is_for_other_work=runs and gpus > 0 and not suits_the_tool(request.tool, verdict.partition),
+    )
+
+
+def _may_get_mig_slice(cluster: Cluster, resources: Resources, verdict: Verdict) -> bool:
+    is_untyped = resources.gpu is not None and not resources.gpu.type
+    return is_untyped and any(kind.identity.slice for kind in kinds_on(cluster, resources, verdict.capable))
+
+
+def _off_by(verdict: Verdict) -> float:
+    shortfalls = (short for cause in verdict.causes for short in cause.shortfalls[:1] if short.asked)
+    return sum(1 - min(1, short.allowed / short.asked) for short in shortfalls)
+
+
+def _tasks_left_waiting(cluster: Cluster, resources: Resources, verdict: Verdict) -> int:
+    """Roughly how many tasks of an array cannot start now, by the limits and the free GPUs."""
+    tasks, gpu = resources.array.tasks, resources.gpu
+    if tasks < 2 or not gpu or verdict.outcome != "starts":
+        return 0
+    nodes = positions(union(fit.free_now for fit in verdict.fits))
+    free = sum(cluster.nodes[at].free(gpu.name, gpu.type) or 0 for at in nodes)
+    with_room = free // max(1, verdict.totals.get(f"gres/{gpu.name}", 1))
+    return tasks - int(min(tasks, with_room, jobs_allowed(cluster, verdict)))
+
+
+def presented(choices: UserChoices, candidate: Candidate) -> Built:
+    """The request as the user sees it. A partition that is left out stays in the verdict, as the expected one."""
+    request = candidate.request.edited(dict.fromkeys(left_out(candidate.cluster, choices)))
+    return in_users_terms(choices, Built(request if choices.as_written else in_usual_order(request), candidate.verdict))
 
 
 def in_users_terms(choices: UserChoices, built: Built) -> Built:
-    causes = (_in_vram_terms(choices, cause) for cause in built.verdict.causes)
-    return built._replace(verdict=built.verdict._replace(causes=tuple(causes))) if choices.vram else built
+    """Where the user named a size and no card, says which size a partition's missing card stands for."""
+    if not choices.vram or choices.kind or not choices.request.get("partition"):
+        return built
+
+    def with_size(cause: Cause) -> Cause:
+        return cause._replace(message=f"for {_vram(choices.vram)}, {cause.message}")
+
+    causes = (with_size(cause) if cause.code == Code.NO_GPU_HERE else cause for cause in built.verdict.causes)
+    return built._replace(verdict=built.verdict._replace(causes=tuple(causes)))
 
 
 def in_usual_order(request: Request) -> Request:
@@ -132,43 +287,79 @@ def in_usual_order(request: Request) -> Request:
     return Request(ordered, request.program, request.tool)
 
 
+def _gets_default_gpu(cluster: Cluster, choices: UserChoices, given: Request) -> bool:
+    if choices.as_written or gpu_item(given) or any(name in given for name in GPU_OPTIONS if name != "gres"):
+        return False
+    # Options that count for each GPU are at fault only until the default GPU is added.
+    plain = given.edited({"cpus-per-gpu": None, "mem-per-gpu": None})
+    return not parse_resources(plain, cluster.config.release).faults
+
+
+def _asks_for_any_gpu(request: Request) -> bool:
+    asked = gpu_item(request)
+    return bool(asked and asked.item.name == "gpu" and asked.item.count and not asked.item.type)
+
+
 def _usable(cluster: Cluster, given: Request) -> list[GpuKind]:
     return usable_kinds(cluster, parse_resources(given, cluster.config.release).partitions)
 
 
-def _in_vram_terms(choices: UserChoices, cause: Cause) -> Cause:
-    """The user named a size, and not the card that stands for it."""
-    if cause.code != Code.NO_GPU_HERE or not choices.request.get("partition") or choices.kind:
-        return cause
-    return cause._replace(message=Said("for-this-vram", mib=choices.vram, cause=cause.message))
-
-
 def _kinds_to_try(cluster: Cluster, choices: UserChoices, given: Request) -> Sequence[GpuKind | None]:
-    """In turn; None leaves the choice to Slurm."""
-    topology, asked = cluster.topology, gpu_item(given)
-    type = asked.item.type if asked else None
-    needs_type = cluster.site.typed_gpus and not type and not choices.as_written
-    if topology.has_undeclared_gpus and asked and asked.item.count and not choices.as_written:
-        card = read_name(type or "").card
-        usable = [kind for kind in _usable(cluster, given) if not type or (card and kind.identity.card == card)]
-        usable = list(filter(suits(choices), usable))
-        return usable if usable or choices.vram else [None]
-    if not (choices.kind or choices.vram or needs_type):
-        return [None]
+    """The cards to try in turn; None leaves the choice to Slurm. Empty if no card has the VRAM that was asked for."""
+    asked = gpu_item(given)
+    type, count = (asked.item.type, asked.item.count) if asked else (None, 0)
+    if cluster.topology.has_undeclared_gpus and count and not choices.as_written:
+        kinds = _undeclared_kinds(cluster, choices, given, type)
+    elif choices.kind or choices.vram or (cluster.site.typed_gpus and not type and not choices.as_written):
+        wants_whole = count > 1 or not choices.vram  # slices do not add up, so several GPUs mean whole ones
+        kinds = _suitable_kinds(cluster, choices, given, type)
+        kinds.sort(key=lambda kind: (wants_whole and not kind.is_whole, kind.identity.least_gb))
+    else:
+        kinds = []
+    return kinds if kinds or choices.vram else [None]
+
+
+def _undeclared_kinds(cluster: Cluster, choices: UserChoices, given: Request, type: str | None) -> list[GpuKind]:
+    """Where Slurm is told of no GPUs, a type can only be read as the name of a card."""
+    card, suitable = read_name(type or "").card, filter(suits(choices), _usable(cluster, given))
+    return [kind for kind in suitable if not type or (card and kind.identity.card == card)]
+
+
+def _suitable_kinds(cluster: Cluster, choices: UserChoices, given: Request, type: str | None) -> list[GpuKind]:
+    """The cards that suit the choices: those within the request's reach, or else any whose verdict says why."""
+    topology, resources = cluster.topology, parse_resources(given, cluster.config.release)
     suitable = list(filter(suits(choices), topology.kinds))
     if not choices.kind:
         suitable = [kind for kind in suitable if kind.gres == "gpu" and type in (None, kind.type)]
-    resources = parse_resources(given, cluster.config.release)
     within = eligible_nodes(cluster, resources).nodes
     if resources.partitions:
         within &= topology.in_partition.get(resources.partitions[0]) or topology.everything
     usable = [kind for kind in _usable(cluster, given) if kind in suitable]
-    kinds = [kind for kind in usable if kind.nodes & within] or usable or (suitable if choices.kind else [])
-    if not kinds:
-        return [] if choices.vram else [None]
-    # Slices do not add up, so several GPUs mean whole ones.
-    wants_whole = bool(asked and asked.item.count > 1) or not choices.vram
-    return sorted(kinds, key=lambda kind: (wants_whole and not kind.is_whole, kind.identity.least_gb))
+    return [kind for kind in usable if kind.nodes & within] or usable or (suitable if choices.kind else [])
+
+
+def _nodes_with_gpus(cluster: Cluster, resources: Resources, kind: GpuKind | None) -> NodeSet:
+    """The nodes to size the defaults by. Where the request rules out all of them, its verdict will say so."""
+    topology = cluster.topology
+    nodes = kind.nodes if kind else topology.everything
+    if resources.gpu and not kind:
+        nodes = topology.having(resources.gpu.name, resources.gpu.type) or topology.having("gpu")
+    return nodes & allowed_nodes(cluster, resources) or nodes
+
+
+def _partitions_to_try(cluster: Cluster, tool: Tool, resources: Resources, nodes: NodeSet) -> list[Partition]:
+    """The open partitions that have these nodes or may hide some; failing that a closed one, whose verdict says why."""
+    shown = candidate_partitions(cluster, nodes, with_free_gpus(cluster, resources), tool, resources.minutes)
+    others = [partition for partition in offered_partitions(cluster) if partition not in shown]
+    asleep = [partition for partition in others if may_use_hidden(cluster, resources, partition)]
+    members = cluster.topology.in_partition
+    unhidden = (other for other in cluster.partitions.values() if other.name not in cluster.site.hidden_partitions)
+    return shown + asleep or [closed for closed in unhidden if members[closed.name] & nodes][:1]
+
+
+def _lacks_such_gpus(partition: Partition) -> Verdict:
+    message = f"nothing shows that the nodes of {partition.name or 'the cluster'} have such GPUs"
+    return Verdict("never", (Cause("never", Code.NO_GPU_HERE, message, ("partition",)),))
 
 
 def _too_little_vram(cluster: Cluster, choices: UserChoices, given: Request) -> Cause:
@@ -178,95 +369,23 @@ def _too_little_vram(cluster: Cluster, choices: UserChoices, given: Request) -> 
         chosen = [kind for kind in usable if kind.type == asked.item.type]
     largest = max(chosen or usable, key=lambda kind: kind.identity.least_gb, default=None)
     if largest is None or not largest.identity.sizes:
-        return Cause("never", Code.VRAM_TOO_SMALL, Said("no-known-vram", mib=choices.vram))
-    fact = Said("too-little-vram", kind=largest, mib=choices.vram, model_mib=choices.model_vram, is_chosen=bool(chosen))
-    return Cause("never", Code.VRAM_TOO_SMALL, fact, GPU_OPTIONS if chosen else ())
+        return Cause("never", Code.VRAM_TOO_SMALL, f"no card that you may use is known to have {_vram(choices.vram)}")
+    message = _falls_short(largest, choices, is_chosen=bool(chosen))
+    return Cause("never", Code.VRAM_TOO_SMALL, message, GPU_OPTIONS if chosen else ())
 
 
-def _candidates(cluster: Cluster, choices: UserChoices, given: Request, kind: GpuKind | None) -> Iterator[Built]:
-    topology, typed = cluster.topology, with_gpu(given, kind.gres, kind.type) if kind else given
-    resources = parse_resources(typed, cluster.config.release)
-    nodes = kind.nodes if kind else topology.everything
-    if resources.gpu and not kind:
-        nodes = topology.having(resources.gpu.name, resources.gpu.type) or topology.having("gpu")
-    nodes = nodes & allowed_nodes(cluster, resources) or nodes
-    unfilled = left_out(cluster, choices)
-    partitions: Sequence[Partition | None] = [None]
-    if resources.partitions:
-        partitions = [cluster.partitions.get(resources.partitions[0])]
-    elif "partition" in unfilled and not cluster.config.submit_plugins:
-        partitions = [partition for partition in cluster.partitions.values() if partition.is_default] or partitions
-    elif kind or not choices.as_written:
-        partitions = _partitions_to_try(cluster, given.tool, resources, nodes) or partitions
-
-    for partition in partitions:
-        request, within = typed, topology.everything
-        if partition and not resources.partitions:
-            request = typed.edited({"partition": partition.name or None})
-        if partition and len(resources.partitions) < 2:
-            within = topology.in_partition[partition.name]
-        if kind and not kind.is_declared and partition:
-            if not within & nodes:
-                fact = Said("partition-lacks-gpus", partition=partition.name)
-                yield Built(request, Verdict("never", (Cause("never", Code.NO_GPU_HERE, fact, ("partition",)),)))
-                continue
-            request = on_whole_nodes(cluster, request, partition, kind, suits(choices))
-        elif kind:
-            among = within if within & nodes else topology.everything
-            request = restrict_to_gpu(cluster, request, kind, among, suits(choices))
-        if choices.as_written:
-            yield Built(request, judge(cluster, request))
-            continue
-        request = with_defaults(cluster, choices, request, partition, nodes & within)
-        for account_and_qos in accounts_to_try(cluster, request, partition)[:8]:
-            filled = request.edited(account_and_qos | dict.fromkeys(unfilled - {"partition"}))
-            built = _adjusted(cluster, filled, {*given.options, *unfilled})
-            yield built
-            if not any(cause.code in _LIMITS for cause in built.verdict.causes):
-                break
+def _falls_short(kind: GpuKind, choices: UserChoices, *, is_chosen: bool) -> str:
+    need, has = _vram(choices.vram), kind.identity.vram
+    if kind.identity.least_gb * 1024 >= choices.vram:  # only its real size falls short
+        need, has = f"{choices.model_vram:,} MiB of VRAM", f"{min(kind.identity.real_mib):,} MiB"
+    if is_chosen:
+        return f"you ask for {need}, and {kind.name} has {has}"
+    unsettled = ", which counts at its smallest" if len(kind.identity.sizes) > 1 else ""
+    return (
+        f"no card that you may use has {need}; the largest is {kind.name}, with {has}{unsettled}. "
+        "Several cards add up only if the program splits the model; then ask for each card's share"
+    )
 
 
-def _partitions_to_try(cluster: Cluster, tool: Tool, resources: Resources, nodes: NodeSet) -> list[Partition]:
-    """Failing all else a closed one, whose verdict says why."""
-    shown = candidate_partitions(cluster, nodes, with_free_gpus(cluster, resources), tool, resources.minutes)
-    others = [partition for partition in offered_partitions(cluster) if partition not in shown]
-    asleep = [partition for partition in others if may_use_hidden(cluster, resources, partition)]
-    members = cluster.topology.in_partition
-    unhidden = (other for other in cluster.partitions.values() if other.name not in cluster.site.hidden_partitions)
-    return shown + asleep or [closed for closed in unhidden if members[closed.name] & nodes][:1]
-
-
-def accounts_to_try(cluster: Cluster, request: Request, partition: Partition | None) -> list[Changes]:
-    if partition is None:
-        return [{}]
-    names_account = len(associations_in(cluster, partition.name)) > 1 or "account" in cluster.site.required
-    found: list[Changes] = []
-    pairs = usable_account_qos_pairs(cluster, partition, request.get("account"), request.get("qos"))
-    for account, qos in likeliest_first(cluster, request, partition, pairs):
-        effective = account_and_qos_in(cluster, partition, account, qos)
-        account = account or (effective.account if names_account else None)
-        qos = qos or (effective.qos if "qos" in cluster.site.required else None)
-        found.append({"account": account or None, "qos": qos or None})
-    return found or [{}]
-
-
-def _adjusted(cluster: Cluster, request: Request, settled: Collection[str]) -> Built:
-    """A default gives way to a limit, and by up to a half to what is free just now."""
-    best = built = Built(request, judge(cluster, request))
-    for _ in range(3):
-        resources, waits = parse_resources(request, cluster.config.release), built.verdict.outcome == "waits"
-        smaller = [
-            changes
-            for cause in built.verdict.causes
-            for shortfall in cause.shortfalls
-            if shortfall.resource in ("cpu", "mem", "time", "billing")
-            and (not waits or 2 * shortfall.allowed >= shortfall.asked)
-            for changes in resized(request, resources, shortfall, waits=waits)
-            if not any(name in settled or name in GPU_OPTIONS or name in TASK_OPTIONS for name in changes)
-        ]
-        if not smaller:
-            break
-        request = request.edited(smaller[0])
-        built = Built(request, judge(cluster, request))
-        best = built if built.verdict.prospect < best.verdict.prospect else best
-    return best
+def _vram(mib: int) -> str:
+    return f"{mib / 1024:.4g} GB of VRAM"

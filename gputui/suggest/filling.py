@@ -2,26 +2,28 @@
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster, remembered
-from gputui.lint.guidance import Share, share_of
+from gputui.lint.guidance import PerGpuShare, share_of
 from gputui.lint.site_rules import rules_on
 from gputui.model import releases
+from gputui.model.base import UNLIMITED
 from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
 from gputui.model.errors import InputError
 from gputui.model.node import Hardware
 from gputui.model.request import Request
-from gputui.model.units import UNLIMITED
-from gputui.suggest.gpu_choice import telling_features
-from gputui.suggest.resize import Changes
+from gputui.model.script_options import SCRIPT_LAUNCHERS
+from gputui.suggest.gpu_choice import Changes, telling_features
+from gputui.suggest.loss import least_vram
 from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, TASK_OPTIONS, options_of
 from gputui.syntax.quantities import write_size, write_time
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.verdict.layout import is_lone_task, kinds_on, layout_of
+from gputui.verdict.layout import Layout, is_lone_task, kinds_on, layout_of
 
-MINUTES = 30
+MINUTES = 30  # the default time, unless the site's file has one
 _SHELLS = ("bash", "zsh", "fish", "sh", "csh", "tcsh", "ksh", "python", "python3", "ipython", "R", "julia")
 _MAY_BE_FORBIDDEN = (*MAY_BE_LEFT_OUT, *TASK_OPTIONS, "nodes", "time", "job-name")
 _LEAST_MEMORY = 16 * 1024  # for each GPU; a larger card gets as much RAM as it has VRAM
@@ -30,49 +32,98 @@ _LEAST_MEMORY = 16 * 1024  # for each GPU; a larger card gets as much RAM as it 
 def with_defaults(
     cluster: Cluster, choices: UserChoices, request: Request, partition: Partition | None, nodes: NodeSet
 ) -> Request:
+    """Fills in what the request leaves out, so that it fits any of these nodes of the partition."""
     release = cluster.config.release
     resources = parse_resources(request, release)
-    gres = resources.gpu.name if resources.gpu else "gpu"
-    models = [hardware for hardware, _ in cluster.topology.by_hardware(nodes)]
-    launcher = choices.script_options.launcher if choices.script_options else None
-    added: Changes = {}
-    if not resources.min_nodes and _fits_one_node(resources, gres, models):
-        added["nodes"] = str(max(1, partition.min_nodes if partition else 1))
-    elif launcher in ("per-gpu", "torchrun"):
-        added |= _evenly_spread(resources, max((hardware.count(gres) for hardware in models), default=0))
+    added = _nodes(cluster, choices, resources, partition, nodes)
     node_count = resources.min_nodes or int(added.get("nodes") or 0)
-    if not request.first_of(*TASK_OPTIONS) and node_count and not resources.tasks:
-        per_node = _task_for_each_gpu(parse_resources(request.edited(added), release)) if launcher == "per-gpu" else 1
-        is_lone = node_count == per_node == 1 and not choices.script_options
-        added["ntasks" if is_lone else "ntasks-per-node"] = str(per_node)
+    if node_count and not request.first_of(*TASK_OPTIONS) and not resources.tasks:
+        added |= _tasks(cluster, choices, request.edited(added), node_count)
     resources = parse_resources(request.edited(added), release)
     layout = layout_of(resources._replace(exclusive=None))
     if "ntasks" in cluster.site.required and "ntasks" not in request:
         added["ntasks"] = str(layout.tasks)
-
-    gpus = (resources.gpu.per_node if resources.gpu and gres != "gpu" else layout.gpus_per_node) or 1
-    if not node_count:  # spread over as few nodes as hold it
-        gpus = min(gpus, max((hardware.count(gres) for hardware in models), default=gpus))
-    cpus, memory = _for_each_gpu(cluster, resources, nodes, gpus)
-    takes_whole_nodes = (
-        cluster.topology.has_undeclared_gpus and not resources.gpu and bool(kinds_on(cluster, resources, nodes))
-    )
-    if resources.tasks_per_gpu and release in releases.TASKS_PER_GPU_IS_ERRATIC and not request.first_of(*CPU_OPTIONS):
-        added["cpus-per-gpu"] = str(max(int(cpus), resources.tasks_per_gpu))
-    elif not (request.first_of(*CPU_OPTIONS) or takes_whole_nodes):
-        cpus = max(1, int(cpus * gpus) // min(layout.tasks_per_node, UNLIMITED if node_count else gpus))
-        added["cpus-per-task"] = str(cpus)
-    if not (request.first_of(*MEMORY_OPTIONS) or takes_whole_nodes):
-        memory *= gpus
-        if cap := partition and (partition.rules.max_memory or cluster.config.rules.max_memory):
-            on_node = resources.cpus_per_gpu * gpus or layout.tasks_per_node * (resources.cpus_per_task or int(cpus))
-            memory = min(memory, cap.mib * (on_node if cap.per == "cpu" else 1))
-        added["mem"] = write_size(int(memory // 1024 * 1024 or memory) or 1)
+    if not _takes_whole_nodes(cluster, resources, nodes):
+        on_node = _on_each_node(cluster, resources, layout, nodes, has_node_count=bool(node_count))
+        added |= _cpus_and_memory(cluster, request, resources, partition, on_node)
     if "time" not in request:
         minutes = min(cluster.site.default_time or MINUTES, partition.max_minutes if partition else UNLIMITED)
         added["time"] = write_time(max(resources.min_minutes, minutes))
     added |= _required(cluster, request, nodes)
     return request.edited({"job-name": request.get("job-name") or _job_name(request, resources), **added})
+
+
+def _nodes(
+    cluster: Cluster, choices: UserChoices, resources: Resources, partition: Partition | None, nodes: NodeSet
+) -> Changes:
+    gres, models = _gres_of(resources), _hardware(cluster, nodes)
+    if not resources.min_nodes and _fits_one_node(resources, gres, models):
+        return {"nodes": str(max(1, partition.min_nodes if partition else 1))}
+    if choices.script_options and SCRIPT_LAUNCHERS[choices.script_options.launcher].spans_nodes:
+        return _evenly_spread(resources, max((hardware.count(gres) for hardware in models), default=0))
+    return {}
+
+
+def _tasks(cluster: Cluster, choices: UserChoices, request: Request, node_count: int) -> Changes:
+    if not choices.script_options:
+        return {"ntasks" if node_count == 1 else "ntasks-per-node": "1"}
+    if SCRIPT_LAUNCHERS[choices.script_options.launcher].task_per_gpu:
+        return {"ntasks-per-node": str(_task_for_each_gpu(parse_resources(request, cluster.config.release)))}
+    return {"ntasks-per-node": "1"}
+
+
+def _takes_whole_nodes(cluster: Cluster, resources: Resources, nodes: NodeSet) -> bool:
+    """Whether it is for nodes whose GPUs Slurm is not told of. Those bring all their CPUs and RAM."""
+    return cluster.topology.has_undeclared_gpus and not resources.gpu and bool(kinds_on(cluster, resources, nodes))
+
+
+class _OnEachNode(NamedTuple):
+    """What a job has on one node, and how much each of its GPUs may bring."""
+
+    gpus: int  # at least 1
+    tasks: int
+    sharing_tasks: int  # those that the CPUs are divided among
+    cpus_per_gpu: float
+    memory_per_gpu: float
+
+
+def _on_each_node(
+    cluster: Cluster, resources: Resources, layout: Layout, nodes: NodeSet, *, has_node_count: bool
+) -> _OnEachNode:
+    gres, tasks = _gres_of(resources), layout.tasks_per_node
+    gpus = (resources.gpu.per_node if resources.gpu and gres != "gpu" else layout.gpus_per_node) or 1
+    if not has_node_count:  # spread over as few nodes as hold it
+        gpus = min(gpus, max((hardware.count(gres) for hardware in _hardware(cluster, nodes)), default=gpus))
+    sharing = tasks if has_node_count else min(tasks, gpus)
+    return _OnEachNode(gpus, tasks, sharing, *_for_each_gpu(cluster, resources, nodes, gpus))
+
+
+def _cpus_and_memory(
+    cluster: Cluster, request: Request, resources: Resources, partition: Partition | None, node: _OnEachNode
+) -> Changes:
+    added: Changes = {}
+    cpus = int(node.cpus_per_gpu)
+    if not request.first_of(*CPU_OPTIONS):
+        if resources.tasks_per_gpu and cluster.config.release in releases.TASKS_PER_GPU_IS_ERRATIC:
+            added["cpus-per-gpu"] = str(max(cpus, resources.tasks_per_gpu))
+        else:
+            cpus = max(1, int(node.cpus_per_gpu * node.gpus) // node.sharing_tasks)
+            added["cpus-per-task"] = str(cpus)
+    if not request.first_of(*MEMORY_OPTIONS):
+        memory = node.memory_per_gpu * node.gpus
+        if cap := partition and (partition.rules.max_memory or cluster.config.rules.max_memory):
+            on_node = resources.cpus_per_gpu * node.gpus or node.tasks * (resources.cpus_per_task or cpus)
+            memory = min(memory, cap.mib * (on_node if cap.per == "cpu" else 1))
+        added["mem"] = write_size(int(memory // 1024 * 1024 or memory) or 1)
+    return added
+
+
+def _gres_of(resources: Resources) -> str:
+    return resources.gpu.name if resources.gpu else "gpu"
+
+
+def _hardware(cluster: Cluster, nodes: NodeSet) -> list[Hardware]:
+    return [hardware for hardware, _ in cluster.topology.by_hardware(nodes)]
 
 
 def left_out(cluster: Cluster, choices: UserChoices) -> frozenset[str]:
@@ -107,13 +158,13 @@ def is_shell(program: tuple[str, ...]) -> bool:
 
 
 def _job_name(request: Request, resources: Resources) -> str:
-    """Lightning starts a worker for each GPU only if the job's name is `interactive` or `bash`."""
+    """The default name. Lightning starts a worker for each GPU only if the job's name is `interactive` or `bash`."""
     runs_once = is_shell(request.program) or is_lone_task(resources)
     return "interactive" if request.tool != "sbatch" and runs_once else "gputui"
 
 
 def _evenly_spread(resources: Resources, most: int) -> Changes:
-    """Slurm may deal a job's --gpus out unevenly, and a launcher counts on as many on every node."""
+    """Puts as many GPUs on every node, which a launcher counts on. Slurm may deal --gpus out unevenly."""
     gpu = resources.gpu
     if not gpu or not gpu.per_job or gpu.per_task or resources.max_nodes == 1:
         return {}
@@ -129,21 +180,27 @@ def _evenly_spread(resources: Resources, most: int) -> Changes:
 
 
 def _for_each_gpu(cluster: Cluster, resources: Resources, nodes: NodeSet, count: int) -> tuple[float, float]:
-    """CPUs and RAM within the share, and the site's ceiling, of every node that the job could land on."""
-    gres = resources.gpu.name if resources.gpu else "gpu"
-    models = [hardware for hardware, _ in cluster.topology.by_hardware(nodes) if hardware.count(gres) >= count]
+    """The CPUs and MiB for one GPU: within its share of every node that it could land on, and the site's ceilings."""
+    gres = _gres_of(resources)
+    models = [hardware for hardware in _hardware(cluster, nodes) if hardware.count(gres) >= count]
     # What is asked for a GPU is spread over its shards.
     parts = max((hardware.count(gres) / max(1, hardware.count("gpu")) for hardware in models), default=1) or 1
-    vram = min((kind.identity.least_gb for kind in kinds_on(cluster, resources, nodes)), default=0) * 1024
+    vram = least_vram(kinds_on(cluster, resources, nodes)) * 1024
     fewest_cpus, _ = cluster.site.cpus_per_gpu
-    ceilings = [Share(fewest_cpus, max(_LEAST_MEMORY, vram)), *map(share_of, models)]
+    ceilings = [PerGpuShare(fewest_cpus, max(_LEAST_MEMORY, vram)), *map(share_of, models)]
     for rule, _ in rules_on(cluster, nodes):
-        ceilings.append(Share(rule.cpus_per_gpu or UNLIMITED, rule.memory_per_gpu or UNLIMITED))
+        ceilings.append(PerGpuShare(rule.cpus_per_gpu or UNLIMITED, rule.memory_per_gpu or UNLIMITED))
     return min(share.cpus for share in ceilings) / parts, min(share.memory for share in ceilings) / parts
 
 
+def default_log(request: Request) -> str:
+    """Slurm's own name for the job's log, without its ending."""
+    return "slurm-%A_%a" if "array" in request else "slurm-%j"
+
+
 def _required(cluster: Cluster, request: Request, nodes: NodeSet) -> Changes:
-    log = "slurm-%A_%a" if "array" in request else "slurm-%j"
+    """Values for the other options that the site's file requires."""
+    log = default_log(request)
     fillers: dict[str, Callable[[], str]] = {
         "output": lambda: f"{log}.out",
         "error": lambda: f"{log}.err",

@@ -1,4 +1,4 @@
-"""Where a request could go: partitions, and the cards in them that this user can reach."""
+"""Where a request could go: the partitions, cards, accounts and QOS that this user can reach."""
 
 from collections.abc import Collection, Iterable
 
@@ -6,22 +6,32 @@ from gputui.cluster.nodeset import NodeSet, union
 from gputui.cluster.state import Cluster, remembered
 from gputui.gpus.kinds import GpuKind
 from gputui.model.cluster import Partition
-from gputui.model.request import Tool
+from gputui.model.request import Request, Tool
+from gputui.suggest.gpu_choice import Changes
 from gputui.syntax.resources import Resources
-from gputui.verdict.access import open_partitions
+from gputui.verdict.access import (
+    account_and_qos_in,
+    associations_in,
+    is_for_whole_nodes,
+    is_only_for_shells,
+    likeliest_first,
+    open_partitions,
+    suits_the_tool,
+    usable_account_qos_pairs,
+)
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.preemption import is_preemptable
-from gputui.verdict.purposes import is_for_whole_nodes, is_only_for_shells, suits_the_tool
 
 
 @remembered
 def offered_partitions(cluster: Cluster) -> list[Partition]:
-    """The open ones, less those that the site hides: they work only when the user names them."""
+    """The open partitions, less those that the site hides: they work only when the user names them."""
     return [partition for partition in open_partitions(cluster) if partition.name not in cluster.site.hidden_partitions]
 
 
 @remembered
 def reachable(cluster: Cluster) -> NodeSet:
+    """The nodes of the offered partitions."""
     return nodes_in(cluster, (partition.name for partition in offered_partitions(cluster)))
 
 
@@ -30,12 +40,13 @@ def nodes_in(cluster: Cluster, partitions: Iterable[str]) -> NodeSet:
 
 
 def allowed_nodes(cluster: Cluster, resources: Resources) -> NodeSet:
-    """By --constraint, --exclude and --nodelist."""
+    """The nodes that --constraint, --exclude and --nodelist leave."""
     topology = cluster.topology
     return eligible_nodes(cluster, resources).nodes & (topology.named(resources.nodelist) or topology.everything)
 
 
 def usable_kinds(cluster: Cluster, named_partitions: Collection[str] = ()) -> list[GpuKind]:
+    """The kinds of GPU in the offered partitions, and in any hidden ones that the user named."""
     named = (partition.name for partition in open_partitions(cluster) if partition.name in named_partitions)
     nodes = reachable(cluster) | nodes_in(cluster, named)
     return [kind for kind in cluster.topology.kinds if kind.nodes & nodes]
@@ -70,6 +81,7 @@ def candidate_partitions(
 
 
 def with_free(cluster: Cluster, gres: str, type: str | None, count: int) -> NodeSet:
+    """The nodes that have this many GPUs free, or may have."""
     by_amount = cluster.occupancy.free_gres(gres, type)
     return by_amount.at_least(count) | by_amount.unknown
 
@@ -77,3 +89,24 @@ def with_free(cluster: Cluster, gres: str, type: str | None, count: int) -> Node
 def with_free_gpus(cluster: Cluster, resources: Resources) -> NodeSet:
     gpu = resources.gpu
     return with_free(cluster, gpu.name, gpu.type, gpu.per_node or 1) if gpu else cluster.topology.everything
+
+
+def nodes_for(cluster: Cluster, resources: Resources) -> NodeSet:
+    """The nodes that have the request's GPUs. A job without GPUs belongs on nodes without them."""
+    topology, gpu = cluster.topology, resources.gpu
+    return topology.having(gpu.name, gpu.type) if gpu else topology.everything & ~topology.having("gpu")
+
+
+def accounts_to_try(cluster: Cluster, request: Request, partition: Partition | None) -> list[Changes]:
+    """Each account and QOS that opens the partition, the likeliest first. A default is named only if it must be."""
+    if partition is None:
+        return [{}]
+    names_account = len(associations_in(cluster, partition.name)) > 1 or "account" in cluster.site.required
+    found: list[Changes] = []
+    pairs = usable_account_qos_pairs(cluster, partition, request.get("account"), request.get("qos"))
+    for account, qos in likeliest_first(cluster, request, partition, pairs):
+        effective = account_and_qos_in(cluster, partition, account, qos)
+        account = account or (effective.account if names_account else None)
+        qos = qos or (effective.qos if "qos" in cluster.site.required else None)
+        found.append({"account": account or None, "qos": qos or None})
+    return found or [{}]

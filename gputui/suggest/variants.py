@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gputui.cluster.nodeset import union
+from gputui.gpus.catalogue import says_something
 from gputui.gpus.kinds import GpuKind
-from gputui.gpus.names import says_something
 from gputui.lint.guidance import likeliest, share_of
+from gputui.model.base import UNLIMITED
 from gputui.model.request import Request
-from gputui.model.units import UNLIMITED
-from gputui.suggest.gpu_choice import on_any_of, restrict_to_gpu
-from gputui.suggest.original import Changed, Original
-from gputui.suggest.partitions import candidate_partitions, nodes_in, reachable, usable_kinds
-from gputui.suggest.resize import Changes, resized
-from gputui.suggest.sacrifices import assured_minutes
+from gputui.suggest.gpu_choice import Changes, on_any_of, restrict_to_gpu
+from gputui.suggest.loss import assured_minutes
+from gputui.suggest.original import Original
+from gputui.suggest.partitions import candidate_partitions, nodes_for, nodes_in, reachable, usable_kinds
+from gputui.suggest.search import Candidate
+from gputui.suggest.shrink import resized
 from gputui.syntax.constraint import features_in
 from gputui.syntax.quantities import write_time
 from gputui.syntax.resources import parse_resources
@@ -25,8 +26,8 @@ _MOST_CARDS, _MOST_PARTITIONS, _MOST_QOS = 4, 5, 3
 _SHARES_OF_TIME = (1 / 2, 1 / 4, 1 / 8)
 
 
-def variants_of(original: Original) -> Iterator[Changed]:
-    """The likeliest to help come first, since only so many are forecast."""
+def variants_of(original: Original) -> Iterator[Candidate]:
+    """All the variants, the likeliest to help first, since only so many are forecast."""
     request = original.request
     wider = in_more_partitions(original, request)
     anywhere = on_any_card(original)
@@ -34,54 +35,50 @@ def variants_of(original: Original) -> Iterator[Changed]:
     yield from filter(None, (wider, anywhere))
     qos, shorter = _other_qos(original), _shorter(original)
     for changes in (*qos[:1], *shorter[:2], *_smaller(original)):
-        yield original.changed_to(request.edited(changes))
+        yield original.judge(request.edited(changes))
     yield from on_cards
     for placed in filter(None, (wider, anywhere or next(iter(on_cards), None))):
         for changes in (*qos[:1], *shorter[:1]):
-            yield original.changed_to(placed.request.edited(changes))
+            yield original.judge(placed.request.edited(changes))
     for changes in (*shorter[2:], *qos[1:]):
-        yield original.changed_to(request.edited(changes))
+        yield original.judge(request.edited(changes))
 
 
-def with_more_time(original: Original, changed: Changed) -> Changed | None:
-    """For one that was shortened to fit a gap, which may hold half as much again."""
-    minutes = assured_minutes(changed.verdict)
+def with_more_time(original: Original, variant: Candidate) -> Candidate | None:
+    """Gives half as much time again to a variant that was shortened to fit a gap, which may hold that too."""
+    minutes = assured_minutes(variant.verdict)
     longer = _round_minutes(1.5 * minutes)
     if not minutes < longer < assured_minutes(original.verdict):
         return None
-    found = original.changed_to(changed.request.edited({_time_option(original.request): write_time(longer)}))
+    found = original.judge(variant.request.edited({_time_option(original.request): write_time(longer)}))
     return found if found.verdict.outcome == "waits" else None
 
 
-def in_more_partitions(original: Original, request: Request) -> Changed | None:
-    """With a list of those in which it would run as it does now. Slurm takes the one that starts it first."""
+def in_more_partitions(original: Original, request: Request) -> Candidate | None:
+    """Lists all the partitions in which the request would run as well. Slurm takes the one that starts it first."""
     cluster, verdict = original.cluster, original.verdict
     resources = parse_resources(request, cluster.config.release)
-    nodes = eligible_nodes(cluster, resources).nodes
-    if resources.gpu:
-        nodes &= cluster.topology.having(resources.gpu.name, resources.gpu.type)
-    else:  # a job without GPUs belongs on nodes without them
-        nodes &= ~cluster.topology.having("gpu")
+    nodes = eligible_nodes(cluster, resources).nodes & nodes_for(cluster, resources)
     own = [*original.resources.partitions] or [verdict.partition]
     others = candidate_partitions(cluster, nodes, nodes, request.tool, resources.minutes)
     names = [*own, *islice((other.name for other in others if other.name not in own), _MOST_PARTITIONS)]
-    each = {name: original.changed_to(request.edited({"partition": name or None})) for name in names}
-    serving = [name for name, changed in each.items() if _serves_alike(original, changed)]
+    each = {name: original.judge(request.edited({"partition": name or None})) for name in names}
+    serving = [name for name, variant in each.items() if _serves_alike(original, variant)]
     if not serving:
         return None
     if serving == own:  # which may be the default, unnamed
-        return original.changed_to(request) if request != original.request else None
+        return original.judge(request) if request != original.request else None
     starting = next((name for name in serving if each[name].verdict.outcome == "starts"), None)
-    return each[starting] if starting else original.changed_to(request.edited({"partition": ",".join(serving)}))
+    return each[starting] if starting else original.judge(request.edited({"partition": ",".join(serving)}))
 
 
-def _serves_alike(original: Original, changed: Changed) -> bool:
-    """A list hides what one of its partitions would cost, so each must cost nothing that the original does not."""
-    before, after = original.verdict, changed.verdict
+def _serves_alike(original: Original, variant: Candidate) -> bool:
+    """Whether it costs nothing that the original does not. A list would hide what one of its partitions costs."""
+    before, after = original.verdict, variant.verdict
     return (
-        after.outcome in ("starts", "waits")
-        and original.allows(changed)
-        and original.is_served_by(changed)
+        variant.can_run
+        and original.allows(variant)
+        and original.is_served_by(variant)
         and after.minutes >= before.minutes
         and after.totals.get("gres/gpu", 0) <= before.totals.get("gres/gpu", 0)
         and (before.preemptable or not after.preemptable)
@@ -89,52 +86,54 @@ def _serves_alike(original: Original, changed: Changed) -> bool:
 
 
 def _off_its_card(original: Original) -> Request:
-    """A constraint that tells of something else than the card, such as the network, stays."""
+    """Drops the nodes and features that choose the card. A constraint on anything else, such as the network, stays."""
     features = list(features_in(original.resources.constraint))
     is_of_card = all(map(says_something, features))
     return original.request.edited({"nodelist": None, **({"constraint": None} if is_of_card else {})})
 
 
-def on_any_card(original: Original) -> Changed | None:
-    """Not for several nodes, which could then each have another card."""
-    cluster, needs, request = original.cluster, original.needs, _off_its_card(original)
+def on_any_card(original: Original) -> Candidate | None:
+    """Opens the request to every whole card that will do. Not for several nodes, which could get unlike cards."""
+    cluster, request = original.cluster, _off_its_card(original)
     gpu = original.resources.gpu
     if not gpu or gpu.name != "gpu" or original.verdict.totals.get("node", 1) > 1 or "constraint" in request:
         return None
     within = reachable(cluster) | nodes_in(cluster, original.resources.partitions)
 
     def serves(kind: GpuKind) -> bool:
-        return kind.is_whole and needs.is_met_by(kind)
+        return kind.is_whole and original.goal.is_met_by(kind)
 
     freed = on_any_of(cluster, request, within, serves)
     placed = in_more_partitions(original, freed) if freed else None
-    if not placed or len(placed.kinds) < 2 or set(placed.kinds) <= set(needs.kinds):
+    if not placed or len(placed.kinds) < 2 or set(placed.kinds) <= set(original.kinds):
         return None
     # In the partitions that it ends up with, a shorter constraint may do.
     plainer = on_any_of(cluster, placed.request, nodes_in(cluster, placed.resources.partitions), serves)
-    return original.changed_to(plainer) if plainer else placed
+    return original.judge(plainer) if plainer else placed
 
 
 def _on_other_cards(original: Original) -> Iterator[Request]:
-    cluster, needs, gpu = original.cluster, original.needs, original.resources.gpu
+    cluster, gpu = original.cluster, original.resources.gpu
     if not gpu:
         return
     usable = usable_kinds(cluster, original.resources.partitions)
-    others = [kind for kind in usable if kind.gres == gpu.name and kind not in needs.kinds and needs.is_met_by(kind)]
+    others = [
+        kind for kind in filter(original.goal.is_met_by, usable) if kind.gres == gpu.name and kind not in original.kinds
+    ]
     within = union(kind.nodes for kind in usable)
     for kind in sorted(others, key=lambda kind: (not kind.is_whole, -kind.total))[:_MOST_CARDS]:
         yield restrict_to_gpu(cluster, _off_its_card(original), kind, within, kind.__eq__)
 
 
 def _other_qos(original: Original) -> list[Changes]:
-    """Of the same account, those under which it would run: the highest priority first."""
+    """The account's other QOS under which it would run, the highest priority first."""
     cluster, request, known = original.cluster, original.request, original.cluster.accounting.qos or {}
     partition = cluster.partitions.get(original.verdict.partition)
     pairs = usable_account_qos_pairs(cluster, partition, request.get("account")) if partition else []
     names = [qos for account, qos in pairs if account == request.get("account") and qos and qos in known]
     names.sort(key=lambda name: -known[name].priority)
     edits: Iterator[Changes] = ({"qos": name} for name in names[: 2 * _MOST_QOS] if name != original.verdict.qos)
-    running = (edit for edit in edits if original.changed_to(request.edited(edit)).verdict.outcome != "never")
+    running = (edit for edit in edits if original.judge(request.edited(edit)).verdict.outcome != "never")
     return list(islice(running, _MOST_QOS))
 
 
@@ -147,7 +146,7 @@ def _shorter(original: Original) -> list[Changes]:
 
 
 def _time_option(request: Request) -> str:
-    """A person can make use of whatever time a gap holds. A batch job had better know its limit."""
+    """The option that shortens it. A person can use whatever time a gap holds; a batch job should know its limit."""
     return "time-min" if request.tool != "sbatch" or "time-min" in request else "time"
 
 
@@ -157,7 +156,7 @@ def _round_minutes(minutes: float) -> int:
 
 
 def _smaller(original: Original) -> Iterator[Changes]:
-    """Without what keeps it from a free GPU: a whole node, one node, or more CPUs or RAM than its GPUs' share."""
+    """Drops what keeps it from a free GPU: a whole node, one node, or more CPUs or RAM than its GPUs' share."""
     request, verdict = original.request, original.verdict
     for name in ("exclusive", "nodelist"):
         if name in request:

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from gputui.cli.args import CliArgs
 from gputui.cli.port import run
-from gputui.flow.cluster_source import ClusterSource
-from gputui.suggest.porting.card import meant_card
-from gputui.suggest.porting.signs import is_foreign
-from gputui.syntax.arguments import Setting
+from gputui.slurm.cluster_source import ClusterSource
+from gputui.suggest.porting.foreign import is_foreign
+from gputui.suggest.porting.intent import intended_gpu
+from gputui.syntax.arguments import OptionSetting
 from gputui.syntax.options import Dialect
 from gputui.syntax.script import read_script
 from tests.support import BUSY, IDLE, LAB, TESTS, altered, cluster_of, request_of
@@ -92,12 +92,12 @@ def test_a_foreign_script_keeps_its_gpus_vram_and_time(gputui, row, snapshot):
     ],
 )
 def test_the_vram_that_a_script_means(options, gb):
-    assert meant_card(read_script(script_of(options).encode(), "job", Dialect()).settings).gb == gb
+    assert intended_gpu(read_script(script_of(options).encode(), "job", Dialect()).settings).gb == gb
 
 
 @given(st.sampled_from(["gres", "gpus", "constraint", "partition"]), st.text("agpuvk0148:,|&[]-_ ", max_size=24))
 def test_any_word_can_be_searched_for_a_card(option, value):
-    meant = meant_card([Setting(option, value, ())])
+    meant = intended_gpu([OptionSetting(option, value, ())])
     assert bool(meant.gb) == bool(meant.options)
 
 

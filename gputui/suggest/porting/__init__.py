@@ -1,1 +1,1 @@
-"""Another cluster's script, rewritten for this one."""
+"""Another cluster's script, rewritten for this one. Start at script.py."""

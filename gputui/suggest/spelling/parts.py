@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.gpus.names import says_something
+from gputui.gpus.catalogue import says_something
 from gputui.model.request import Request
 from gputui.model.site_answer import Part
-from gputui.suggest.shape import other_gres
+from gputui.suggest.gpu_choice import other_gres
 from gputui.syntax.constraint import features_in
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources
@@ -82,6 +82,7 @@ def amount(aspect: str, number: float) -> Part:
 
 
 def share_of_sites(part: Part) -> float:
+    """Roughly the share of sites that take a request with this part."""
     shares = _SHARE_OF_SITES.get(part.aspect, {})
     general = "no" if part.lacked else "=" if part.name is not None else part.value
     return shares.get(part.value) or shares.get(general, _USUAL)

@@ -31,6 +31,7 @@ from gputui.verdict.judge import judge
 _BY_OPTION, NAMED_OUTRIGHT, _HINTED = 60.0, 25.0, 4.0
 _UNNAMED, _SUSPECT, _BESIDE_A_SUSPECT = 0.3, 3.0, 0.2  # likewise, for single parts
 _NONE = "(?!)"
+# For each aspect: the words that name it, and those that hint at it.
 _WORDS = {
     "partition": (r"partitions?", r"queues?|polic|interactive|batch|access|permi|member|owner|restricted"),
     "account": (r"accounts?|projects?|allocations", r"allocation|budget|bill|charg|permi|association"),
@@ -87,6 +88,8 @@ _MOST_NUMBERS = 4
 
 
 class Clues(NamedTuple):
+    """What one refusal, or one flaw of a job, points at."""
+
     aspects: dict[str, float]  # how many times likelier each is to be at fault
     suspects: frozenset[Part] = frozenset()  # named themselves
     leads: tuple[Part, ...] = ()  # what it seems to ask for instead, the likeliest first
@@ -108,7 +111,7 @@ class Clues(NamedTuple):
         return weight * (_BESIDE_A_SUSPECT if any(other.aspect == part.aspect for other in self.suspects) else 1)
 
     def faded(self) -> "Clues":
-        """For when they have been followed in vain."""
+        """The clues at less weight, for when they have been followed in vain."""
         return self._replace(aspects={name: weight**0.5 for name, weight in self.aspects.items()}, suspects=frozenset())
 
     def unnamed(self, parts: Iterable[Part]) -> list[Part]:
@@ -116,33 +119,52 @@ class Clues(NamedTuple):
 
 
 def clues_in(cluster: Cluster, request: Request, answer: SiteAnswer) -> Clues:
+    """Reads a refusal for what is wrong with the request, and for what the site wants instead."""
     text, own = _ERROR_NUMBER.sub(" ", answer.words), parts_of(cluster, request, Vocabulary())
     for words, meant in _AS_MEANT.items():
         text = re.sub(words, meant, text)
-    aspects = _aspects_in(cluster, request, answer, text)
-    names = list(_names_in(cluster, text))
-    menu = Counter(part.aspect for part in names if _is_distinctive(part) and part not in own)
-    aspects |= {name: max(aspects.get(name, 0), NAMED_OUTRIGHT) for name, count in menu.items() if count > 1}
-    named = [part for part in names if _is_meant(part, aspects, part in own)]
-    aspects = {part.aspect: _HINTED for part in named} | aspects
-    amounts = [part for part in _amounts_in(cluster, request, text) if aspects.get(part.aspect, 0) >= NAMED_OUTRIGHT]
+    aspects, named = _with_names(_aspects_in(cluster, request, answer, text), list(_names_in(cluster, text)), own)
+    outright = Clues(aspects).named
+    amounts = [part for part in _amounts_in(cluster, request, text) if part.aspect in outright]
     leads = [part for part in (*_options_wanted(request, text), *named) if part not in own]
-    if aspects.get("exclusive", 0) >= NAMED_OUTRIGHT and "exclusive" not in request:
+    if "exclusive" in outright and "exclusive" not in request:
         leads.append(Part("exclusive", "="))
     if gres := list(_other_gres_in(cluster, request, text)):
         aspects["gres"] = _BY_OPTION
         leads += gres
     forbidden = set(_forbidden_in(text))
-    suspects = own & {*named, *forbidden}
+    return Clues(
+        aspects,
+        suspects=_suspects(own, {*named, *forbidden}, leads, amounts),
+        leads=tuple(dict.fromkeys((*leads, *amounts))),
+        ruled_out=frozenset(part for part in forbidden - own if part.value.startswith("--") and own & forbidden),
+        is_about_the_user=bool(_IS_ABOUT_THE_USER.search(text)),
+    )
+
+
+def _with_names(
+    aspects: dict[str, float], names: list[Part], own: frozenset[Part]
+) -> tuple[dict[str, float], list[Part]]:
+    """Weighs in the cluster's names that a refusal holds, and returns those that are meant as names.
+
+    Several others of one aspect are a menu to choose from, which names that aspect outright.
+    """
+    menu = Counter(part.aspect for part in names if _is_distinctive(part) and part not in own)
+    aspects = aspects | {name: max(aspects.get(name, 0), NAMED_OUTRIGHT) for name, count in menu.items() if count > 1}
+    meant = [part for part in names if _is_meant(part, aspects, part in own)]
+    return {part.aspect: _HINTED for part in meant} | aspects, meant
+
+
+def _suspects(own: frozenset[Part], mentioned: set[Part], leads: list[Part], amounts: list[Part]) -> frozenset[Part]:
+    """The request's parts that a refusal mentions, or that stand where it wants something else."""
+    suspects = own & mentioned
     suspects |= {Part("constraint", f"no {part.name}") for part in leads if part.aspect == "constraint"}
     for aspect in {lead.aspect for lead in leads if lead.value.startswith("--")}:  # another option is wanted
         forms = {part for part in own if part.aspect == aspect and part.value[:2] in ("--", ABSENT)}
         suspects = suspects - {Part(aspect, ANY)} | forms
     for aspect in {part.aspect for part in amounts}:  # another number is wanted
         suspects |= {part for part in own if part.aspect == aspect and part.value[:1] in ("=", ABSENT)}
-    ruled_out = frozenset(part for part in forbidden - own if part.value.startswith("--") and own & forbidden)
-    leads = list(dict.fromkeys((*leads, *amounts)))
-    return Clues(aspects, suspects, tuple(leads), ruled_out, bool(_IS_ABOUT_THE_USER.search(text)))
+    return suspects
 
 
 def _names_aspect(aspect: str, text: str) -> bool:
@@ -151,13 +173,12 @@ def _names_aspect(aspect: str, text: str) -> bool:
 
 def _aspects_in(cluster: Cluster, request: Request, answer: SiteAnswer, text: str) -> dict[str, float]:
     options = [option for option, _, _ in _options_in(text)]
-    if answer.error and (
-        not answer.said or "node configuration" in answer.error
-    ):  # Slurm's own refusal, which its tables may explain
+    # Slurm's tables may explain a refusal of its own.
+    if answer.error and (not answer.said or "node configuration" in answer.error):
         options += (name for cause in judge(cluster, request).causes if cause.refused for name in cause.options[:2])
-    by_option = {ASPECT_OF[name] for name in options if name in ASPECT_OF} | (
-        {"type"} if _TYPED.search(text) else set()
-    )
+    by_option = {ASPECT_OF[name] for name in options if name in ASPECT_OF}
+    if _TYPED.search(text):
+        by_option.add("type")
     # Beside an option, the other words tell where the rule applies.
     by_word = {aspect: _HINTED if by_option else NAMED_OUTRIGHT for aspect in _WORDS if _names_aspect(aspect, text)}
     if _SIZE.search(text) and not by_option:
@@ -169,7 +190,7 @@ def _aspects_in(cluster: Cluster, request: Request, answer: SiteAnswer, text: st
 
 
 def _is_distinctive(name: Part) -> bool:
-    """`gpu` and `long` are plain words too."""
+    """Whether a name could be nothing else. `gpu` and `long` are plain words too."""
     return not (name.name or "").isalpha()
 
 
@@ -188,7 +209,7 @@ def _options_wanted(request: Request, text: str) -> Iterator[Part]:
 
 
 def _other_gres_in(cluster: Cluster, request: Request, text: str) -> Iterator[Part]:
-    """Such as scratch space, which the request lacks: with the amount that stands beside it, or else 1."""
+    """The GRES that it names and the request lacks, such as scratch space: with the amount beside it, or 1."""
     for name in sorted(cluster.config.gres_types.difference(GPU_GRES)):
         found = re.search(rf"(?i)(?<![\w-])({re.escape(name)})(?![\w-])(:\d+[kmgt]?\b)?", text)
         if found and cluster.topology.having(found[1]) and f"{found[1]}:" not in (request.get("gres") or ""):
@@ -205,7 +226,7 @@ def _forbidden_in(text: str) -> Iterator[Part]:
 
 
 def _options_in(text: str) -> Iterator[tuple[str, str, bool]]:
-    """Each with its value, and whether it stands in a clause that says no."""
+    """The options that it names: each with its value, and whether it stands in a clause that says no."""
     by_letter = {option.short: option.name for option in options_of("sbatch").values()}
     for clause in _CLAUSE_END.split(text):
         for found in _OPTION.finditer(clause):
@@ -229,7 +250,7 @@ def _names_in(cluster: Cluster, text: str) -> Iterator[Part]:
 
 
 def _amounts_in(cluster: Cluster, request: Request, text: str) -> Iterator[Part]:
-    """For each GPU, as parts have them. A number may be meant for one GPU or for all, and may be our own."""
+    """The CPUs, RAM and times that it names, but for the request's own. A number may be for one GPU or for all."""
     resources = parse_resources(request, cluster.config.release)
     size = size_of(resources)
     cpus = [(float(found[1] or found[2]), found) for found in _CPUS.finditer(text)]

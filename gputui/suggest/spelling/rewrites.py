@@ -6,27 +6,32 @@ from functools import partial
 from itertools import islice
 
 from gputui.cluster.nodeset import NodeSet, union
-from gputui.gpus.names import says_something
-from gputui.lint.guidance import Share, share_of
+from gputui.gpus.catalogue import says_something
+from gputui.lint.guidance import PerGpuShare, share_of
 from gputui.model.request import Request
-from gputui.model.site_answer import Part
-from gputui.suggest.defaults import accounts_to_try, complete
-from gputui.suggest.gpu_choice import restrict_to_gpu, restrict_to_nodes, with_gpu
-from gputui.suggest.partitions import allowed_nodes, candidate_partitions, nodes_in, with_free_gpus
-from gputui.suggest.resize import Changes
-from gputui.suggest.shape import in_one_option, shape_of, with_type
-from gputui.suggest.spelling.parts import ONLY_ADDED, TUNING, Vocabulary, size_of
-from gputui.suggest.spelling.trials import Version
+from gputui.model.site_answer import Part, Version
+from gputui.suggest.defaults import complete
+from gputui.suggest.filling import default_log
+from gputui.suggest.gpu_choice import (
+    Changes,
+    in_one_option,
+    restrict_to_gpu,
+    restrict_to_nodes,
+    shape_of,
+    with_gpu,
+    with_type,
+)
+from gputui.suggest.partitions import accounts_to_try, allowed_nodes, candidate_partitions, nodes_in, with_free_gpus
+from gputui.suggest.spelling.parts import ONLY_ADDED, TUNING, Size, Vocabulary, size_of
 from gputui.suggest.spelling.wish import Wish
 from gputui.syntax.constraint import features_in
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS, belongs_elsewhere
 from gputui.syntax.quantities import write_size, write_time
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.values import value_fault
-from gputui.verdict.access import associations_in
+from gputui.verdict.access import associations_in, project_of
 from gputui.verdict.effective import ceiling, plain_memory
 from gputui.verdict.layout import kinds_on, layout_of
-from gputui.verdict.purposes import project_of
 
 _OVERRULES = 0.3  # what is left of a request's worth when an option that the user gave has to yield
 _MOST_PARTITIONS, _MOST_NAMES = 8, 10
@@ -35,15 +40,17 @@ _USUAL_MEMORY = 16 * 1024  # for each GPU
 
 
 class Rewriter:
-    def __init__(self, wish: Wish) -> None:
-        self._wish, self._cluster = wish, wish.cluster
+    """Offers other versions of a version, each with the share of its worth that it keeps."""
+
+    def __init__(self, wish: Wish, own_wckey: Callable[[], str]) -> None:
+        self._wish, self._cluster, self._own_wckey = wish, wish.cluster, own_wckey
         self._in_partition: dict[str, Request] = {}
         self.leads: Sequence[Part] = ()  # values that the site, its queue or an earlier lesson has put forward
         self.vocabulary = Vocabulary()
 
     @property
     def steps(self) -> list[tuple[str, Callable[[Version], Iterator[Version]]]]:
-        """With the aspect that each changes. Later ones build on earlier ones, as memory does on the CPUs."""
+        """Each aspect with its rewrite. Later ones build on earlier ones, as memory does on the CPUs."""
         return [
             ("partition", self._partitions),
             ("account", self._accounts),
@@ -61,9 +68,22 @@ class Rewriter:
             *((name, partial(self._other, name)) for name in self.vocabulary.options),
         ]
 
+    def values_for(self, option: str) -> list[str]:
+        """What an option that the site demands can be set to without asking the user."""
+        log = default_log(self._wish.request)
+        known = {
+            "clusters": self._cluster.config.name,
+            "job-name": "gputui",
+            "output": f"{log}.out",
+            "error": f"{log}.err",
+        }
+        value = self._own_wckey() if option == "wckey" else known.get(option)
+        return [value] if value else []
+
     def _changed(
         self, version: Version, to: Request | Changes, worth: float, *gives_up: str, cost: float = _OVERRULES
     ) -> Version:
+        """The version after a change, which costs more if it `gives_up` an option that the user gave."""
         request = to if isinstance(to, Request) else version.request.edited(to)
         overruled = {name for name in gives_up if self._wish.has_given(name)} - version.overruled
         worth *= version.worth * (cost if overruled else 1)
@@ -83,9 +103,9 @@ class Rewriter:
     def _amounts_led_to(self, aspect: str) -> list[float]:
         return [float(value) for value in self._led_to(aspect) if value.replace(".", "", 1).isdecimal()]
 
-    def _share(self, version: Version) -> Share:
+    def _share(self, version: Version) -> PerGpuShare:
         hardware = [found for found, _ in self._cluster.topology.by_hardware(self._nodes_of(version))]
-        return min(map(share_of, hardware), default=Share(0, 0))
+        return min(map(share_of, hardware), default=PerGpuShare(0, 0))
 
     # Where it runs
 
@@ -107,7 +127,7 @@ class Rewriter:
                 yield self._changed(moved, request.edited({"partition": None}), 0.8 * 0.98**at, "partition")
 
     def _moved_to(self, name: str) -> Request:
-        """With the defaults, the account, the QOS and the card that go with that partition."""
+        """The wish in that partition, with the defaults, the account, the QOS and the card that go with it."""
         if name not in self._in_partition:
             cluster, wish = self._cluster, self._wish
             given = wish.request if wish.choices.as_written else wish.choices.request
@@ -121,13 +141,13 @@ class Rewriter:
             resources = parse_resources(request, cluster.config.release)
             kinds = kinds_on(cluster, resources, nodes_in(cluster, [name]) & allowed_nodes(cluster, resources))
             serving = [*filter(wish.is_served_by, kinds)]
-            if serving and serving != kinds and serving[0].is_declared:
+            if serving and serving != kinds and not cluster.topology.has_undeclared_gpus:
                 request = restrict_to_gpu(cluster, request, serving[0], nodes_in(cluster, [name]), wish.is_served_by)
             self._in_partition[name] = request.edited({"partition": name})
         return self._in_partition[name]
 
     def _accounts(self, version: Version) -> Iterator[Version]:
-        """A project that the user named is the one to be charged."""
+        """Other accounts, but only of the same project if the user named one."""
         named, accounts = version.request.get("account"), [*associations_in(self._cluster, version.partition)]
         project = project_of(named or next(iter(accounts), ""))
         for account in dict.fromkeys([None, *accounts[:_MOST_NAMES], project]):
@@ -137,7 +157,7 @@ class Rewriter:
                 yield self._changed(version, {"account": account}, worth, "account")
 
     def _qos(self, version: Version) -> Iterator[Version]:
-        """Those named after the partition come first, and then those with the shortest limit."""
+        """Other QOS: first those named after the partition, and then those with the shortest limit."""
         mine = associations_in(self._cluster, version.partition)
         association = mine.get(version.request.get("account") or "") or next(iter(mine.values()), None)
         known = self._cluster.accounting.qos or {}
@@ -196,7 +216,7 @@ class Rewriter:
                 yield self._changed(version, with_gpu(version.request, count=count), 0.5, *GPU_OPTIONS)
 
     def _gpu_options(self, version: Version) -> Iterator[Version]:
-        """--gpus-per-task also decides which task sees which GPU."""
+        """The same GPUs in other options. Leaving --gpus-per-task also changes which task sees which GPU."""
         resources = self._resources(version)
         shape, tasks = shape_of(resources), layout_of(resources).tasks_per_node
         if not resources.gpu or not shape.gpus or shape.gpus % shape.nodes:
@@ -234,7 +254,7 @@ class Rewriter:
             yield self._changed(version, changes, 0.7, *TASK_OPTIONS, *CPU_OPTIONS)
 
     def _with_cpus(self, version: Version, option: str, cpus: float, worth: float) -> Version:
-        """`cpus` on each node."""
+        """The version with so many CPUs on each node, in that option."""
         size = size_of(self._resources(version))
         count = max(1, round(cpus / (size.gpus if option == "cpus-per-gpu" else size.tasks)))
         gives_up = () if cpus == size.cpus else CPU_OPTIONS
@@ -255,37 +275,42 @@ class Rewriter:
     def _memory(self, version: Version) -> Iterator[Version]:
         resources, own = self._resources(version), version.request.first_of(*MEMORY_OPTIONS)
         size, none = size_of(resources), dict.fromkeys(MEMORY_OPTIONS)
-        cpus, share = size.cpus or size.tasks, self._share(version)
-        default = plain_memory(self._cluster, self._cluster.partitions[version.partition])
-        for_each_cpu = default.mib if default and default.per == "cpu" else 0
-        amounts = {round(each * size.gpus): 0.85 for each in self._amounts_led_to("memory")}
-        if own:
-            less = (share.memory * size.gpus, _USUAL_MEMORY * size.gpus, for_each_cpu * cpus)
-            amounts = {mib: 0.7 for mib in less if mib < size.memory} | amounts | {size.memory: 1}
-        else:
-            amounts = {for_each_cpu * cpus or _USUAL_MEMORY * size.gpus: 0.9} | amounts
-        for mib, worth in amounts.items():
-            for option, among in (
-                ("mem", 1),
-                ("mem-per-cpu", cpus),
-                ("mem-per-gpu", size.gpus if resources.gpu else 0),
-            ):
+        divisors = {"mem": 1, "mem-per-cpu": size.cpus or size.tasks, "mem-per-gpu": size.gpus if resources.gpu else 0}
+        for mib, worth in self._amounts_of_memory(version, size).items():
+            for option, among in divisors.items():
                 if mib >= among > 0 and (mib != size.memory or option != own):
                     gives_up = () if mib == size.memory else MEMORY_OPTIONS
                     changes = none | {option: write_size(mib // among)}
                     yield self._changed(version, changes, worth * (1 if option == own else 0.93), *gives_up)
-        if not own:
-            return
-        dropped = self._changed(version, none, 0.75, *MEMORY_OPTIONS)
-        yield dropped
-        # Where memory comes with the CPUs, more of those bring it back.
+        if own:
+            dropped = self._changed(version, none, 0.75, *MEMORY_OPTIONS)
+            yield dropped
+            yield from self._cpus_for_memory(dropped, size)
+
+    def _amounts_of_memory(self, version: Version, size: Size) -> dict[int, float]:
+        """The MiB on each node to try, each with the worth that it keeps."""
+        led_to = {round(each * size.gpus): 0.85 for each in self._amounts_led_to("memory")}
+        with_its_cpus, usual = self._memory_per_cpu(version) * (size.cpus or size.tasks), _USUAL_MEMORY * size.gpus
+        if not version.request.first_of(*MEMORY_OPTIONS):
+            return {with_its_cpus or usual: 0.9} | led_to
+        less = (self._share(version).memory * size.gpus, usual, with_its_cpus)
+        return {mib: 0.7 for mib in less if mib < size.memory} | led_to | {size.memory: 1}
+
+    def _cpus_for_memory(self, version: Version, had: Size) -> Iterator[Version]:
+        """Where memory comes with the CPUs, asks for more of those in place of the memory that was dropped."""
+        for_each_cpu, cpus = self._memory_per_cpu(version), had.cpus or had.tasks
         is_given = self._wish.has_given(*MEMORY_OPTIONS)
-        wanted = size.memory if is_given else min(size.memory, _USUAL_MEMORY * size.gpus)
-        of_cpus = version.request.first_of(*CPU_OPTIONS) or "cpus-per-task"
-        if for_each_cpu * cpus < 0.9 * wanted and for_each_cpu and not self._wish.has_given(*CPU_OPTIONS):
-            each = min(share.cpus, ceiling(wanted, for_each_cpu * size.gpus))
-            if each * size.gpus > cpus:
-                yield self._with_cpus(dropped, of_cpus, each * size.gpus, 1.1 if is_given else 0.9)
+        wanted = had.memory if is_given else min(had.memory, _USUAL_MEMORY * had.gpus)
+        if for_each_cpu and for_each_cpu * cpus < 0.9 * wanted and not self._wish.has_given(*CPU_OPTIONS):
+            more = min(self._share(version).cpus, ceiling(wanted, for_each_cpu * had.gpus)) * had.gpus
+            if more > cpus:
+                option = version.request.first_of(*CPU_OPTIONS) or "cpus-per-task"
+                yield self._with_cpus(version, option, more, 1.1 if is_given else 0.9)
+
+    def _memory_per_cpu(self, version: Version) -> int:
+        """The partition's DefMemPerCPU, or 0."""
+        default = plain_memory(self._cluster, self._cluster.partitions[version.partition])
+        return default.mib if default and default.per == "cpu" else 0
 
     def _nodes(self, version: Version) -> Iterator[Version]:
         layout = layout_of(self._resources(version))
@@ -297,7 +322,7 @@ class Rewriter:
             yield from [] if may_spread else [self._changed(version, {"nodes": None}, 0.9)]
 
     def _times(self, version: Version) -> Iterator[Version]:
-        """A time that the user gave is the last thing to yield."""
+        """Other time limits. One that the user gave is the last thing to yield."""
         minutes, by_default = self._resources(version).minutes, self._wish.verdict.minutes
         guessed = [] if minutes else list(dict.fromkeys(min(by_default or limit, limit) for limit in _USUAL_MINUTES))
         for at, limit in enumerate(dict.fromkeys([*guessed[:1], *map(round, self._amounts_led_to("time")), *guessed])):
@@ -313,6 +338,6 @@ class Rewriter:
             return
         if option in version.request:
             yield self._changed(version, {option: None}, 0.85, option, cost=cost)
-        for value in dict.fromkeys([*self._wish.values_for(option), *self._led_to(option)]):
+        for value in dict.fromkeys([*self.values_for(option), *self._led_to(option)]):
             if value != version.request.get(option) and not value_fault(option, value):
                 yield self._changed(version, {option: value}, 0.85, option, cost=cost)

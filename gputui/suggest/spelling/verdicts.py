@@ -5,21 +5,27 @@ import re
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.model.codes import Code
-from gputui.model.findings import Message, Said
 from gputui.model.request import FLAG, Request
 from gputui.model.site_answer import SiteAnswer
-from gputui.suggest.partitions import allowed_nodes, candidate_partitions, with_free_gpus
-from gputui.suggest.resize import Changes
-from gputui.suggest.shape import with_type
+from gputui.suggest.gpu_choice import Changes, with_type
+from gputui.suggest.loss import as_run as as_run  # FORWARD
+from gputui.suggest.offers import options_set
+from gputui.suggest.partitions import allowed_nodes, candidate_partitions, nodes_for, with_free_gpus
 from gputui.syntax.resources import parse_resources
-from gputui.verdict.access import associations_in, likeliest_first, partition_bars_qos, usable_account_qos_pairs
-from gputui.verdict.doubts import plugin_may_interfere
+from gputui.verdict.access import (
+    associations_in,
+    gpu_account,
+    is_only_for_shells,
+    likeliest_first,
+    partition_bars_qos,
+    project_of,
+    usable_account_qos_pairs,
+)
 from gputui.verdict.effective import ceiling
-from gputui.verdict.judge import judge
+from gputui.verdict.judge import judge, plugin_may_interfere
 from gputui.verdict.layout import kinds_on, layout_of
-from gputui.verdict.purposes import gpu_account, is_only_for_shells, project_of
+from gputui.verdict.no_fit import memory_takes_too_many_cpus
 from gputui.verdict.result import Cause, NodeGroup, Verdict, refusal, uncertainty
-from gputui.verdict.shortfall import memory_takes_too_many_cpus
 
 # --test-only also says this of some jobs that sbatch takes, as where their nodes are out of service.
 _FINDS_NO_NODES = re.compile("node configuration is not available|Required node not available")
@@ -29,7 +35,10 @@ _MOST_TRIED = 6
 
 
 def judge_at_site(cluster: Cluster, request: Request, answer: SiteAnswer | None, partition: str = "") -> Verdict:
-    """`partition` is where a request that names none is expected to go. Without an answer, the plugin is a doubt."""
+    """The verdict in the light of the site's answer; without one, the plugin is a doubt.
+
+    `partition` is where a request that names none is expected to go.
+    """
     if not cluster.config.submit_plugins:
         return judge(cluster, request)
     if answer is None:
@@ -47,13 +56,11 @@ def at_best(cluster: Cluster, request: Request, partition: str = "") -> Verdict:
     if plain.outcome != "never":
         return plain
     resources = parse_resources(request, cluster.config.release)
-    nodes, gpu = allowed_nodes(cluster, resources), resources.gpu
-    nodes &= cluster.topology.having(gpu.name, gpu.type) if gpu else ~cluster.topology.having("gpu")
+    nodes = allowed_nodes(cluster, resources) & nodes_for(cluster, resources)
     nodes = nodes & union(kind.nodes for kind in cluster.topology.kinds if kind.is_whole) or nodes
     places = candidate_partitions(cluster, nodes, with_free_gpus(cluster, resources), request.tool, resources.minutes)
-    hopeless = (
-        [] if any(cause.code in (Code.NO_GPU_HERE, Code.UNKNOWN_PARTITION) for cause in plain.causes) else [plain]
-    )
+    is_misplaced = any(cause.code in (Code.NO_GPU_HERE, Code.UNKNOWN_PARTITION) for cause in plain.causes)
+    hopeless = [] if is_misplaced else [plain]
     for place in places[:_MOST_TRIED]:
         if (routed := _in_project(cluster, request, {"partition": place.name})).outcome != "never":
             return routed
@@ -61,12 +68,8 @@ def at_best(cluster: Cluster, request: Request, partition: str = "") -> Verdict:
     return hopeless[0] if hopeless else plain
 
 
-def as_run(request: Request, verdict: Verdict) -> Request:
-    """With what the plugin is taken to change."""
-    return request.edited(dict(verdict.rewritten))
-
-
 def ruled_out(verdict: Verdict, *causes: Cause) -> Verdict:
+    """Turns a verdict into one that never starts, for these causes."""
     large_enough = tuple(NodeGroup(fit.hardware, fit.nodes, fit.allocation) for fit in verdict.fits)
     barred = verdict.barred or large_enough
     return verdict._replace(outcome="never", causes=causes, fits=(), barred=barred, chances=(), notes=())
@@ -77,7 +80,7 @@ def _with(cluster: Cluster, request: Request, changes: Changes) -> Verdict:
 
 
 def _in_project(cluster: Cluster, request: Request, changes: Changes) -> Verdict:
-    """Under the half of the account's project that lets it in, if Slurm would refuse the account as written."""
+    """The verdict with these changes. If Slurm would refuse the account, its project's other half is tried."""
     verdict = _with(cluster, request, changes)
     is_refused = any(cause.refused and "account" in cause.options for cause in verdict.causes)
     return (_in_other_half(cluster, request, verdict) if is_refused else None) or verdict
@@ -103,12 +106,12 @@ def _unasked(cluster: Cluster, request: Request, partition: str) -> Verdict:
     if partition or not hoped.rewritten or hoped.outcome == "never":
         return hoped if partition else judge(cluster, request)
     otherwise = judge(cluster, request).causes[0].message
-    return _unknown(hoped, Said("plugin-may-mend", otherwise=otherwise))
+    return _unknown(hoped, f"{otherwise}; but the site's submit plugin may mend that")
 
 
-def _unknown(verdict: Verdict, fact: Message) -> Verdict:
+def _unknown(verdict: Verdict, doubt: str) -> Verdict:
     fits = tuple(fit._replace(free_now=0) for fit in verdict.fits)
-    return verdict._replace(outcome="unknown", causes=(uncertainty(fact),), fits=fits)
+    return verdict._replace(outcome="unknown", causes=(uncertainty(doubt),), fits=fits)
 
 
 def _refused(cluster: Cluster, request: Request, answer: SiteAnswer, partition: str) -> Verdict:
@@ -117,7 +120,10 @@ def _refused(cluster: Cluster, request: Request, answer: SiteAnswer, partition: 
         # Without a partition from the site, one that was only hoped for stays a doubt.
         verdict = hoped if request.get("partition") else _unasked(cluster, request, partition)
         return verdict._replace(answer=answer._replace(accepts=True, error=""))
-    said = refusal(Code.SITE_REFUSES, Said("site-says", words=answer.words) if answer.words else Said("site-is-terse"))
+    message = (
+        f'the site says "{answer.words}"' if answer.words else "the site's submit plugin says no, and gives no reason"
+    )
+    said = refusal(Code.SITE_REFUSES, message)
     if not answer.error:  # the plugin's own refusal
         return ruled_out(hoped, said, *(hoped.causes if hoped.outcome == "never" else ()))
     # Slurm's own refusal, which its tables word better.
@@ -142,31 +148,49 @@ def _is_taken_anyway(cluster: Cluster, verdict: Verdict) -> bool:
 
 
 def _accepted(cluster: Cluster, request: Request, answer: SiteAnswer) -> Verdict:
-    changes: Changes = {}
-    named = (request.get("partition") or "").split(",")
-    placed = cluster.partitions.get(answer.partition)
-    if placed and answer.partition not in named and (request.get("partition") or not placed.is_default):
-        changes["partition"] = answer.partition
-    verdict = _in_project(cluster, request, changes)
+    """The verdict on a request that the site takes, with the changes that its answer shows the plugin to make."""
+    is_routed = _is_routed(cluster, request, answer)
+    verdict = _in_project(cluster, request, {"partition": answer.partition} if is_routed else {})
     for rewrite in (_other_account_or_qos, _card_by_alias, _other_card, _other_cpus):
         if more := rewrite(cluster, as_run(request, verdict), verdict, answer):
             verdict = _with(cluster, request, dict(verdict.rewritten) | more)
-    # --test-only overlooks some limits that Slurm refuses a job for, but none of the other reasons.
+    if cause := _refusal_that_was_mended(request, verdict):
+        return _unknown(verdict, f"the site takes it although {cause.message}, so it changes more than it shows")
+    hidden_account = _under_hidden_account(cluster, request, verdict, is_routed)
+    return hidden_account or _allowing_for_hidden_qos(cluster, request, verdict, is_routed)
+
+
+def _is_routed(cluster: Cluster, request: Request, answer: SiteAnswer) -> bool:
+    """Whether the plugin chose the partition in its answer."""
+    named, placed = request.get("partition") or "", cluster.partitions.get(answer.partition)
+    return placed is not None and answer.partition not in named.split(",") and bool(named or not placed.is_default)
+
+
+def _refusal_that_was_mended(request: Request, verdict: Verdict) -> Cause | None:
+    """A reason for which Slurm would have refused the job, had the plugin changed no more than is known."""
+    # --test-only overlooks some limits, and does not raise the CPUs for MaxMemPerCPU.
     overlooked = (Code.JOB_LIMIT, Code.PARTITION_LIMIT, *(() if "time" in request else (Code.TIME_LIMIT,)))
-    refusals = [cause for cause in verdict.causes if cause.refused and cause.code not in overlooked]
-    if refusals and not memory_takes_too_many_cpus.made(refusals[0].message):  # nor does it raise CPUs for MaxMemPerCPU
-        return _unknown(verdict, Said("plugin-mends-unseen", otherwise=refusals[0].message))
+    cause = next((cause for cause in verdict.causes if cause.refused and cause.code not in overlooked), None)
+    return cause if cause and not memory_takes_too_many_cpus.made(cause.message) else None
+
+
+def _under_hidden_account(cluster: Cluster, request: Request, verdict: Verdict, is_routed: bool) -> Verdict | None:
+    """A doubtful verdict, if the job would run in its project's other half. --test-only hides the account."""
     is_for_cpus = verdict.account.endswith("cpu") and verdict.resources and verdict.resources.gpu
-    if verdict.outcome == "never" and (is_for_cpus or ("partition" in changes and _blames(verdict, "account"))):
-        other = _in_other_half(cluster, request, verdict)  # a plugin may choose that, and --test-only does not show it
+    if verdict.outcome == "never" and (is_for_cpus or (is_routed and _blames(verdict, "account"))):
+        other = _in_other_half(cluster, request, verdict)
         if other and other.outcome != "never":
-            fact = Said("choice-unseen", otherwise=verdict.causes[0].message, option="account", value=other.account)
-            return _unknown(other, fact)
-    return _allowing_for_hidden_qos(cluster, request, verdict, is_routed="partition" in changes)
+            return _unknown(other, _choice_unseen(verdict, "account", other.account))
+    return None
+
+
+def _choice_unseen(verdict: Verdict, option: str, value: str) -> str:
+    way_out = f"{options_set({option: value})} would do"
+    return f"{verdict.causes[0].message}; but the site may choose another, which it does not show. {way_out}"
 
 
 def _under_others(cluster: Cluster, request: Request, verdict: Verdict, account: str | None) -> list[Verdict]:
-    """Under each QOS that the plugin could have chosen, the likeliest first."""
+    """The verdicts under each QOS that the plugin could have chosen, the likeliest first."""
     partition = cluster.partitions.get(verdict.partition)
     if not partition:
         return []
@@ -177,7 +201,7 @@ def _under_others(cluster: Cluster, request: Request, verdict: Verdict, account:
 
 
 def _other_account_or_qos(cluster: Cluster, request: Request, verdict: Verdict, _: SiteAnswer) -> Changes:
-    """Slurm would have refused the job under its own, so the plugin has chosen others."""
+    """The account and QOS that the plugin must have chosen, where Slurm would refuse the job under its own."""
     if not any(cause.refused and cause.code in _OF_ACCOUNT_OR_QOS for cause in verdict.causes):
         return {}
     account = None if _blames(verdict, "account") else request.get("account") or verdict.account
@@ -187,7 +211,7 @@ def _other_account_or_qos(cluster: Cluster, request: Request, verdict: Verdict, 
 
 
 def _card_by_alias(cluster: Cluster, request: Request, verdict: Verdict, answer: SiteAnswer) -> Changes:
-    """No node has the type or the feature, so the plugin has read it as a card: that of the nodes in its answer."""
+    """The type of the answer's nodes, where the request has a type or a feature that only the plugin knows."""
     codes, gpu = {cause.code for cause in verdict.causes}, verdict.resources and verdict.resources.gpu
     nodes = cluster.topology.named(answer.nodes)
     types = {kind.type for kind in cluster.topology.kinds if gpu and kind.gres == gpu.name and kind.nodes & nodes}
@@ -198,7 +222,7 @@ def _card_by_alias(cluster: Cluster, request: Request, verdict: Verdict, answer:
 
 
 def _other_card(cluster: Cluster, request: Request, verdict: Verdict, answer: SiteAnswer) -> Changes:
-    """A plugin may give a type to a request for any GPU. It says so, or Slurm passes over free cards of other types."""
+    """The type that the plugin gave a request for any GPU: it says so, or free cards of others were passed over."""
     resources, nodes = verdict.resources, cluster.topology.named(answer.nodes)
     if not resources or not resources.gpu or resources.gpu.type:
         return {}
@@ -214,6 +238,7 @@ def _other_card(cluster: Cluster, request: Request, verdict: Verdict, answer: Si
 
 
 def _other_cpus(cluster: Cluster, request: Request, verdict: Verdict, answer: SiteAnswer) -> Changes:
+    """The CPUs or the whole node that the plugin gave, where the answer counts others than Slurm would."""
     resources, nodes = verdict.resources, cluster.topology.named(answer.nodes)
     fits = [fit for fit in verdict.fits if fit.nodes & nodes]
     if not resources or not fits or not answer.cpus:
@@ -231,7 +256,7 @@ def _other_cpus(cluster: Cluster, request: Request, verdict: Verdict, answer: Si
 
 
 def _allowing_for_hidden_qos(cluster: Cluster, request: Request, verdict: Verdict, is_routed: bool) -> Verdict:
-    """--test-only does not show the QOS, and a plugin that chooses the partition often chooses that too."""
+    """Doubts a verdict that rests on the QOS, which --test-only hides and a plugin that routes often chooses."""
     is_barred = any(partition_bars_qos.made(cause.message) for cause in verdict.causes)
     is_open = "qos" not in request
     if not ((is_routed and is_barred) or (is_open and (is_routed or is_barred))):
@@ -239,15 +264,16 @@ def _allowing_for_hidden_qos(cluster: Cluster, request: Request, verdict: Verdic
     others = _under_others(cluster, as_run(request, verdict), verdict, verdict.account)
     if verdict.outcome == "never":
         if able := next((other for other in others if other.outcome != "never"), None):
-            fact = Said("choice-unseen", otherwise=verdict.causes[0].message, option="qos", value=able.qos)
-            return _unknown(able._replace(rewritten=(*verdict.rewritten, ("qos", able.qos))), fact)
+            doubt = _choice_unseen(verdict, "qos", able.qos)
+            return _unknown(able._replace(rewritten=(*verdict.rewritten, ("qos", able.qos))), doubt)
         return verdict
     long_enough = [
         other
         for other in others
         if other.qos != verdict.qos and not any("time" in cause.options for cause in other.causes)
     ]
-    if long_enough and all(other.prospect > verdict.prospect for other in long_enough):
-        doubt = Said("qos-may-limit", qos=long_enough[0].qos, limit=long_enough[0].causes[0].message)
+    if long_enough and all(other.outcome_rank > verdict.outcome_rank for other in long_enough):
+        qos, limit = long_enough[0].qos, long_enough[0].causes[0].message
+        doubt = f"the site may choose the QOS {qos}, which it does not show; {limit}"
         return verdict._replace(doubts=(*verdict.doubts, doubt))
     return verdict

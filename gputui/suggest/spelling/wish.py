@@ -1,5 +1,6 @@
 """What the user wants, apart from how it is written, and how well a way of writing it serves that."""
 
+from collections.abc import Callable
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -8,30 +9,64 @@ from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
-from gputui.model.findings import Said
+from gputui.model.format import listed
 from gputui.model.request import Request
-from gputui.suggest.defaults import Built, suits
+from gputui.model.site_answer import Lesson, SiteAnswer, Version
+from gputui.suggest.defaults import suits
 from gputui.suggest.filling import left_out
-from gputui.suggest.gpu_choice import Suits, gpu_item
-from gputui.suggest.needs import gpus_of, least_vram
-from gputui.suggest.spelling.trials import Version
+from gputui.suggest.gpu_choice import Suits, gpu_item, gpus_of
+from gputui.suggest.loss import least_vram
+from gputui.suggest.search import Built
 from gputui.suggest.spelling.verdicts import at_best, ruled_out
 from gputui.syntax.resources import parse_resources
+from gputui.verdict.access import is_for_whole_nodes, is_only_for_shells, project_of
 from gputui.verdict.layout import kinds_on
-from gputui.verdict.purposes import is_for_whole_nodes, is_only_for_shells, project_of
 from gputui.verdict.result import Cause, Verdict
 
 _LEAST_MEMORY = 8 * 1024  # for each GPU
 
 
 class Flaw(NamedTuple):
-    """Of a request that the site takes."""
+    """What is wrong with the job of a request that the site takes."""
 
     worth: float  # the share that is left; 0 if it does not serve at all
     aspects: tuple[str, ...]  # where another spelling may do better
 
 
+class Trial(NamedTuple):
+    """A version, and what came of putting it to the site."""
+
+    version: Version
+    verdict: Verdict  # with the site's answer, if it gave one
+    worth: float = 0  # of the job that it gets; 0 if that is of no use
+    weak_aspects: tuple[str, ...] = ()  # where another version may mend a flaw of that job
+
+    @property
+    def request(self) -> Request:
+        return self.version.request
+
+    @property
+    def refusal(self) -> SiteAnswer | None:
+        answer = self.verdict.answer
+        return answer if answer and not answer.accepts else None
+
+    @property
+    def is_good(self) -> bool:
+        return self.worth > 0 and not self.weak_aspects
+
+
+class Spelling(NamedTuple):
+    """The outcome of asking the site about a wish."""
+
+    first: Trial  # it keeps all that the user gave
+    best: Trial  # one that the site takes, or else the one that got furthest
+    why: str  # the site's words on what had to change
+    lessons: list[Lesson]  # all that is known now, the latest first
+
+
 class Wish:
+    """What the user wants, apart from how it is written."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -70,34 +105,22 @@ class Wish:
 
     @property
     def can_run(self) -> bool:
-        """By Slurm's tables. If not, it needs a fix and no other spelling."""
+        """Whether Slurm's tables let it run. If not, it needs a fix and no other spelling."""
         return self.verdict.outcome != "never" and self.verdict.partition in self.cluster.partitions
 
-    def values_for(self, option: str) -> list[str]:
-        """What an option that the site demands can be set to without asking the user."""
-        if option == "wckey":
-            return list(filter(None, [self.cluster.own_wckey()]))
-        log = "slurm-%A_%a" if "array" in self.request else "slurm-%j"
-        known = {
-            "clusters": self.cluster.config.name,
-            "job-name": "gputui",
-            "output": f"{log}.out",
-            "error": f"{log}.err",
-        }
-        return list(filter(None, [known.get(option)]))
-
     def allows(self, request: Request) -> bool:
+        """Whether a request has all the pinned options, and none that must be left out."""
         return self._pinned <= request.options.keys() and self._left_out.isdisjoint(request.options)
 
     def has_given(self, *options: str) -> bool:
         return any(self.choices.request.get(name) is not None for name in options)
 
     def is_served_by(self, kind: GpuKind) -> bool:
-        """A card that the user named stays. A place that they named stands for the VRAM that it has."""
+        """Whether this card will do. One that the user named stays, and a place that they named stands for its VRAM."""
         if self._serves:
             return self._serves(kind)
         asked = gpu_item(self.choices.request)
-        if asked and asked.item.type and kind.is_declared and kind.type != asked.item.type:
+        if asked and asked.item.type and kind.type != asked.item.type and not self.cluster.topology.has_undeclared_gpus:
             return False
         names_place = self.has_given("partition", "constraint", "nodelist")
         is_smaller = names_place and kind.identity.least_gb < least_vram(self.kinds)
@@ -122,7 +145,7 @@ class Wish:
         return flaws
 
     def appeal_of(self, request: Request, verdict: Verdict) -> float:
-        """Below 1 for drawbacks that are not worth another question."""
+        """The share of its worth that a job keeps, after the drawbacks that are not worth another question."""
         before, tool = self.verdict, request.tool
         kinds = kinds_on(self.cluster, verdict.resources or self.resources, verdict.capable)
         is_misplaced, was_misplaced = (is_only_for_shells(tool, one.partition, one.qos) for one in (verdict, before))
@@ -130,7 +153,7 @@ class Wish:
             (0.5, verdict.preemptable > before.preemptable),
             (0.5, any(kind.is_whole for kind in self.kinds) > any(kind.is_whole for kind in kinds)),
             (0.5, is_misplaced > was_misplaced),
-            (0.6, verdict.prospect > before.prospect),
+            (0.6, verdict.outcome_rank > before.outcome_rank),
             (0.6, verdict.totals.get("mem", 0) < min(before.totals.get("mem", 0), _LEAST_MEMORY * self.gpus)),
             (0.7, is_for_whole_nodes(verdict.partition) > is_for_whole_nodes(before.partition)),
             (0.7, project_of(verdict.account) != project_of(before.account)),
@@ -139,9 +162,12 @@ class Wish:
         return prod(factor for factor, applies in drawbacks if applies)
 
     def holding_to_its_card(self, verdict: Verdict) -> Verdict:
-        """A job that the site would put on a card which the user has ruled out is no start."""
+        """Rules out a job that the site would put on a card which the user does not want."""
         kinds = kinds_on(self.cluster, verdict.resources or self.resources, verdict.capable)
-        if wrong := tuple(kind for kind in kinds if not suits(self.choices)(kind)):
-            cause = Cause("never", Code.VRAM_TOO_SMALL, Said("site-picks-card", kinds=wrong))
-            return ruled_out(verdict, cause)
+        if wrong := [kind.name for kind in kinds if not suits(self.choices)(kind)]:
+            message = f"the site would run it on {listed(wrong, 'or', 3)}, however it is written"
+            return ruled_out(verdict, Cause("never", Code.VRAM_TOO_SMALL, message))
         return verdict
+
+
+Spell = Callable[[Wish], Spelling]

@@ -1,28 +1,64 @@
-"""From "it takes this much, and that much is allowed" to the option that brings it within."""
+"""Cuts down a request that is too large: from "it takes this much, and that much is allowed" to smaller options."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from gputui.model.request import Request
-from gputui.suggest.gpu_choice import gpu_item, with_gpu
+from gputui.suggest.gpu_choice import Changes, gpu_item, with_gpu
+from gputui.suggest.search import Candidate, Judge
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.quantities import write_size, write_time
 from gputui.syntax.resources import Resources
 from gputui.verdict.effective import ceiling
-from gputui.verdict.result import Shortfall
+from gputui.verdict.result import Cause, Shortfall
 
-Changes = dict[str, str | None]
+
+class Cut(NamedTuple):
+    """One way to meet a shortfall."""
+
+    shortfall: Shortfall
+    changes: Changes
+
+
+def shrink(
+    judge: Judge, request: Request, ways: Callable[[Candidate], Iterable[Changes]], *, steps: int, breadth: int = 1
+) -> list[Candidate]:
+    """Cuts a request down step by step, and returns it with each smaller form that it went through.
+
+    `ways` gives the cuts that the caller allows, and none once it is content. Each step judges the first `breadth` of
+    them, and goes on from the one that leaves the fewest obstacles.
+    """
+    trail, seen = [judge(request)], [request]
+    for _ in range(steps):
+        smaller = map(trail[-1].request.edited, ways(trail[-1]))
+        untried = list(islice((one for one in smaller if one not in seen), breadth))
+        if not untried:
+            break
+        seen += untried
+        trail.append(min(map(judge, untried), key=obstacles_to))
+    return trail
+
+
+def obstacles_to(candidate: Candidate) -> int:
+    """How many causes keep it from ever starting."""
+    return len(candidate.verdict.causes) if candidate.verdict.outcome == "never" else 0
+
+
+def cuts_for(candidate: Candidate, cause: Cause, most_shortfalls: int | None = None) -> Iterator[Cut]:
+    """The ways to meet the shortfalls of one of the candidate's causes."""
+    for shortfall in cause.shortfalls[:most_shortfalls]:
+        for changes in resized(candidate.request, candidate.resources, shortfall, waits=cause.outcome == "waits"):
+            yield Cut(shortfall, changes)
 
 
 def resized(request: Request, resources: Resources, shortfall: Shortfall, *, waits: bool) -> Iterator[Changes]:
-    """Each is one way. A job that `waits` is short of what is free just now, so that is met with a margin."""
+    """The ways to meet one shortfall. A job that `waits` is short of what is free just now, so it gets a margin."""
     resource, allowed = shortfall.resource, shortfall.allowed
     if allowed <= 0:
         return
     if resource == "time":
-        step = 30 if allowed > 120 else 5
-        minutes = (allowed - 2) // step * step if waits else allowed
-        if minutes >= 10 or not waits:
-            yield {"time": write_time(minutes), **({"time-min": None} if resources.min_minutes > minutes else {})}
+        yield from _time(resources, allowed, waits=waits)
     elif resource == "mem":
         yield from _memory(request, resources, shortfall)
     elif resource == "cpu":
@@ -40,6 +76,13 @@ def resized(request: Request, resources: Resources, shortfall: Shortfall, *, wai
         yield {"sockets-per-node": str(allowed)}
     elif resource == "tmp":
         yield {"tmp": write_size(allowed)}
+
+
+def _time(resources: Resources, allowed: int, *, waits: bool) -> Iterator[Changes]:
+    step = 30 if allowed > 120 else 5
+    minutes = (allowed - 2) // step * step if waits else allowed
+    if minutes >= 10 or not waits:
+        yield {"time": write_time(minutes), **({"time-min": None} if resources.min_minutes > minutes else {})}
 
 
 def _scaled(value: int, shortfall: Shortfall) -> int:
