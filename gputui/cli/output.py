@@ -35,7 +35,7 @@ def show_json(value: object) -> None:
 
 
 def show_exact(text: str) -> None:
-    """A command or a script keeps every byte, unless it goes to a terminal."""
+    """Prints a command or a script with every byte, unless it goes to a terminal."""
     if sys.stdout.isatty():  # in an ASCII locale an accent arrives as loose bytes, which are not printable
         text = printable(text.encode(errors="surrogateescape").decode(errors="surrogateescape"))
     sys.stdout.write(text)
@@ -56,18 +56,19 @@ def _columns() -> int:
 
 
 def marked_line(stream: TextIO, place: str, word: str, kind: str, after: str) -> None:
+    """Prints `place: word: after`. On a terminal the word has the colour of `kind`, a severity or an outcome."""
     coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     marked = f"\x1b[{_COLOURS[kind]}m{word}\x1b[0m" if coloured else word
     print(printable(f"{place}: " if place else "") + marked + printable(f": {after}"), file=stream)
 
 
 def findings(found: Iterable[Finding], stream: TextIO, name: str = "", lines: Sequence[str] = ()) -> None:
-    """As a compiler does, with the line shown."""
-    from gputui.report.routine import worth_saying
-
-    for finding in worth_saying(found):
+    """Prints findings as a compiler does, with the line at fault. Routine advice is left out."""
+    for finding in found:
+        if finding.is_routine:
+            continue
         place = ":".join(map(str, filter(None, (name, finding.line))))
-        marked_line(stream, place, finding.severity, finding.severity, f"{finding.message!s} [{finding.code}]")
+        marked_line(stream, place, finding.severity, finding.severity, f"{finding.brief or finding.message} [{finding.code}]")
         if finding.line and lines and finding.severity != "advice":
             print(printable(f"{finding.line:5} | {lines[finding.line - 1][:200].rstrip()}"), file=stream)
 

@@ -1,6 +1,16 @@
-"""The user's choices → the request, its verdict, and exactly what would be run."""
+"""Builds a complete request from the user's choices: its verdict, and exactly what would be run."""
 
 import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+from gputui.cluster.nodeset import NodeSet
+from gputui.host.script_findings import missing_for_script, option_findings
+from gputui.lint.environment import adopted, beaten_directives
+from gputui.syntax.options import Inherited
+from gputui.syntax.resources import Resources
+from gputui.verdict.result import Verdict
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,7 +24,7 @@ from gputui.host import files
 from gputui.host.login_node import LoginNode
 from gputui.host.python_envs import environments_here, lacks_jupyter, with_python
 from gputui.lint import environment, guidance, needs, site_rules
-from gputui.lint.linter import code_of
+from gputui.lint.linter import commands_of
 from gputui.model.choices import KEPT_NAME, UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
@@ -43,7 +53,7 @@ from gputui.verdict.layout import kinds_on
 
 
 def choices_from(source: Source) -> UserChoices:
-    """What a script, a pasted line or some options ask for."""
+    """The choices that a script, a pasted line or some options stand for."""
     request = source.request
     if code := request.get("wrap"):
         request = replace(request.edited({"wrap": None}), program=with_python(unwrapped(code)))
@@ -57,165 +67,66 @@ def program_of(text: str) -> tuple[str, ...]:
     return with_python(program_words(text))
 
 
-def _refusals(script: Source | None) -> list[Finding]:
-    return [finding for finding in script.findings if finding.refused] if script else []
+@dataclass(frozen=True, eq=False)
+class BatchFile:
+    """The script that a request is saved as: the opened one with the edits made, or else a generated one."""
 
-
-class Build:
-    def __init__(
-        self,
-        reading: ClusterReading,
-        machine: LoginNode,
-        choices: UserChoices,
-        opened: Input | None = None,
-        *,
-        unsaved: bool = False,
-        only_printed: bool = False,
-        completing: Callable[[Cluster, UserChoices], Built] = complete,
-        ask: Ask | None = None,
-    ) -> None:
-        """`opened` is the user's script, where the choices came from one; `unsaved`, that it differs from its file.
-
-        A generated script that is `only_printed` is the user's to save, so it needs no free name. Such a build
-        may also overrule an option of the user's that the site refuses, but for the time; on the screen that is a fix.
-        Without `ask`, only what the site has answered already counts.
-        """
-        self.reading, self.choices, self.opened, self._machine = reading, choices, opened, machine
-        cluster, request, script_options = reading.cluster, choices.request, choices.script_options
-        self._only_printed = only_printed
-        self.keeps = choices.keep and request.tool != "sbatch" and (opened is not None or not request.program)
-        if request.get("job-name") == KEPT_NAME:  # from a job that was loaded; the name must not mark another
-            request = request.edited({"job-name": None})
-        if self.keeps:
-            kept = {"job-name": request.get("job-name") or KEPT_NAME, "no-shell": ""}
-            request = replace(request.edited(kept), tool="salloc")
-        elif request.tool == "salloc" and cluster.site.interactive_command == "srun":
-            request = replace(request, tool="srun")
-        self._own_script = machine.read_script(opened.name, opened.data) if opened else None
-        if not opened and request.tool == "sbatch" and request.program and not script_options:
-            self._own_script = machine.script_at(request.program[0])
-        self._header = self._own_script.request.options if self._own_script else {}
-        if self._own_script and not opened:
-            request = self._over_the_header(request)
-        inherited = inherited_options(request.tool, machine.variables, cluster.config.version)
-        if not choices.as_written:  # what the environment would add unseen is shown, and judged
-            request = environment.adopted(request, script_options, inherited)
-        if reading.origin.cluster:
-            request = request.edited({"clusters": reading.origin.cluster})
-        if script_options:
-            request = options_for(script_options, request, cluster.config.version)
-        node_files = machine.node_files(request)
-        listed = replace(choices, request=node_files.listed)
-        self.wanted = completing(cluster, listed)  # before it is written as the site wants it
-        pinned = frozenset((*inherited, *(() if opened else self._header)))  # no command line can take those away
-        (completed, self.verdict), site, remarks = self._for_the_site(listed, pinned, ask)
-        self.request = node_files.with_paths(completed)
-        self._resources = parse_resources(completed, cluster.config.version)
-        # sbatch reads the whole file first, so no option on its command line makes up for a refusal.
-        refusals = _refusals(self._own_script)
-        self._file_is_outdated = unsaved or bool(opened and refusals)
-        if opened and refusals:
-            refusals = _refusals(machine.read_script(opened.name, self.script))
-        self._beaten = environment.beaten_directives(self.request, inherited) if script_options else {}
-        if self.request.tool == "sbatch":
-            commands = code_of(self._own_script) if self._own_script else program_text(self.request.program)
-            commands = "" if opened or script_options else commands
-            source = Source("build", self.request, findings=(*refusals, *self._beaten.values()), commands=commands)
-            argv = argv_of(self._on_the_command_line())
-        else:
-            source = Source("build", self.request)
-            request = replace(self.request, program=()) if opened else self.request
-            shell = machine.variables.get("SHELL") or "/bin/bash"
-            argv = interactive_argv(request, self._resources, cluster.config, shell)
-        narrowed = suits(replace(choices, kind=None)) if choices.vram else None
-        here = machine.environment_for(source)
-        self.assessment = Assessment(
-            source, cluster, here, reading.waits_for, self.verdict, argv, narrowed, site, remarks
-        )
-
-    def _for_the_site(
-        self, choices: UserChoices, pinned: frozenset[str], ask: Ask | None
-    ) -> tuple[Built, AtSite | None, list[Finding]]:
-        cluster, check = self.reading.cluster, self.reading.site_check
-        remarks = list(count_unknown(cluster, gpus_of(parse_resources(choices.request, None)), self.wanted.request))
-        if (
-            not cluster.config.submit_plugins
-            or not self.wanted.verdict.resources
-            or self.wanted.verdict.resources.faults
-        ):
-            return self.wanted, None, remarks
-        wish = Wish(cluster, choices, self.wanted, pinned)
-        if not check.can_ask(cluster):
-            unasked = judge_at_site(cluster, wish.request, None, wish.partition)
-            return Built(wish.request, unasked) if unasked.rewritten else self.wanted, None, remarks
-        spelling = check.spelling(wish, ask, as_written=choices.as_written)
-        overruled = spelling.best.version.overruled
-        is_for_the_user = choices.as_written or "time" in overruled or (overruled and not self._only_printed)
-        shown = spelling.first if is_for_the_user else spelling.best
-        # A request that waits has its answer, and its fixes are not worth more questions.
-        spell = partial(check.spelling, ask=ask if shown.verdict.outcome == "never" else None)
-        remarks += spelling_findings(wish, shown.request, shown.version.overruled, spelling.why)
-        site = AtSite(lambda: spelling, spell, choices.request)
-        return in_users_terms(choices, Built(shown.request, shown.verdict)), site, remarks
-
-    def was_refused(self, printed: str, reading: ClusterReading | None = None) -> None:
-        """By Slurm, when it was launched. The next build, in that reading, takes it for the site's answer."""
-        (reading or self.reading).site_check.was_refused(self._machine.node_files(self.request).listed, printed)
-
-    def _over_the_header(self, request: Request) -> Request:
-        """A script's way of asking for CPUs or memory displaces the others."""
-        groups = [group for group in (CPU_OPTIONS, MEMORY_OPTIONS) if self._header.keys() & group]
-        rivals = {name: None for group in groups for name in group if name not in self._header}
-        rivals |= {name: None for name in MAY_BE_LEFT_OUT if name in self._header and request.get(name) == ""}
-        return replace(request, options=self._header | request.edited(rivals).options)
-
-    def _on_the_command_line(self) -> Request:
-        request, options = self.request, self.request.options
-        if self.choices.script_options:  # only the command line beats the environment
-            return Request({name: options[name] for name in self._beaten}, (self.script_name,))
-        if self._own_script:  # its directives need no repeating
-            return request.edited({name: None for name in options if self._header.get(name) == options[name]})
-        return wrapped(request)
+    cluster: Cluster
+    request: Request
+    options: ScriptOptions | None
+    opened: Source | None
+    resources: Resources
+    nodes: NodeSet  # those that the job could run on
 
     @cached_property
-    def script_name(self) -> str:
-        """For a generated script, the first that is free or holds this very text, so that no file is replaced."""
+    def data(self) -> bytes:
+        """Raises InputError where none can be written, as while the program is being typed."""
+        if self.opened:
+            assert self.opened.script
+            return with_options(self.opened.script, self.request.changes_from(self.opened.request))
+        assert self.options
+        vendor = vendor_of({kind.maker for kind in kinds_on(self.cluster, self.resources, self.nodes)})
+        text = batch_script(self.request, self.options, self.cluster.site, vendor, self.cluster.config.version)
+        return text.encode(errors="surrogateescape")
+
+    def path(self, *, must_be_free: bool) -> str:
+        """A generated script takes the job's name, with a number if another file has that."""
         if self.opened:
             return self.opened.name
         name = "".join(char if char.isalnum() or char in "._" else "-" for char in self.request.get("job-name") or "")
         stem = name.strip(".-") or "job"
         paths = (f"{stem}-{number}.sbatch" if number > 1 else f"{stem}.sbatch" for number in count(1))
-        return next(path for path in paths if self._only_printed or self._may_save_as(path))
+        return next(path for path in paths if not must_be_free or self._may_save_as(path))
 
     def _may_save_as(self, path: str) -> bool:
-        if not self.choices.script_options or not os.path.lexists(path):
+        if not self.options or not os.path.lexists(path):
             return True
         try:
-            return files.holds(path, self.script)
-        except InputError:  # there is no script yet, as while the program is being typed
+            return files.holds(path, self.data)
+        except InputError:
             return True
 
-    @property
-    def needs_saving(self) -> bool:
-        """Whether the command cannot carry the request: it can override a directive, but not drop one."""
-        drops_a_directive = self.opened and self._header.keys() - self.request.options.keys()
-        must_change = self.choices.script_options or self._file_is_outdated or drops_a_directive
-        return self.request.tool == "sbatch" and bool(must_change)
 
-    @cached_property
+@dataclass(frozen=True, eq=False)
+class Build:
+    """A complete request, its assessment, and exactly what would be run. `build_request` makes one."""
+
+    reading: ClusterReading
+    login_node: LoginNode
+    choices: UserChoices
+    opened: Input | None  # the user's script, where the choices came from one
+    keeps: bool  # it only takes the GPU, for a shell that outlives the connection
+    wanted: Built  # before it is written as the site wants it
+    request: Request
+    verdict: Verdict  # of the request alone; the assessment's also counts what sbatch refuses in a script
+    assessment: Assessment
+    file: BatchFile
+    script_name: str
+    needs_saving: bool  # the command alone cannot carry the request
+
+    @property
     def script(self) -> bytes:
-        """The user's own with the edits made, or else a new one."""
-        if self.opened:
-            assert self._own_script and self._own_script.script
-            return with_options(self._own_script.script, self.request.changes_from(Request(self._header)))
-        assert self.choices.script_options
-        cluster = self.reading.cluster
-        kinds = kinds_on(cluster, self._resources, self.verdict.capable)
-        vendor = vendor_of({kind.maker for kind in kinds})
-        text = batch_script(
-            self.request, self.choices.script_options, cluster.site, vendor, self.reading.cluster.config.version
-        )
-        return text.encode(errors="surrogateescape")
+        return self.file.data
 
     @cached_property
     def script_fault(self) -> str:
@@ -228,44 +139,22 @@ class Build:
         return ""
 
     def script_option_findings(self) -> Iterator[Finding]:
-        """Apart from the others, because measuring the data to stage takes a moment."""
-        options, cluster = self.choices.script_options, self.reading.cluster
-        if not options:
+        """The findings on a generated script. They are apart from the others, since measuring data takes a moment."""
+        if not (options := self.choices.script_options):
             return
-        yield from self._missing_here(options)
-        yield from sweep_findings(options.sweeps, self.request)
-        if options.sweeps and any(cause.refused and "array" in cause.options for cause in self.verdict.causes):
-            yield Finding(Code.SWEEP_MISMATCH, Said("sweep-too-large", combinations=task_count(options.sweeps)))
-        if options.jupyter and self.reading.origin.is_live and not cluster.site.modules and lacks_jupyter(options):
-            able = (f"--{found.kind} {shlex.quote(found.value)}" for found in environments_here() if found.has_jupyter)
-            yield Finding(Code.NO_JUPYTER, Said("no-jupyter", venv=options.venv, flag=next(able, "")))
-        if options.launcher == "share":
-            yield from guidance.ways_to_share(cluster)
-        if options.checkpoint and not self.verdict.preemptable and "config" not in cluster.missing:
-            yield Finding(Code.PREEMPTABLE, Said("only-time-signals", partition=self.verdict.partition))
-        if options.stage and (ceiling := site_rules.scratch_ceiling(cluster, self.verdict)):
-            allowed, rule = ceiling
-            if (size := self._machine.size_of(options.stage, allowed)) > allowed:
-                fact = Said("too-much-to-stage", folder=options.stage, size=size, allowed=allowed, rule=rule)
-                yield Finding(Code.DATA_TOO_LARGE, fact)
+        with suppress(InputError):  # there may be no script yet
+            yield from missing_for_script(self.login_node, self.script, options, self.verdict)
+        yield from option_findings(self.login_node, self.reading.cluster, options, self.request, self.verdict)
 
-    def _missing_here(self, options: ScriptOptions) -> Iterator[Finding]:
-        """The script's venv, program, modules and data. A preset or the last request may come from another folder."""
-        try:
-            source = self._machine.read_script("", self.script)
-        except InputError:  # there is no script yet
-            return
-        from gputui.lint.body.needs import needs_of
-        from gputui.lint.body.rules import body_findings
+    def was_refused(self, printed: str, reading: ClusterReading | None = None) -> None:
+        """Notes that Slurm refused the launch. The next build, on that reading, takes this for the site's answer."""
+        (reading or self.reading).site_check.was_refused(self.login_node.node_files(self.request).listed, printed)
 
-        if not (body := self._machine.body(source, self.verdict)):
-            return
-        yield from (finding._replace(line=None) for finding in body_findings(body) if finding.severity != "advice")
-        if absent := self._machine.environment_for(source).absent:
-            needed = [need for need in needs_of(body) if need.name != "jupyter"]  # it has its own finding
-            if options.stage:
-                needed.append(needs.Need("folder", options.stage, 0, os.path.abspath(options.stage)))
-            yield from (finding._replace(line=None) for finding in needs.missing(absent(needed)))
+
+class _AsTheSiteWants(NamedTuple):
+    built: Built
+    site: AtSite | None = None
+    remarks: Sequence[Finding] = ()
 
 
 def build_request(
@@ -279,6 +168,154 @@ def build_request(
     completing: Callable[[Cluster, UserChoices], Built] = complete,
     ask: Ask | None = None,
 ) -> Build:
-    return Build(
-        reading, login_node, choices, opened, unsaved=unsaved, only_printed=only_printed, completing=completing, ask=ask
+    """Fills in what the user left out, writes it as the site wants it, and assesses the result.
+
+    `opened` is the user's script, where the choices came from one, and `unsaved` says that it differs from its file.
+    A script that is `only_printed` is the user's to save, so it needs no free name.
+    Without `ask`, only what the site has answered already counts.
+    """
+    cluster, options = reading.cluster, choices.script_options
+    keeps = choices.keep and choices.request.tool != "sbatch" and (opened is not None or not choices.request.program)
+    own_script = _own_script(login_node, choices, opened)
+    header = own_script.request.options if own_script and not opened else {}
+    request = _over_the_header(_with_its_tool(choices.request, cluster, keeps), header)
+    inherited = inherited_options(request.tool, login_node.variables, cluster.config.version)
+    node_files = login_node.node_files(_with_what_is_implied(request, choices, reading, inherited))
+
+    listed = replace(choices, request=node_files.listed)
+    wanted = completing(cluster, listed)
+    pinned = frozenset((*inherited, *header))  # no command line can take those away
+    (completed, verdict), site, remarks = _for_the_site(reading, listed, wanted, pinned, ask, may_overrule=only_printed)
+    request, resources = node_files.with_paths(completed), parse_resources(completed, cluster.config.version)
+
+    file = BatchFile(cluster, request, options, own_script if opened else None, resources, verdict.capable)
+    name = file.path(must_be_free=not only_printed)
+    if request.tool == "sbatch":
+        source, argv = _for_sbatch(login_node, file, name, own_script, inherited)
+    else:
+        source, shell = Source("build", request), login_node.variables.get("SHELL") or "/bin/bash"
+        argv = interactive_argv(replace(request, program=()) if opened else request, resources, cluster.config, shell)
+
+    assessment = Assessment(
+        source,
+        cluster,
+        login_node.environment_for(source),
+        reading.waits_for,
+        judged=verdict,
+        command=argv,
+        suits=suits(replace(choices, kind=None)) if choices.vram else None,
+        site=site,
+        of_the_build=(*count_unknown(cluster, gpus_of(parse_resources(listed.request, None)), wanted.request), *remarks),
     )
+    needs_saving = request.tool == "sbatch" and (unsaved or _differs_from_the_disk(file))
+    return Build(
+        reading, login_node, choices, opened, keeps, wanted, request, verdict, assessment, file, name, needs_saving
+    )
+
+
+def _own_script(login_node: LoginNode, choices: UserChoices, opened: Input | None) -> Source | None:
+    """The user's batch script: the one that was opened, or the one that stands as sbatch's program."""
+    if opened:
+        return login_node.read_script(opened.name, opened.data)
+    if choices.request.tool == "sbatch" and choices.request.program and not choices.script_options:
+        return login_node.script_at(choices.request.program[0])
+    return None
+
+
+def _with_its_tool(request: Request, cluster: Cluster, keeps: bool) -> Request:
+    """A kept shell is salloc's, and bears its name. Any other interactive job uses the command that the site wants."""
+    if request.get("job-name") == KEPT_NAME:  # from a job that was loaded; the name must not mark another
+        request = request.edited({"job-name": None})
+    if keeps:
+        kept = {"job-name": request.get("job-name") or KEPT_NAME, "no-shell": ""}
+        return replace(request.edited(kept), tool="salloc")
+    if request.tool == "salloc" and cluster.site.interactive_command == "srun":
+        return replace(request, tool="srun")
+    return request
+
+
+def _over_the_header(request: Request, header: dict[str, str]) -> Request:
+    """Lays the request over a script's directives. The script's way of asking for CPUs or memory displaces others."""
+    groups = [group for group in (CPU_OPTIONS, MEMORY_OPTIONS) if header.keys() & group]
+    rivals = {name: None for group in groups for name in group if name not in header}
+    rivals |= {name: None for name in MAY_BE_LEFT_OUT if name in header and request.get(name) == ""}
+    return replace(request, options=header | request.edited(rivals).options)
+
+
+def _with_what_is_implied(
+    request: Request, choices: UserChoices, reading: ClusterReading, inherited: Mapping[str, Inherited]
+) -> Request:
+    """Adds the options that follow from the environment, from -M and from the script's options."""
+    if not choices.as_written:  # what the environment would add unseen is shown, and judged
+        request = adopted(request, choices.script_options, inherited)
+    if reading.origin.cluster:
+        request = request.edited({"clusters": reading.origin.cluster})
+    if choices.script_options:
+        request = options_for(choices.script_options, request, reading.cluster.config.version)
+    return request
+
+
+def _for_the_site(
+    reading: ClusterReading,
+    choices: UserChoices,
+    wanted: Built,
+    pinned: frozenset[str],
+    ask: Ask | None,
+    *,
+    may_overrule: bool,
+) -> _AsTheSiteWants:
+    """Writes the request as the site's submit plugin takes it.
+
+    With `may_overrule`, an option of the user's that the site refuses is changed, but for the time. Else that is a fix.
+    """
+    cluster, check = reading.cluster, reading.site_check
+    if not cluster.config.submit_plugins or not wanted.verdict.resources or wanted.verdict.resources.faults:
+        return _AsTheSiteWants(wanted)
+    wish = Wish(cluster, choices, wanted, pinned)
+    if not check.can_ask(cluster):
+        unasked = judge_at_site(cluster, wish.request, None, wish.partition)
+        return _AsTheSiteWants(Built(wish.request, unasked) if unasked.rewritten else wanted)
+    spelling = check.spelling(wish, ask, as_written=choices.as_written)
+    overruled = spelling.best.version.overruled
+    is_for_the_user = choices.as_written or "time" in overruled or (overruled and not may_overrule)
+    shown = spelling.first if is_for_the_user else spelling.best
+    # A request that waits has its answer, and its fixes are not worth more questions.
+    spell = partial(check.spelling, ask=ask if shown.verdict.outcome == "never" else None)
+    return _AsTheSiteWants(
+        in_users_terms(choices, Built(shown.request, shown.verdict)),
+        AtSite(lambda: spelling, spell, choices.request),
+        list(spelling_findings(wish, shown.request, shown.version.overruled, spelling.why)),
+    )
+
+
+def _for_sbatch(
+    login_node: LoginNode, file: BatchFile, name: str, own_script: Source | None, inherited: Mapping[str, Inherited]
+) -> tuple[Source, list[str]]:
+    """What the linter is to see of a batch job, and the sbatch line."""
+    request = file.request
+    # sbatch reads the whole file first, so no option on its command line makes up for a refusal.
+    refusals = _refusals(own_script)
+    if file.opened and refusals:
+        refusals = _refusals(login_node.read_script(name, file.data))
+    if file.options:  # only the command line beats the environment
+        beaten = beaten_directives(request, inherited)
+        line = Request({option: request.options[option] for option in beaten}, (name,))
+        return Source("build", request, findings=(*refusals, *beaten.values())), argv_of(line)
+    if own_script is None:
+        return Source("build", request, commands=program_text(request.program)), argv_of(wrapped(request))
+    repeated = {option: None for option, value in request.options.items() if own_script.request.get(option) == value}
+    commands = "" if file.opened else commands_of(own_script)
+    return Source("build", request, findings=refusals, commands=commands), argv_of(request.edited(repeated))
+
+
+def _refusals(script: Source | None) -> tuple[Finding, ...]:
+    return tuple(finding for finding in script.findings if finding.refused) if script else ()
+
+
+def _differs_from_the_disk(file: BatchFile) -> bool:
+    """Whether sbatch needs the file to be written. Its command line can override a directive, but not drop one."""
+    if file.options:
+        return True
+    if not file.opened:
+        return False
+    return bool(_refusals(file.opened) or file.opened.request.options.keys() - file.request.options.keys())

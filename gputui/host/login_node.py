@@ -45,7 +45,7 @@ class LoginNode:
         is_in_cluster: bool,
     ) -> None:
         """`is_live`: requests are submitted from here. `is_in_cluster`: and their jobs see this machine's files."""
-        self._user, self._site, self._site_problems, self._is_live = user, site, tuple(site_problems), is_live
+        self._user, self._site, self._site_problems, self.is_live = user, site, tuple(site_problems), is_live
         self.variables = dict(os.environ)
         self.folder = _present_folder() if is_in_cluster else None
         self.presence = Presence(self.variables)
@@ -63,7 +63,7 @@ class LoginNode:
         return Environment(
             self.variables,
             self._user,
-            self._is_live,
+            self.is_live,
             self._site,
             self._site_problems,
             self.node_files(source.request, beside),
@@ -83,7 +83,7 @@ class LoginNode:
         changes: dict[str, str | None] = {"nodefile": None}
         causes = []
         for option, path in paths.items():
-            nodes = self._nodes_in(option, path, script_folder, self._is_live)
+            nodes = self._nodes_in(option, path, script_folder, self.is_live)
             changes["exclude" if option == "exclude" else "nodelist"] = nodes if isinstance(nodes, str) else None
             if isinstance(nodes, Cause):
                 causes.append(nodes)

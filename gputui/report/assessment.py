@@ -108,8 +108,7 @@ class Assessment:
     @property
     def _request(self) -> Request:
         """The request with the nodes in place of the files that list them."""
-        listed: Request = self.environment.node_files.listed
-        return listed
+        return self.environment.node_files.listed
 
     @cached_property
     def _linter(self) -> Linter:

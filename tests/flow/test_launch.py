@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from gputui.flow.build import Build
+from gputui.flow.build import build_request
 from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.launch import submit_batch, submit_line
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
+from gputui.flow.inputs import login_node_for
 from gputui.host import submitted
 from gputui.model.choices import ScriptOptions, UserChoices
 from gputui.model.errors import InputError
@@ -23,7 +23,7 @@ def reading(fake, tmp_path):
 
 
 def build_of(reading, *program):
-    return Build(reading, Machine(reading), UserChoices(Request({}, program), script_options=ScriptOptions()))
+    return build_request(reading, login_node_for(reading), UserChoices(Request({}, program), script_options=ScriptOptions()))
 
 
 def test_each_different_script_gets_a_file_and_the_same_one_is_used_again(reading, tmp_path):
@@ -89,5 +89,5 @@ def test_what_a_generated_script_needs_is_looked_for(reading, options, program, 
     reading.origin = ClusterSource()
     Path("train.py").touch()
     choices = UserChoices(Request({}, ("sh", program)), script_options=options)
-    findings = Build(reading, Machine(reading), choices).script_option_findings()
+    findings = build_request(reading, login_node_for(reading), choices).script_option_findings()
     assert [finding.message for finding in findings] == [missing]

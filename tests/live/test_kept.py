@@ -17,14 +17,14 @@ import sys
 from gputui.cli import output
 from gputui.cli.args import read_args
 from gputui.cli.choices import choices_of
-from gputui.flow import shells
-from gputui.flow.build import Build
+from gputui.flow.launch import launch_interactive
+from gputui.flow.build import build_request
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
+from gputui.flow.inputs import login_node_for
 args = read_args("build", sys.argv[1:])
 reading = load(args.origin, args.batch)
 choices, _ = choices_of(args, reading, scripts=False)
-sys.exit(shells.launch(Build(reading, Machine(reading), choices), output.tell).status)
+sys.exit(launch_interactive(build_request(reading, login_node_for(reading), choices), output.tell).status)
 """
 
 

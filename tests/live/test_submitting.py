@@ -15,14 +15,14 @@ SUBMIT = """
 import dataclasses, json, sys
 from gputui.cli.args import read_args
 from gputui.cli.choices import choices_of
-from gputui.flow.build import Build
+from gputui.flow.build import build_request
 from gputui.flow.launch import submit_batch
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
+from gputui.flow.inputs import login_node_for
 from gputui.host import submitted
 args = read_args("", sys.argv[1:])
 reading = load(args.origin, args.batch)
-build = Build(reading, Machine(reading), *choices_of(args, reading, scripts=True))
+build = build_request(reading, login_node_for(reading), *choices_of(args, reading, scripts=True))
 print(json.dumps(dataclasses.asdict(submitted.find("lab", submit_batch(build, set()).job_id))))
 """
 ADDRESS = (
