@@ -123,9 +123,9 @@ def left_open() -> None:
 
 
 def verdicts() -> None:
-    from gputui.flow.cluster_source import ClusterSource
     from gputui.flow.load import load
     from gputui.model.request import Request
+    from gputui.slurm.cluster_source import ClusterSource
     from gputui.suggest.fixes import fixes_for
     from gputui.verdict.judge import judge
 

@@ -21,7 +21,7 @@ from gputui.report import as_json
 from gputui.report.assessment import Assessment
 from gputui.suggest.porting.signs import pointer_to_port
 from gputui.suggest.spelling.trials import MOST_QUESTIONS
-from gputui.syntax.source import Source
+from gputui.syntax.source import RequestSource
 from gputui.syntax.text import decode
 
 _MOST_FORECAST_ALONE = 5  # more share one forecast
@@ -39,7 +39,7 @@ class _OnCluster:
             self._ask = reading.site_check.asker(MOST_QUESTIONS if inputs == 1 else _MOST_QUESTIONS_FOR_SEVERAL)
             self._forecast = SharedForecast(reading)
 
-    def assess(self, source: Source) -> Assessment:
+    def assess(self, source: RequestSource) -> Assessment:
         if not self.reading:
             return assess(source, None, self._login_node)
         assessment = assess_as_written(source, self.reading, self._login_node, self._ask)

@@ -10,7 +10,7 @@ from gputui.cli.usage import COMMANDS, SCRIPT_FLAGS
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import Input, line_input, script_input
 from gputui.flow.load import ClusterReading
-from gputui.gpus.model_size import Need, read_need
+from gputui.gpus.vram import ModelSize, read_model_size
 from gputui.host import presets
 from gputui.host.files import has_directives
 from gputui.host.python_envs import (
@@ -31,17 +31,17 @@ from gputui.scripts.option_values import with_flags
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Dialect
 from gputui.syntax.quantities import typed_size
-from gputui.syntax.source import TOOLS, Line, Source, is_pasted, read_line
+from gputui.syntax.source import TOOLS, CommandLine, RequestSource, is_pasted, read_line
 from gputui.syntax.values import value_fault
 
 _CANNOT_BE_MEANT = (Code.UNKNOWN_OPTION, Code.AMBIGUOUS_OPTION)
 
 
-def need_of(args: CliArgs) -> Need | None:
+def need_of(args: CliArgs) -> ModelSize | None:
     """The VRAM that the model of --model needs."""
     if "--model" in args.flags:
         training = "training" if "--training" in args.flags else ""
-        return read_need(f"{args.value('--model')} {args.value('--precision')} {training}")
+        return read_model_size(f"{args.value('--model')} {args.value('--precision')} {training}")
     if "--precision" in args.flags or "--training" in args.flags:
         raise InputError("--precision and --training go with --model, such as --model 7B")
     return None
@@ -125,7 +125,7 @@ def _in_likely_environment(options: ScriptOptions) -> ScriptOptions:
     return options._replace(venv=likely.venv, conda=likely.conda)
 
 
-def _refuse_the_unreadable(source: Source) -> None:
+def _refuse_the_unreadable(source: RequestSource) -> None:
     for finding in source.findings:
         is_malformed = finding.code == Code.INVALID_VALUE and finding.refused and not finding.options
         if is_malformed or finding.code in _CANNOT_BE_MEANT:
@@ -166,18 +166,18 @@ def _input(words: list[str], batch: bool, scripts: bool) -> Input:
     if scripts and "--" not in words and (rest := read_arguments(as_words(words), "sbatch", Dialect()).rest):
         if not os.path.lexists(rest[0].text):
             raise InputError(f"{rest[0].text} is neither a file nor a command; {_what_was_meant(rest[0].text)}")
-        return script_input(rest[0].text, Line("sbatch", words))
+        return script_input(rest[0].text, CommandLine("sbatch", words))
     as_salloc = read_arguments(as_words(words), "salloc", Dialect())
     only_sbatch = any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in as_salloc.mistakes)
-    return Input("command line", Line("sbatch" if batch or only_sbatch else "salloc", words))
+    return Input("command line", CommandLine("sbatch" if batch or only_sbatch else "salloc", words))
 
 
-def _whole_line(words: list[str]) -> Line | None:
+def _whole_line(words: list[str]) -> CommandLine | None:
     """The line, if the words are one that was pasted in quotes or begins with Slurm's command."""
     first = words[0] if words else ""
     if len(words) == 1 and is_pasted(first) and not os.path.exists(first) and not first.startswith("--job-name"):
         return read_line(first)
-    return Line(first, words[1:]) if first in TOOLS else None
+    return CommandLine(first, words[1:]) if first in TOOLS else None
 
 
 def _what_was_meant(word: str) -> str:

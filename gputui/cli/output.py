@@ -1,7 +1,8 @@
-"""Results go to stdout, all else to stderr, and nothing that is printed can drive the terminal."""
+"""Prints results to stdout, and all else to stderr. Nothing that is printed can drive the terminal."""
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
@@ -43,16 +44,12 @@ def show_exact(text: str) -> None:
 
 def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> None:
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    fits = not sys.stdout.isatty() or sum(width + 2 for width in widths if width) - 2 <= _columns()
+    fits = (
+        not sys.stdout.isatty() or sum(width + 2 for width in widths if width) - 2 <= shutil.get_terminal_size().columns
+    )
     for row in rows:
         cells = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(row))
         show(("  " if fits else " ").join(cells).rstrip())
-
-
-def _columns() -> int:
-    from shutil import get_terminal_size
-
-    return get_terminal_size().columns
 
 
 def marked_line(stream: TextIO, place: str, word: str, kind: str, after: str) -> None:
@@ -68,7 +65,9 @@ def findings(found: Iterable[Finding], stream: TextIO, name: str = "", lines: Se
         if finding.is_routine:
             continue
         place = ":".join(map(str, filter(None, (name, finding.line))))
-        marked_line(stream, place, finding.severity, finding.severity, f"{finding.brief or finding.message} [{finding.code}]")
+        marked_line(
+            stream, place, finding.severity, finding.severity, f"{finding.brief or finding.message} [{finding.code}]"
+        )
         if finding.line and lines and finding.severity != "advice":
             print(printable(f"{finding.line:5} | {lines[finding.line - 1][:200].rstrip()}"), file=stream)
 

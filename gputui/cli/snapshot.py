@@ -5,7 +5,7 @@ from gputui.cli.args import CliArgs
 from gputui.flow.load import ClusterReading
 from gputui.model.errors import InputError
 from gputui.slurm import live, snapshot
-from gputui.slurm.anonymous import anonymous
+from gputui.slurm.snapshot import anonymous
 
 
 def run(args: CliArgs) -> int:

@@ -8,7 +8,8 @@ from functools import cache, cached_property, partial
 from gputui.cluster.state import Cluster
 from gputui.flow.inputs import Input, login_node_for
 from gputui.flow.load import ClusterReading
-from gputui.forecast.wait import Wait, waits_for
+from gputui.forecast.result import Wait
+from gputui.forecast.wait import waits_for
 from gputui.gpus.kinds import GpuKind
 from gputui.host.login_node import LoginNode
 from gputui.lint.environment import Environment
@@ -22,11 +23,10 @@ from gputui.suggest.spelling.changes import AtSite
 from gputui.suggest.spelling.trials import Ask
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.suggest.spelling.wish import Wish
-from gputui.syntax.language import is_batch_script
 from gputui.syntax.options import Dialect
 from gputui.syntax.resources import parse_resources
-from gputui.syntax.rewrite import edited
-from gputui.syntax.source import Source
+from gputui.syntax.script import is_batch_script, with_line_edits
+from gputui.syntax.source import RequestSource
 from gputui.verdict.result import Verdict
 
 _SHARED_EFFORT = 1.5  # of a forecast, for all the requests together
@@ -34,7 +34,7 @@ _MOST_REPAIRS = 200
 
 
 def assess(
-    source: Source,
+    source: RequestSource,
     reading: ClusterReading | Cluster | None,
     login_node: LoginNode | Environment,
     judged: Verdict | None = None,
@@ -49,7 +49,11 @@ def assess(
 
 
 def assess_as_written(
-    source: Source, reading: ClusterReading, login_node: LoginNode | Environment, ask: Ask, suits: Suits | None = None
+    source: RequestSource,
+    reading: ClusterReading,
+    login_node: LoginNode | Environment,
+    ask: Ask,
+    suits: Suits | None = None,
 ) -> Assessment:
     """Assesses a request with the answer of the site's submit plugin, if it has one. Only a fix asks the site again."""
     assessment = replace(assess(source, reading, login_node), suits=suits)
@@ -118,5 +122,5 @@ def repaired(given: Input, reading: ClusterReading | None) -> Input:
             break
         # Those of the file's form first, since the others are worded in the lines as they were meant.
         form = [finding for finding in source.script.findings if finding in findings]
-        given = given._replace(data=edited(source.script.raw, (form or findings)[0].repair))
+        given = given._replace(data=with_line_edits(source.script.raw, (form or findings)[0].repair))
     return given

@@ -1,41 +1,32 @@
 """Builds a complete request from the user's choices: its verdict, and exactly what would be run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
-from gputui.cluster.nodeset import NodeSet
-from gputui.host.script_findings import missing_for_script, option_findings
-from gputui.lint.environment import adopted, beaten_directives
-from gputui.syntax.options import Inherited
-from gputui.syntax.resources import Resources
-from gputui.verdict.result import Verdict
-import shlex
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
+from typing import NamedTuple
 
+from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
 from gputui.flow.inputs import Input
 from gputui.flow.load import ClusterReading
 from gputui.host import files
 from gputui.host.login_node import LoginNode
-from gputui.host.python_envs import environments_here, lacks_jupyter, with_python
-from gputui.lint import environment, guidance, needs, site_rules
+from gputui.host.python_envs import with_python
+from gputui.host.script_findings import missing_for_script, option_findings
+from gputui.lint.environment import adopted, beaten_directives
 from gputui.lint.linter import commands_of
 from gputui.model.choices import KEPT_NAME, UserChoices
-from gputui.model.codes import Code
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding, Said
+from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.report.assessment import Assessment
 from gputui.scripts.batch import batch_script, options_for
 from gputui.scripts.commands import interactive_argv, program_words, unwrapped, wrapped
 from gputui.scripts.commands import program_text as program_text  # FORWARD
-from gputui.scripts.sweep import sweep_findings, task_count
 from gputui.scripts.vendors import vendor_of
 from gputui.suggest.defaults import Built, complete, in_users_terms, suits
 from gputui.suggest.needs import gpus_of
@@ -44,15 +35,16 @@ from gputui.suggest.spelling.trials import Ask
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.suggest.spelling.wish import Wish
 from gputui.suggest.whole_nodes import count_unknown
-from gputui.syntax.command import argv_of
-from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, inherited_options
-from gputui.syntax.resources import parse_resources
-from gputui.syntax.rewrite import with_options
-from gputui.syntax.source import Source
+from gputui.syntax.arguments import argv_of
+from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, InheritedOption, inherited_options
+from gputui.syntax.resources import Resources, parse_resources
+from gputui.syntax.script import with_options
+from gputui.syntax.source import RequestSource
 from gputui.verdict.layout import kinds_on
+from gputui.verdict.result import Verdict
 
 
-def choices_from(source: Source) -> UserChoices:
+def choices_from(source: RequestSource) -> UserChoices:
     """The choices that a script, a pasted line or some options stand for."""
     request = source.request
     if code := request.get("wrap"):
@@ -74,7 +66,7 @@ class BatchFile:
     cluster: Cluster
     request: Request
     options: ScriptOptions | None
-    opened: Source | None
+    opened: RequestSource | None
     resources: Resources
     nodes: NodeSet  # those that the job could run on
 
@@ -193,7 +185,7 @@ def build_request(
     if request.tool == "sbatch":
         source, argv = _for_sbatch(login_node, file, name, own_script, inherited)
     else:
-        source, shell = Source("build", request), login_node.variables.get("SHELL") or "/bin/bash"
+        source, shell = RequestSource("build", request), login_node.variables.get("SHELL") or "/bin/bash"
         argv = interactive_argv(replace(request, program=()) if opened else request, resources, cluster.config, shell)
 
     assessment = Assessment(
@@ -205,7 +197,10 @@ def build_request(
         command=argv,
         suits=suits(replace(choices, kind=None)) if choices.vram else None,
         site=site,
-        of_the_build=(*count_unknown(cluster, gpus_of(parse_resources(listed.request, None)), wanted.request), *remarks),
+        of_the_build=(
+            *count_unknown(cluster, gpus_of(parse_resources(listed.request, None)), wanted.request),
+            *remarks,
+        ),
     )
     needs_saving = request.tool == "sbatch" and (unsaved or _differs_from_the_disk(file))
     return Build(
@@ -213,7 +208,7 @@ def build_request(
     )
 
 
-def _own_script(login_node: LoginNode, choices: UserChoices, opened: Input | None) -> Source | None:
+def _own_script(login_node: LoginNode, choices: UserChoices, opened: Input | None) -> RequestSource | None:
     """The user's batch script: the one that was opened, or the one that stands as sbatch's program."""
     if opened:
         return login_node.read_script(opened.name, opened.data)
@@ -243,7 +238,7 @@ def _over_the_header(request: Request, header: dict[str, str]) -> Request:
 
 
 def _with_what_is_implied(
-    request: Request, choices: UserChoices, reading: ClusterReading, inherited: Mapping[str, Inherited]
+    request: Request, choices: UserChoices, reading: ClusterReading, inherited: Mapping[str, InheritedOption]
 ) -> Request:
     """Adds the options that follow from the environment, from -M and from the script's options."""
     if not choices.as_written:  # what the environment would add unseen is shown, and judged
@@ -289,8 +284,12 @@ def _for_the_site(
 
 
 def _for_sbatch(
-    login_node: LoginNode, file: BatchFile, name: str, own_script: Source | None, inherited: Mapping[str, Inherited]
-) -> tuple[Source, list[str]]:
+    login_node: LoginNode,
+    file: BatchFile,
+    name: str,
+    own_script: RequestSource | None,
+    inherited: Mapping[str, InheritedOption],
+) -> tuple[RequestSource, list[str]]:
     """What the linter is to see of a batch job, and the sbatch line."""
     request = file.request
     # sbatch reads the whole file first, so no option on its command line makes up for a refusal.
@@ -300,15 +299,15 @@ def _for_sbatch(
     if file.options:  # only the command line beats the environment
         beaten = beaten_directives(request, inherited)
         line = Request({option: request.options[option] for option in beaten}, (name,))
-        return Source("build", request, findings=(*refusals, *beaten.values())), argv_of(line)
+        return RequestSource("build", request, findings=(*refusals, *beaten.values())), argv_of(line)
     if own_script is None:
-        return Source("build", request, commands=program_text(request.program)), argv_of(wrapped(request))
+        return RequestSource("build", request, commands=program_text(request.program)), argv_of(wrapped(request))
     repeated = {option: None for option, value in request.options.items() if own_script.request.get(option) == value}
     commands = "" if file.opened else commands_of(own_script)
-    return Source("build", request, findings=refusals, commands=commands), argv_of(request.edited(repeated))
+    return RequestSource("build", request, findings=refusals, commands=commands), argv_of(request.edited(repeated))
 
 
-def _refusals(script: Source | None) -> tuple[Finding, ...]:
+def _refusals(script: RequestSource | None) -> tuple[Finding, ...]:
     return tuple(finding for finding in script.findings if finding.refused) if script else ()
 
 

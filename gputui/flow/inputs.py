@@ -1,4 +1,4 @@
-"""From the words on gputui's command line to requests."""
+"""Reads the words on gputui's command line as requests: scripts, pasted lines, or Slurm's options."""
 
 import os
 import shlex
@@ -18,23 +18,25 @@ from gputui.slurm.queries import user_name
 from gputui.syntax import script as scripts
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import Dialect
-from gputui.syntax.source import TOOLS, Line, Source, combine, is_pasted, read_line
+from gputui.syntax.source import TOOLS, CommandLine, RequestSource, is_pasted, read_line, read_source
 
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
 _MAY_TAKE_A_VALUE = (Code.UNCHECKED_OPTION, Code.AMBIGUOUS_OPTION, Code.SINGLE_DASH)
 
 
 class Input(NamedTuple):
+    """A line for one of Slurm's commands, with the script that it names."""
+
     name: str
-    line: Line
+    line: CommandLine
     data: bytes | None = None  # of the script
 
-    def read(self, dialect: Dialect, environment: bool = True) -> Source:
+    def read(self, dialect: Dialect, environment: bool = True) -> RequestSource:
         script = None if self.data is None else scripts.read_script(self.data, self.name, dialect)
-        return combine(self.name, self.line, script, os.environ if environment else {}, dialect)
+        return read_source(self.name, self.line, script, os.environ if environment else {}, dialect)
 
-    def read_for(self, reading: ClusterReading | None, environment: bool = True) -> Source:
-        """sbatch is asked for the site's own options only once one turns up that Slurm itself does not have."""
+    def read_for(self, reading: ClusterReading | None, environment: bool = True) -> RequestSource:
+        """Reads it as that cluster does. sbatch is asked for the site's own options only if an unknown one turns up."""
         source = self.read(Dialect(reading.cluster.config.version if reading else None), environment)
         if reading and any(finding.code == Code.UNCHECKED_OPTION for finding in source.findings):
             return self.read(reading.dialect, environment)
@@ -44,8 +46,8 @@ class Input(NamedTuple):
 def login_node_for(reading: ClusterReading | None) -> LoginNode:
     """This machine as it is now. `reading` is None where it has no Slurm."""
 
-    def read_script(name: str, data: bytes | None) -> Source:
-        return Input(name, Line("sbatch", []), data).read_for(reading)
+    def read_script(name: str, data: bytes | None) -> RequestSource:
+        return Input(name, CommandLine("sbatch", []), data).read_for(reading)
 
     if reading is None:
         return LoginNode(user_name(), load_site()[0], (), read_script, is_live=True, is_in_cluster=False)
@@ -54,7 +56,8 @@ def login_node_for(reading: ClusterReading | None) -> LoginNode:
     return LoginNode(user, cluster.site, reading.site_problems, read_script, is_live=is_live, is_in_cluster=is_live)
 
 
-def script_input(path: str, line: Line) -> Input:
+def script_input(path: str, line: CommandLine) -> Input:
+    """The input for a script. Standard input, `-`, may also hold a pasted line."""
     data = files.read_bytes(path, scripts.LARGEST, "a batch script")
     text = data[:4096].decode(errors="replace").strip()
     if path == "-" and not text.lstrip("\ufeff").startswith("#") and "#SBATCH" not in text and is_pasted(text):
@@ -62,8 +65,8 @@ def script_input(path: str, line: Line) -> Input:
     return Input(path, line, data)
 
 
-def line_input(line: Line, name: str = "command line") -> Input:
-    """An sbatch line brings the script that it names, where that is at hand."""
+def line_input(line: CommandLine, name: str = "command line") -> Input:
+    """The input for a line. An sbatch line brings the script that it names, where that is at hand."""
     rest = read_arguments(as_words(line.words), line.tool, Dialect()).rest
     if line.tool == "sbatch" and rest and os.path.isfile(rest[0].text):
         return script_input(rest[0].text, line)
@@ -71,9 +74,9 @@ def line_input(line: Line, name: str = "command line") -> Input:
 
 
 def inputs_of(words: list[str]) -> list[tuple[str, Callable[[], Input]]]:
-    """Each by its name. They are opened one by one, so that a bad one costs only itself."""
+    """The inputs that the words name, each with a function that opens it, so that a bad one costs only itself."""
     if words and words[0] in TOOLS and not os.path.isfile(words[0]):
-        return [("command line", lambda: line_input(Line(words[0], words[1:])))]
+        return [("command line", lambda: line_input(CommandLine(words[0], words[1:])))]
     if run_here := _run_without_sbatch(words):
         return [("command line", lambda: line_input(run_here))]
     pasted = [word for word in words if is_pasted(word) and not os.path.exists(word)]
@@ -84,18 +87,18 @@ def inputs_of(words: list[str]) -> list[tuple[str, Callable[[], Input]]]:
     if not rest:
         if not options:
             raise InputError("name a script, give Slurm's options, or paste a line in quotes")
-        return [("command line", lambda: Input("command line", Line(_tool_of(options), options)))]
+        return [("command line", lambda: Input("command line", CommandLine(_tool_of(options), options)))]
 
     def opener(word: str) -> Callable[[], Input]:
         if word in pasted:
             return lambda: line_input(read_line(word), word)
-        return lambda: script_input(word, Line("sbatch", [*options, word]))
+        return lambda: script_input(word, CommandLine("sbatch", [*options, word]))
 
     return [(word, opener(word)) for word in rest]
 
 
-def _run_without_sbatch(words: list[str]) -> Line | None:
-    """For `bash job.sh`, the line that was meant."""
+def _run_without_sbatch(words: list[str]) -> CommandLine | None:
+    """The sbatch line that was meant by `bash job.sh`, with a finding that says so."""
     typed = words[0].removeprefix("$ ").split() if len(words) == 1 else words
     typed = list(
         takewhile(lambda word: not word.startswith(("&", ">", "|")), dropwhile(("nohup", "time").__contains__, typed))
@@ -107,11 +110,11 @@ def _run_without_sbatch(words: list[str]) -> Line | None:
         f"with {typed[0]} the script runs here, on the login node, and its #SBATCH lines are only comments. "
         f"Submit it: sbatch {shlex.quote(script[0] if script else 'SCRIPT')}"
     )
-    return Line("sbatch", script, findings=(Finding(Code.NOT_SUBMITTED, message),))
+    return CommandLine("sbatch", script, findings=(Finding(Code.NOT_SUBMITTED, message),))
 
 
 def _split_options(words: list[str]) -> tuple[list[str], list[str]]:
-    """Options, and what follows. After an option that may be a plugin's, a word that names no file is its value."""
+    """Splits the options from what follows. After what may be a plugin's, a word that names no file is its value."""
     _, rest, mistakes = read_arguments(as_words(words), "sbatch", Dialect())
     at = len(words) - len(rest)
     unclear = {mistake.word.text for mistake in mistakes if mistake.finding.code in _MAY_TAKE_A_VALUE}
@@ -121,7 +124,7 @@ def _split_options(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _tool_of(options: list[str]) -> Tool:
-    """The first of the commands that takes them all."""
+    """The first of Slurm's commands that takes all these options."""
     for tool in ("sbatch", "salloc", "srun"):
         mistakes = read_arguments(as_words(options), tool, Dialect()).mistakes
         if not any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in mistakes):

@@ -10,22 +10,23 @@ from dataclasses import replace
 from gputui.flow import shells
 from gputui.flow.build import Build
 from gputui.flow.inputs import Input, script_input
-from gputui.flow.job_code import code_run_by, variables_to_record
 from gputui.flow.load import ClusterReading
 from gputui.flow.shells import ShellExit, ShellStep, Tell
-from gputui.flow.submissions import directives_of, hash_of
 from gputui.host import files, process, submitted
+from gputui.host.job_files import code_run_by
 from gputui.jobs.retry import Retry
+from gputui.jobs.script_reads import variables_to_record
+from gputui.jobs.submission import directives_of, hash_of
 from gputui.lint.directives import log_folders
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
-from gputui.model.submitted import SubmittedJob
 from gputui.report import kept
 from gputui.slurm import submit
 from gputui.slurm.allocation import allocation_of
 from gputui.slurm.queries import user_name
 from gputui.syntax.options import Dialect
-from gputui.syntax.source import Line
+from gputui.syntax.source import CommandLine
 
 _COPY_SECONDS = 120
 
@@ -60,7 +61,7 @@ def _enter_kept_job(job_id: str, cluster: str | None, tell: Tell) -> ShellExit:
 
 
 def make_log_folders(request: Request, within: str = "") -> list[str]:
-    """Those that were made. Before 23.02 a job whose log folder is missing dies without a word."""
+    """Makes the missing log folders, and returns them. Before 23.02 a job without its folder dies without a word."""
     folders = dict.fromkeys(log_folders(request, user_name()).values())
     missing = [folder for folder in folders if "%" not in folder and not os.path.isdir(os.path.join(within, folder))]
     for folder in missing:
@@ -69,14 +70,14 @@ def make_log_folders(request: Request, within: str = "") -> list[str]:
 
 
 def save_script(build: Build) -> str:
-    """A generated script replaces no file: an earlier job may be run again from it, or the user has edited it."""
+    """Saves a generated script. It replaces no file, since an earlier job may be run again from that."""
     if not files.holds(build.script_name, build.script):
         files.write_new(build.script_name, build.script)
     return build.script_name
 
 
 def submit_batch(build: Build, known: Set[str]) -> submit.Submission:
-    """`known` are the jobs that were submitted since the cluster was read."""
+    """Submits a build, after saving its script. `known` are the jobs submitted since the cluster was read."""
     options = build.choices.script_options
     if options and not build.opened:
         save_script(build)
@@ -99,7 +100,7 @@ def submit_line(
     environment = {name: value for name, value in {**os.environ, **(variables or {})}.items() if value is not None}
     job, request = _record_of(argv, folder, reading, environment)
     make_log_folders(request, folder)
-    earlier = {*known, *(job.id.partition("_")[0] for job in reading.cluster.my_jobs)}
+    earlier = {*known, *(job.id.without_task for job in reading.cluster.my_jobs)}
     began = time.time()
     submission = submit.submit(list(argv), job.name, reading.origin.cluster, earlier, folder, environment)
     if submission.job_id:
@@ -108,6 +109,7 @@ def submit_line(
 
 
 def submit_again(again: Retry, reading: ClusterReading, known: Set[str]) -> submit.Submission:
+    """Submits a retry, after copying any log that it would overwrite."""
     for argv in again.copying:
         if not (copied := process.run(argv, _COPY_SECONDS, folder=again.folder)).ok:
             raise InputError(f"the earlier log could not be kept, so nothing was submitted: {copied.complaint}")
@@ -117,8 +119,8 @@ def submit_again(again: Retry, reading: ClusterReading, known: Set[str]) -> subm
 def _record_of(
     argv: Sequence[str], folder: str, reading: ClusterReading, environment: dict[str, str]
 ) -> tuple[SubmittedJob, Request]:
-    """All that a retry needs, and what the line, its script and the environment ask for together."""
-    given = Input("command line", Line("sbatch", list(argv[1:]), environment))
+    """The record for a retry, and the request that the line, its script and the environment make together."""
+    given = Input("command line", CommandLine("sbatch", list(argv[1:]), environment))
     request, script = given.read_for(reading, environment=False).request, None
     if request.program:
         script = os.path.join(folder, request.program[0].removeprefix("./"))
@@ -135,7 +137,7 @@ def _record_of(
 
 
 def _log_patterns(request: Request, folder: str) -> tuple[str, str | None]:
-    """Of the output, and of the errors if they go elsewhere."""
+    """The absolute patterns of the output's path, and of the errors' if they go elsewhere."""
     start = os.path.join(folder, request.get("chdir") or "").replace("%", "%%")
     output = request.get("output") or ("slurm-%A_%a.out" if "array" in request else "slurm-%j.out")
     error = request.get("error")

@@ -10,8 +10,8 @@ from gputui.forecast.result import Wait
 from gputui.forecast.run_times import RunTimeHistory
 from gputui.host.giving_way import give_way
 from gputui.host.site_file import load_site, misnamed_partitions
-from gputui.model.cluster import Job
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.job import Job
 from gputui.slurm import live, queries, snapshot
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.reading import Answers, read_cluster

@@ -14,11 +14,12 @@ from gputui.host import process, submitted
 from gputui.model.choices import KEPT_NAME
 from gputui.model.errors import InputError
 from gputui.model.job import JobId
+from gputui.model.job_record import JobRecord
 from gputui.report import kept
 from gputui.scripts import kept_shell
 from gputui.scripts.kept_shell import WorkInJob
 from gputui.slurm import queries, submit
-from gputui.slurm.allocation import Allocation, OwnJob, allocation_of, overlap_shares_gpus, own_jobs, srun_in, steps_in
+from gputui.slurm.allocation import Allocation, allocation_of, overlap_shares_gpus, own_jobs, srun_in, steps_in
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.syntax import hostlist
 
@@ -135,7 +136,7 @@ def exit_of(result: process.Result) -> ShellExit:
     return ShellExit(result.status)
 
 
-def _running_job(jobs: list[OwnJob], job_id: str) -> OwnJob:
+def _running_job(jobs: list[JobRecord], job_id: str) -> JobRecord:
     """The job to enter. An array's own number means its first running task."""
     meant = [job for job in jobs if job.id == job_id] or [job for job in jobs if _is_meant(job, JobId(job_id))]
     running = sorted((job for job in meant if job.state == "RUNNING"), key=lambda job: job.id.sort_key)
@@ -151,7 +152,7 @@ def _running_job(jobs: list[OwnJob], job_id: str) -> OwnJob:
     raise InputError("you have no running job; `gputui` starts one")
 
 
-def _is_meant(job: OwnJob, named: JobId) -> bool:
+def _is_meant(job: JobRecord, named: JobId) -> bool:
     if named.task is None:
         return named in ("", job.raw_id, job.id.number)
     waiting = job.id.task_list

@@ -1,4 +1,4 @@
-"""Copying. Only a local tool can confirm that the text arrived; the terminal never answers."""
+"""Copies text. Only a local tool can confirm that it arrived; the terminal never answers."""
 
 import os
 
@@ -13,7 +13,7 @@ _LOCAL_TOOLS = (
 
 
 def copy(text: str) -> str:
-    """What to tell the user. The screen sends OSC 52 as well."""
+    """Tries the local tools, and returns what to tell the user. The screen sends OSC 52 as well."""
     for variable, argv in _LOCAL_TOOLS:
         if os.environ.get(variable) and process.feed(argv, text):
             return "Copied to the clipboard."

@@ -1,7 +1,8 @@
-"""Reading and writing the user's files."""
+"""Reads and writes the user's files and gputui's own. Every command imports this first, so it stays light."""
 
 import contextlib
 import os
+import re
 import stat
 import sys
 import time
@@ -10,7 +11,7 @@ from gputui.model.errors import InputError
 
 
 def read_bytes(path: str, most: int, what: str) -> bytes:
-    """`-` is standard input."""
+    """Reads a file, or standard input for `-`. `what` names its kind, for the error when it has over `most` bytes."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             data = file.read(most + 1)
@@ -22,7 +23,7 @@ def read_bytes(path: str, most: int, what: str) -> bytes:
 
 
 def read_tail(path: str, size: int) -> str:
-    """Empty where there is nothing to read."""
+    """The last `size` bytes of a file, as text. Empty where there is nothing to read."""
     if not os.path.isfile(path):
         return ""
     try:
@@ -34,6 +35,7 @@ def read_tail(path: str, size: int) -> str:
 
 
 def holds(path: str, data: bytes) -> bool:
+    """Whether the file has exactly these bytes."""
     try:
         return os.path.isfile(path) and os.path.getsize(path) == len(data) and read_bytes(path, len(data), "it") == data
     except (OSError, InputError):
@@ -41,7 +43,7 @@ def holds(path: str, data: bytes) -> bool:
 
 
 def write_new(path: str, data: bytes) -> None:
-    """Never over another file, even one that appears at this moment."""
+    """Writes a new file, and never over another, even one that appears at this moment."""
     is_ours = False
     try:
         with open(path, "xb") as file:
@@ -59,15 +61,13 @@ def write_new(path: str, data: bytes) -> None:
 
 
 def store(path: str, data: bytes) -> None:
-    """For all that gputui keeps by itself. Arguments may hold secrets, so only the user can ever read it."""
+    """Writes a file that gputui keeps by itself. Only the user can read it, since arguments may hold secrets."""
     make_folder(os.path.dirname(path), private=True)
     write_atomically(path, data, private=True)
 
 
 def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
-    """A reader sees the old file or the new one. Symbolic links stay, and so do permissions unless it is private."""
-    import shutil
-
+    """Replaces a file in one step. Symbolic links stay, and so do its permissions unless it is private."""
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".gputui-{os.urandom(6).hex()}")
     try:
@@ -79,7 +79,7 @@ def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
                 with contextlib.suppress(PermissionError):
                     os.fchown(file.fileno(), before.st_uid, before.st_gid)
                 if not private:
-                    shutil.copystat(target, draft)
+                    os.fchmod(file.fileno(), stat.S_IMODE(before.st_mode))
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -92,9 +92,7 @@ def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
 
 
 def write_in_place(path: str, data: bytes) -> None:
-    """For the user's files: it stays the same file, so its hard links, owner, ACL and extended attributes stay too."""
-    import tempfile
-
+    """Rewrites a file of the user's. It stays the same file, with its hard links, owner, ACL and attributes."""
     if not (os.path.isfile(path) and os.access(path, os.W_OK)):
         write_atomically(path, data)  # which makes it, or says why not
         return
@@ -106,8 +104,9 @@ def write_in_place(path: str, data: bytes) -> None:
         if before == data:
             return
         # The copy outlives a crash in mid-write.
-        descriptor, copy = tempfile.mkstemp(prefix=f"{name[:50]}.before-gputui-", dir=folder)
-        os.close(descriptor)
+        beside = os.path.join(folder, f"{name[:50]}.before-gputui-{os.urandom(4).hex()}")
+        os.close(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        copy = beside
         _overwrite(copy, before)
         try:
             intact = False
@@ -128,7 +127,7 @@ def write_in_place(path: str, data: bytes) -> None:
 
 
 def _overwrite(path: str, data: bytes) -> None:
-    """Shortens the file last, so that on a full disk the old text still has its room."""
+    """Writes over a file. It is shortened last, so that on a full disk the old text still has its room."""
     with open(path, "r+b") as file:
         file.write(data)
         file.truncate()
@@ -146,6 +145,7 @@ def make_folder(path: str, *, private: bool = False) -> None:
 
 
 def xdg_folder(variable: str, fallback: str) -> str:
+    """gputui's folder under an XDG variable, or under `fallback` in the home folder."""
     base = os.environ.get(variable, "")
     return os.path.join(base if os.path.isabs(base) else os.path.expanduser(f"~/{fallback}"), "gputui")
 
@@ -163,7 +163,7 @@ def _cache_folder() -> str:
 
 
 def make_stores_private() -> None:
-    """Earlier releases left them to the umask. Presets behind a link may be a team's, and stay as they are."""
+    """Closes gputui's own folders to other users, if they are open. Presets behind a link may be a team's."""
     for folder in (f"{state_folder()}/", f"{_cache_folder()}/", presets_folder()):  # a slash follows a link
         with contextlib.suppress(OSError):
             if os.lstat(folder).st_mode & 0o077:
@@ -181,13 +181,12 @@ def _make_private(path: str) -> None:
 
 
 def cache_file(kind: str, cluster: str) -> str:
-    from urllib.parse import quote
-
-    return os.path.join(_cache_folder(), f"{kind}-{quote(cluster, safe='')}.json")
+    name = re.sub(rb"[^\w.~-]", lambda found: b"%%%02X" % ord(found[0]), cluster.encode()).decode()
+    return os.path.join(_cache_folder(), f"{kind}-{name}.json")
 
 
 def size_of(path: str, enough: float, seconds: float = 3) -> float:
-    """In MiB, and at least so much: counting stops at `enough`, or when the time is up."""
+    """The MiB in a file or a folder, at least: counting stops at `enough`, or when the time is up."""
     total, deadline = os.path.getsize(path) if os.path.isfile(path) else 0, time.monotonic() + seconds
     for folder, _, names in os.walk(path):
         for name in names:

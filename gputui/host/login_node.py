@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING
 from gputui.host import files
 from gputui.host.presence import Presence
 from gputui.lint.directives import log_folders
-from gputui.lint.environment import Environment, NodeFiles
+from gputui.lint.environment import Environment, JobContext, MissingPrerequisite, NodeFiles, Prerequisite
 from gputui.lint.linter import body_of
-from gputui.lint.needs import Absent, Need
-from gputui.lint.setting import JobSetting
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.request import Request
@@ -22,11 +20,11 @@ from gputui.model.site import Site
 from gputui.syntax import hostlist
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import LARGEST
-from gputui.syntax.source import Source
+from gputui.syntax.source import RequestSource
 from gputui.verdict.result import Cause, Verdict
 
 if TYPE_CHECKING:  # it brings tree-sitter
-    from gputui.lint.body.reading import Body
+    from gputui.lint.body.job import JobBody
 
 _LARGEST_NODE_FILE = 2**22
 
@@ -39,7 +37,7 @@ class LoginNode:
         user: str,
         site: Site,
         site_problems: Sequence[str],
-        read_script: Callable[[str, bytes | None], Source],
+        read_script: Callable[[str, bytes | None], RequestSource],
         *,
         is_live: bool,
         is_in_cluster: bool,
@@ -55,7 +53,7 @@ class LoginNode:
         self._is_folder = cache(os.path.isdir)
         self._nodes_in = cache(_nodes_in)
 
-    def environment_for(self, source: Source) -> Environment:
+    def environment_for(self, source: RequestSource) -> Environment:
         """All that the linter may know of this machine, for one request."""
         beside = os.path.dirname(source.name) if source.script else ""
         logs = log_folders(source.request, self._user).values()
@@ -89,15 +87,17 @@ class LoginNode:
                 causes.append(nodes)
         return NodeFiles(request, request.edited(changes), tuple(causes))
 
-    def body(self, source: Source, verdict: Verdict | None = None) -> "Body | None":
+    def body(self, source: RequestSource, verdict: Verdict | None = None) -> "JobBody | None":
         """The commands of a script, as they would run if it were submitted from here."""
         resources = parse_resources(source.request, None)
-        return body_of(source, JobSetting(source.request, resources, verdict, None, self.variables, self.folder))
+        return body_of(source, JobContext(source.request, resources, verdict, None, self.variables, self.folder))
 
-    def _absent(self, folder: str, script_folder: str, needs: Sequence[Need]) -> tuple[Absent, ...]:
+    def _absent(
+        self, folder: str, script_folder: str, needs: Sequence[Prerequisite]
+    ) -> tuple[MissingPrerequisite, ...]:
         return self.presence.absent(needs, folder, os.path.join(folder, script_folder))
 
-    def _script_at(self, path: str) -> Source | None:
+    def _script_at(self, path: str) -> RequestSource | None:
         """The batch script at that path, or None for any other program."""
         if not files.is_script(path):
             return None

@@ -5,11 +5,12 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cache, cached_property
 from itertools import islice
 
 from gputui.host import process
-from gputui.lint.needs import Absent, Need
+from gputui.lint.environment import MissingPrerequisite, Prerequisite
 
 _MODULE_SECONDS = 2
 _MOST_NEEDS = 200
@@ -18,14 +19,16 @@ _LISTED_MODULE = re.compile(r"(?m)^([^\s/(][^\s(]*?)/?(?:\(.*\))?(?:[ \t]+<.*>)?
 
 
 class Presence:
+    """Looks for what jobs need, and remembers what it finds."""
+
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._variables = variables
         self._entries, self._look_up = cache(_entries), cache(self._absent)
 
-    def absent(self, needs: Sequence[Need], folder: str, other_folder: str) -> tuple[Absent, ...]:
-        """A job may be submitted from `other_folder` just as well."""
+    def absent(self, needs: Sequence[Prerequisite], folder: str, other_folder: str) -> tuple[MissingPrerequisite, ...]:
+        """Those of the needs that are not here. The job may be submitted from `folder` or from `other_folder`."""
         found = (self._look_up(need, folder, other_folder) for need in needs[:_MOST_NEEDS])
-        absent: list[Absent] = []
+        absent: list[MissingPrerequisite] = []
         for entry in filter(None, found):
             lost_folders = tuple(f"{earlier.need.path}/" for earlier in absent if earlier.need.kind == "folder")
             if not (entry.need.path or "").startswith(lost_folders):
@@ -36,7 +39,7 @@ class Presence:
     def knows_modules(self) -> bool:
         return bool(self._modules)
 
-    def _absent(self, need: Need, folder: str, other_folder: str) -> Absent | None:
+    def _absent(self, need: Prerequisite, folder: str, other_folder: str) -> MissingPrerequisite | None:
         if need.kind == "module":
             return self._module(need)
         if need.path:
@@ -46,7 +49,7 @@ class Presence:
             if not all(map(_is_missing, paths)):
                 return None
             near = next(filter(None, (self._respelt(need.name, path) for path in paths)), None)
-            return Absent(need, near or _where_submitted(need, folder))
+            return MissingPrerequisite(need, near or _where_submitted(need, folder))
         search_path = self._variables.get("PATH", "")
         if need.kind != "program" or "/" in need.name or shutil.which(need.name, path=search_path):
             return None
@@ -54,10 +57,12 @@ class Presence:
             return None  # a function of the shell
         programs = (name for place in search_path.split(":") for name in self._entries(place))
         # Among thousands of programs, only the same letters in another order are more than chance.
-        return Absent(need, _near(need.name, (name for name in programs if sorted(name) == sorted(need.name))))
+        return MissingPrerequisite(
+            need, _near(need.name, (name for name in programs if sorted(name) == sorted(need.name)))
+        )
 
     def _respelt(self, written: str, path: str) -> str | None:
-        """As written, but for the first part that is not there."""
+        """The path as written, with its first missing part replaced by a like name that exists."""
         folder, name = os.path.split(os.path.normpath(path))
         rest = ""
         while name and _is_missing(folder):
@@ -69,7 +74,7 @@ class Presence:
         before, found, _ = written.rstrip("/").rpartition(name + rest)
         return f"{before if found else folder + '/'}{near}{rest}"
 
-    def _module(self, need: Need) -> Absent | None:
+    def _module(self, need: Prerequisite) -> MissingPrerequisite | None:
         modules, name = self._modules, need.name.removesuffix("/default").rstrip("/")
         if not modules or "/." in name or "@" in name:  # a hidden one is not listed
             return None
@@ -78,12 +83,14 @@ class Presence:
         family = name.partition("/")[0]
         versions = [module for module in modules if module.lower().startswith(f"{family.lower()}/")]
         if versions and "/" in name:
-            return Absent(need, max(reversed(versions), key=lambda other: sum(map(str.__eq__, name, other))))
-        return Absent(need, _near(family, {module.partition("/")[0] for module in modules}))
+            return MissingPrerequisite(
+                need, max(reversed(versions), key=lambda other: sum(map(str.__eq__, name, other)))
+            )
+        return MissingPrerequisite(need, _near(family, {module.partition("/")[0] for module in modules}))
 
     @cached_property
     def _modules(self) -> list[str]:
-        """Empty where they cannot be listed quickly. Hidden ones load too, as may those that only Lmod's spider has."""
+        """All modules that may load, hidden ones included. Empty where they cannot be listed quickly."""
         if lmod := self._variables.get("LMOD_CMD"):
             return _listed(
                 [[lmod, "bash", "-t", "--no_redirect", "--show_hidden", verb] for verb in ("avail", "spider")]
@@ -101,18 +108,18 @@ def _listed(commands: list[list[str]]) -> list[str]:
 
 
 def is_out_of_reach(path: str) -> bool:
-    """Neither there, nor a file that the job could make."""
+    """Whether the path is neither there nor a file that the job could make."""
     return _is_missing(path) and not os.access(os.path.dirname(path), os.W_OK)
 
 
-def _where_submitted(need: Need, folder: str) -> str | None:
-    """The job has gone to another folder, and left the file behind."""
+def _where_submitted(need: Prerequisite, folder: str) -> str | None:
+    """The file's path in the folder of submission, for a job that has gone to another folder and left it behind."""
     path = os.path.join(folder, need.name)
     return path if need.kind != "folder" and os.path.isfile(path) else None
 
 
 def _is_missing(path: str) -> bool:
-    """Unlike what the user may not look at."""
+    """Whether the path does not exist. One that the user may not look at is not missing."""
     with suppress(OSError, ValueError):
         try:
             os.stat(path)
@@ -128,9 +135,7 @@ def _entries(folder: str) -> list[str]:
 
 
 def _near(name: str, others: Iterable[str]) -> str | None:
-    """`run2.py` is no slip for `run1.py`, nor is `a.py` for `b.py`."""
-    from difflib import get_close_matches
-
+    """The name among the others that this one is a slip for. `run2.py` is none for `run1.py`, nor `a.py` for `b.py`."""
     stem, suffix = os.path.splitext(name.lower())
     digits = re.findall(r"\d+", stem)
     parts = {other: os.path.splitext(other.lower()) for other in others if other != name}

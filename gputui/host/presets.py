@@ -23,6 +23,7 @@ def preset_path(name: str) -> str:
 
 
 def last_path(cluster: str) -> str:
+    """Where the request is kept that the screen was last left on."""
     name = re.sub(r"[^\w-]", "_", cluster) or "cluster"
     return os.path.join(files.state_folder(), "last", f"{name}.json")
 
@@ -53,7 +54,7 @@ def load(path: str) -> UserChoices:
 
 
 def save(path: str, choices: UserChoices) -> None:
-    """A file that this release cannot read is set aside, since a person or a newer release may."""
+    """Saves the choices. A file there that this release cannot read is set aside: a person or a newer release may."""
     if os.path.exists(path):
         try:
             load(path)

@@ -109,7 +109,7 @@ def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = Non
 
 
 def feed(argv: Sequence[str], text: str) -> bool:
-    """For a clipboard tool, which may leave a server behind on purpose: its output is not waited for."""
+    """Gives a program its input, and tells whether it ended well. A clipboard tool may leave a server behind."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         quiet = subprocess.DEVNULL
         return not subprocess.run(argv, input=os.fsencode(text), stdout=quiet, stderr=quiet, timeout=2).returncode
@@ -117,7 +117,7 @@ def feed(argv: Sequence[str], text: str) -> bool:
 
 
 def hand_over(argv: Sequence[str], env: Mapping[str, str] | None = None, *, overhear: bool = False) -> Result:
-    """Give the terminal to a program until it ends. With `overhear`, the start of its stderr is kept too."""
+    """Gives the terminal to a program until it ends. With `overhear`, the start of its stderr is kept too."""
     try:
         stderr = subprocess.PIPE if overhear else None
         child = subprocess.Popen(argv, env=env, stderr=stderr, preexec_fn=_hanging_up_at_our_death())
@@ -146,8 +146,8 @@ def hand_over(argv: Sequence[str], env: Mapping[str, str] | None = None, *, over
 
 
 def _hanging_up_at_our_death() -> Callable[[], object] | None:
-    """After `kill -9`, an orphaned salloc would wait on, and then take the GPU and the terminal."""
-    import ctypes
+    """What a child runs to get SIGHUP when we die. An orphaned salloc would wait on, and then take the GPU."""
+    import ctypes  # at the top it would hold every command's queries back
 
     prctl = getattr(ctypes.CDLL(None), "prctl", None)  # only Linux has it
     return functools.partial(prctl, _PR_SET_PDEATHSIG, int(signal.SIGHUP)) if prctl else None
@@ -185,6 +185,7 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
 
 @atexit.register
 def end_all() -> None:
+    """Kills the children that still run."""
     _starting.acquire()  # for good: we are about to exit
     for child in list(_children):
         _kill(child)

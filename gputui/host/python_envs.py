@@ -1,4 +1,4 @@
-"""What there is to run here, and with which Python. It lists a few folders, and starts no process."""
+"""Finds the Python environments on this machine, and the programs in this folder. It starts no process."""
 
 import contextlib
 import os
@@ -36,6 +36,8 @@ class PythonEnvironment(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """What there is to run here, and what to run it with."""
+
     programs: tuple[ProgramFile, ...]
     environments: tuple[PythonEnvironment, ...]
     modules: tuple[str, ...]
@@ -53,7 +55,7 @@ def read_workspace() -> Workspace:
 
 
 def environments_here() -> tuple[PythonEnvironment, ...]:
-    """The likeliest first. conda's base is active on many accounts without anyone's choosing it."""
+    """The user's venvs and conda environments, the likeliest first."""
 
     def rank(environment: PythonEnvironment) -> int:
         if _is_chosen(environment):
@@ -73,12 +75,13 @@ def with_environment(options: ScriptOptions, environment: PythonEnvironment | No
 
 
 def program_options(workspace: Workspace) -> ScriptOptions:
+    """The script options for a program: the environment that is active or nearby, if any."""
     likely = (found for found in workspace.environments if _is_chosen(found) or found.nearby)
     return with_environment(ScriptOptions(), next(likely, None))
 
 
 def notebook_options(workspace: Workspace) -> ScriptOptions:
-    """An environment that is neither active nor nearby is taken only where the PATH has no JupyterLab."""
+    """The script options for a notebook. An environment from afar is taken only if the PATH has no JupyterLab."""
     able = [found for found in workspace.environments if found.has_jupyter]
     if shutil.which("jupyter-lab"):
         able = [found for found in able if _is_chosen(found) or found.nearby]
@@ -86,14 +89,14 @@ def notebook_options(workspace: Workspace) -> ScriptOptions:
 
 
 def lacks_jupyter(options: ScriptOptions) -> bool:
-    """For certain: a module, a container or a conda environment may bring it."""
+    """Whether the job is sure to find no JupyterLab. A module, a container or a conda environment may bring it."""
     if options.modules or options.apptainer or options.conda or shutil.which("jupyter-lab"):
         return False
     return not (options.venv and _has_jupyter(options.venv))
 
 
 def python_command() -> str:
-    """Debian has only python3, and every environment has both."""
+    """What Python is called here. Debian has only python3, and every environment has both."""
     return "python3" if shutil.which("python3") and not shutil.which("python") else "python"
 
 
@@ -102,12 +105,13 @@ def is_python_file(path: str) -> bool:
 
 
 def with_python(words: tuple[str, ...]) -> tuple[str, ...]:
-    """For a Python file that cannot be run by its name."""
+    """Puts Python before a Python file that cannot be run by its name."""
     needs_python = words and is_python_file(words[0]) and not shutil.which(words[0])
     return (python_command(), *words) if needs_python else words
 
 
 def _is_chosen(environment: PythonEnvironment) -> bool:
+    """Whether the user activated it. conda's base is active on many accounts without that."""
     return environment.active and (environment.kind, environment.name) != ("conda", "base")
 
 
@@ -150,7 +154,7 @@ def _has_jupyter(prefix: str) -> bool:
 
 
 def _nearby_folders() -> Iterator[str]:
-    """Above this folder only the user's own count, since activating one runs its code, and /tmp is everyone's."""
+    """Folders that may be this project's venv. Above here only the user's own count: activating one runs its code."""
     yield from _VENV_NAMES
     yield from map(os.path.basename, _subfolders("."))
     with contextlib.suppress(OSError):
@@ -177,7 +181,7 @@ def _venvs() -> list[PythonEnvironment]:
 
 
 def _conda_environments() -> list[PythonEnvironment]:
-    """From conda's own lists: `conda env list` takes seconds. None without a conda for the script to call."""
+    """Reads conda's own lists, since `conda env list` takes seconds. Empty without a conda for the script to call."""
     conda = shutil.which("conda")
     if not conda:
         return []

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.wait import Wait
+from gputui.forecast.result import Wait
 from gputui.lint import inside_job
 from gputui.lint.environment import Environment
 from gputui.lint.linter import Linter
@@ -20,11 +20,10 @@ from gputui.suggest.in_findings import with_fixes
 from gputui.suggest.sooner_fixes import sooner_fixes, with_wait
 from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
 from gputui.suggest.spelling.verdicts import as_run, judge_at_site
-from gputui.syntax.arguments import spell
-from gputui.syntax.command import argv_of
-from gputui.syntax.keywords import left_to_the_site
+from gputui.syntax.arguments import argv_of, spell
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.syntax.source import Source
+from gputui.syntax.source import RequestSource
+from gputui.syntax.values import left_to_the_site
 from gputui.verdict.judge import judge
 from gputui.verdict.result import Cause, Verdict, concluded
 
@@ -39,7 +38,7 @@ class Assessment:
     Each is worked out when it is first asked for, so that the screen can draw the verdict first.
     """
 
-    source: Source
+    source: RequestSource
     cluster: Cluster | None  # None on a machine without Slurm
     environment: Environment
     forecast: Callable[[Sequence[Verdict]], list[Wait | None]]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from gputui.model import format
-from gputui.model.cluster import Job
+from gputui.model.job import Job
 from gputui.syntax import hostlist
 
 TERMS = (

@@ -14,9 +14,9 @@ from gputui.scripts.notebook import notebook
 from gputui.scripts.quoting import quote
 from gputui.scripts.sweep import array_for, pick_values
 from gputui.scripts.vendors import VENDORS, Vendor, monitor_log
-from gputui.syntax.directive import written
 from gputui.syntax.options import belongs_elsewhere
 from gputui.syntax.resources import parse_resources
+from gputui.syntax.script import spell_directive
 from gputui.verdict.layout import layout_of
 
 WARNING_SECONDS = 120
@@ -70,7 +70,7 @@ def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: V
         raise InputError("--checkpoint relies on --signal=B:USR1@SECONDS; change your --signal, or leave it out")
     names = [name for name in request.options if not belongs_elsewhere(name, "sbatch")]
     paragraphs = [
-        ["#!/bin/bash", *(f"#SBATCH {written(name, request.options[name])}" for name in names)],
+        ["#!/bin/bash", *(f"#SBATCH {spell_directive(name, request.options[name])}" for name in names)],
         ["set -eo pipefail", *_environment(job)],
         count_run(job),
         pick_values(options.sweeps),

@@ -10,7 +10,7 @@ from gputui.model.cluster import Config
 from gputui.model.errors import InputError
 from gputui.model.request import Request
 from gputui.suggest.filling import is_shell
-from gputui.syntax.command import argv_of
+from gputui.syntax.arguments import argv_of
 from gputui.syntax.resources import Resources
 from gputui.verdict.layout import is_lone_task
 

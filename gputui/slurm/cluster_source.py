@@ -16,7 +16,7 @@ class ClusterSource(NamedTuple):
         return not self.demo and self.path is None
 
     def ask(self, *, for_screen: bool = False) -> queries.QueryBatch | None:
-        """The screen shows a verdict while the accounting database is still to answer, so it can wait longer."""
+        """Starts a live cluster's queries. The screen waits longer for the database: it shows a verdict meanwhile."""
         timeout = queries.TIMEOUT if for_screen else queries.DATABASE_TIMEOUT
         return queries.QueryBatch(self.cluster, database_timeout=timeout) if self.is_live else None
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from gputui.host import process
 from gputui.model.errors import InputError
+from gputui.model.job import JobId
 from gputui.slurm import queries
-from gputui.syntax.tasks import read_tasks
 
 SUBMIT_SECONDS = 45
 _SPANS_IN_A_WORD = 1000  # the kernel limits the length of one argument
@@ -30,7 +30,7 @@ Submission = SbatchAnswer  # FORWARD
 def submit(
     argv: list[str], name: str, cluster: str | None, known: Container[str], folder: str, env: Mapping[str, str]
 ) -> SbatchAnswer:
-    """`known` are the user's earlier jobs. Nothing is ever sent twice."""
+    """Runs sbatch, once. If its answer is lost, the job is looked for among those that are not `known`."""
     began = time.time()
     result = process.run(argv, SUBMIT_SECONDS, env, folder)
     if found := re.search(r"(?m)^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?$", result.out):
@@ -42,6 +42,7 @@ def submit(
 
 
 def find_job(name: str, since: float, cluster: str | None, known: Container[str]) -> str:
+    """The id of a new job of this name, or "" if there is none."""
     argv = ["squeue", "-ah", "--states=all", f"--user={queries.user_name()}", "-o", "%F %V %j"]
     earliest = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(since - 2))
     named = re.findall(rf"(?m)^(\d+) (\S+) {re.escape(name)}$", queries.ask(argv, cluster).result().out)
@@ -49,7 +50,7 @@ def find_job(name: str, since: float, cluster: str | None, known: Container[str]
 
 
 def has_ended(job_id: str, cluster: str | None) -> bool:
-    """False where Slurm does not say."""
+    """Whether the job no longer runs. False where Slurm does not say."""
     result = queries.ask(["squeue", "-ah", "--states=all", f"--jobs={job_id}", "-o", "%T"], cluster).result()
     answered = result.ok or "Invalid job id" in result.err
     return answered and not {"RUNNING", "SUSPENDED"}.intersection(result.out.split())
@@ -63,8 +64,8 @@ def cancel(job_id: str, cluster: str | None, *, only_pending: bool = False) -> s
 
 
 def ids_for_scancel(job_id: str) -> list[str]:
-    """Exactly the tasks of one of squeue's rows. scancel reads neither the step nor the limit in `48_[1-19:2%4]`."""
-    tasks = read_tasks(job_id)
+    """Names exactly the tasks of a row of squeue's. scancel reads neither the step nor the limit in `48_[1-19:2%4]`."""
+    tasks = JobId(job_id).task_list
     if tasks is None and re.fullmatch(r"\d+([_+]\d+)?", job_id):
         return [job_id]
     if tasks is None or tasks.cut or not tasks.ranges:

@@ -5,7 +5,6 @@ import pytest
 
 from gputui.cli.args import read_args
 from gputui.cli.choices import choices_of
-from gputui.cli.screen import opening_for
 from gputui.flow.load import load
 from gputui.model.errors import InputError
 
@@ -70,4 +69,4 @@ def test_a_mistyped_file_is_guessed():
     Path("train.py").touch()
     args = read_args("", ["--demo", "trian.py"])
     with pytest.raises(InputError, match=r"did you mean train\.py"):
-        opening_for(args)(load(args.origin))
+        choices_of(args, load(args.origin), scripts=True)

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from gputui.flow.assess import assess
-from gputui.flow.cluster_source import ClusterSource
+from gputui.flow.inputs import login_node_for
 from gputui.flow.load import load
-from gputui.flow.machine import Machine
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
-from gputui.syntax.source import Source
+from gputui.slurm.cluster_source import ClusterSource
+from gputui.syntax.source import RequestSource
 from gputui.ui.form.draft import Draft
 from tests.support import IDLE, request_of
 
@@ -23,18 +23,18 @@ def reading(tmp_path, monkeypatch):
 
 
 def test_the_disk_counts_as_it_was_gathered(reading):
-    source = Source("line", request_of("-p cpu -o logs/x.out"))
-    before = Machine(reading).environment_for(source)
+    source = RequestSource("line", request_of("-p cpu -o logs/x.out"))
+    before = assess(source, reading, login_node_for(reading))
     Path("logs").mkdir()
-    after = Machine(reading).environment_for(source)
-    assert "missing-log-folder" in {finding.code for finding in assess(source, reading.cluster, before).findings}
-    assert "missing-log-folder" not in {finding.code for finding in assess(source, reading.cluster, after).findings}
+    after = assess(source, reading, login_node_for(reading))
+    assert "missing-log-folder" in {finding.code for finding in before.findings}
+    assert "missing-log-folder" not in {finding.code for finding in after.findings}
 
 
 def test_the_result_is_frozen(reading):
-    source = Source("line", request_of("-p cpu"))
+    source = RequestSource("line", request_of("-p cpu"))
     with pytest.raises(FrozenInstanceError):
-        assess(source, reading.cluster, Machine(reading).environment_for(source)).verdict = None
+        assess(source, reading, login_node_for(reading)).verdict = None
 
 
 def test_a_script_is_read_again_on_a_refresh_and_not_on_an_edit(reading):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.load import load
 from gputui.host import files
 from gputui.model.errors import InputError
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.ui.form.draft import Draft
 from tests.support import IDLE, TESTS, codes, complaints
 

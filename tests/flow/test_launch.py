@@ -1,18 +1,19 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gputui.flow.build import build_request
-from gputui.flow.cluster_source import ClusterSource
-from gputui.flow.launch import submit_batch, submit_line
-from gputui.flow.load import load
 from gputui.flow.inputs import login_node_for
+from gputui.flow.launch import make_log_folders, submit_again, submit_batch, submit_line
+from gputui.flow.load import load
 from gputui.host import submitted
-from gputui.model.choices import ScriptOptions, UserChoices
+from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
-from gputui.model.findings import Said
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
+from gputui.slurm.cluster_source import ClusterSource
 from tests.support import IDLE
 
 
@@ -23,7 +24,9 @@ def reading(fake, tmp_path):
 
 
 def build_of(reading, *program):
-    return build_request(reading, login_node_for(reading), UserChoices(Request({}, program), script_options=ScriptOptions()))
+    return build_request(
+        reading, login_node_for(reading), UserChoices(Request({}, program), script_options=ScriptOptions())
+    )
 
 
 def test_each_different_script_gets_a_file_and_the_same_one_is_used_again(reading, tmp_path):
@@ -81,8 +84,8 @@ def test_a_refused_job_is_not_recorded(reading, fake):
 @pytest.mark.parametrize(
     ("options", "program", "missing"),
     [
-        (ScriptOptions(), "trian.py", Said("not-here", what="file", name="trian.py", near="train.py")),
-        (ScriptOptions(stage="data"), "train.py", Said("not-here", what="folder", name="data", near=None)),
+        (ScriptOptions(), "trian.py", "there is no file trian.py here; did you mean train.py?"),
+        (ScriptOptions(stage="data"), "train.py", "there is no folder data "),
     ],
 )
 def test_what_a_generated_script_needs_is_looked_for(reading, options, program, missing):
@@ -90,4 +93,62 @@ def test_what_a_generated_script_needs_is_looked_for(reading, options, program, 
     Path("train.py").touch()
     choices = UserChoices(Request({}, ("sh", program)), script_options=options)
     findings = build_request(reading, login_node_for(reading), choices).script_option_findings()
-    assert [finding.message for finding in findings] == [missing]
+    assert [str(finding.message)[: len(missing)] for finding in findings] == [missing]
+
+
+def test_the_record_has_the_directives_and_the_variables_that_the_job_reads(reading, tmp_path, monkeypatch):
+    Path("sub").mkdir()
+    Path("sub/step.sh").write_text("echo $INNER\n")
+    Path("job.sh").write_text("#!/bin/sh\n#SBATCH -D sub --array=1-2\necho $OUTER $GONE\nbash step.sh\n")
+    monkeypatch.setenv("GONE", "x")
+    monkeypatch.setenv("INNER", "i")
+    submit_line(("sbatch", "./job.sh"), str(tmp_path), reading, variables={"OUTER": "o", "GONE": None})
+    job = submitted.find("lab", "7")
+    assert (job.name, job.directives, job.notebook) == ("job.sh", {"chdir": "sub", "array": "1-2"}, False)
+    assert (job.output, job.error) == (f"{tmp_path}/sub/slurm-%A_%a.out", None) and job.script_hash
+    assert {"OUTER": "o", "GONE": None, "INNER": "i"}.items() <= job.variables.items()
+
+
+def test_a_wrap_is_recorded_without_a_script(reading, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINE", "x")
+    submit_batch(
+        build_request(reading, login_node_for(reading), UserChoices(Request({}, ("bash", "-c", "ls $MINE")))), set()
+    )
+    job = submitted.find("lab", "7")
+    assert (job.script, job.output, job.variables["MINE"]) == (None, f"{tmp_path}/slurm-%j.out", "x")
+    assert not job.script_hash and not list(tmp_path.glob("*.sbatch"))
+
+
+def test_a_notebook_is_recorded_as_one(reading):
+    choices = UserChoices(Request({}), script_options=ScriptOptions(jupyter=True))
+    submit_batch(build_request(reading, login_node_for(reading), choices), set())
+    assert submitted.find("lab", "7").notebook
+
+
+def test_only_the_log_folders_that_can_be_known_are_made():
+    request = Request({"output": "logs/%j/out", "error": "errors/err"})
+    assert (make_log_folders(request), make_log_folders(request)) == (["errors"], [])
+
+
+def test_a_lost_answer_is_not_taken_for_an_earlier_job_of_the_same_name(reading, fake, tmp_path):
+    fake("sbatch", "echo Socket timed out >&2; exit 1")
+    fake("squeue", "echo 5 2999-01-01T00:00:00 wrap; echo 6 2999-01-01T00:00:00 wrap")
+    line = (("sbatch", "--wrap=ls"), str(tmp_path), reading)
+    assert submit_line(*line, {"5", "6"}).uncertain and not Path.home().exists()
+    assert submit_line(*line, {"5"}).job_id == "6"
+
+
+def test_nothing_is_submitted_in_a_folder_that_is_gone(reading, tmp_path):
+    with pytest.raises(InputError, match="is gone"):
+        submit_line(("sbatch", "--wrap=ls"), str(tmp_path / "gone"), reading)
+
+
+def test_a_retry_is_submitted_only_once_the_earlier_log_is_safe(reading, tmp_path):
+    Path("sub").mkdir()
+    copying = [("cp", "job.log", "job.log.1")]
+    retry = SimpleNamespace(argv=("sbatch", "--wrap=ls"), folder=str(tmp_path / "sub"), variables={}, copying=copying)
+    with pytest.raises(InputError, match="nothing was submitted"):
+        submit_again(retry, reading, set())
+    assert not Path("calls").exists()
+    Path("sub/job.log").touch()
+    assert submit_again(retry, reading, set()).job_id == "7" and Path("sub/job.log.1").exists()

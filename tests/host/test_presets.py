@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from gputui.host import presets
-from gputui.model.choices import ScriptOptions, UserChoices
+from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from tests.support import IDLE, TESTS
 
 

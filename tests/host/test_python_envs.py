@@ -9,8 +9,8 @@ from gputui.cli.choices import choices_of
 from gputui.flow.build import program_of
 from gputui.flow.load import load
 from gputui.host.python_envs import MOST_PROGRAMS, notebook_options, program_options, read_workspace
-from gputui.model.choices import ScriptOptions
 from gputui.model.errors import InputError
+from gputui.model.script_options import ScriptOptions
 from tests.support import IDLE
 
 

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gputui.model.choices import ScriptOptions
 from gputui.model.errors import InputError
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
 from gputui.scripts.vendors import NVIDIA

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gputui.model.choices import ScriptOptions
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
 from gputui.scripts.vendors import NVIDIA

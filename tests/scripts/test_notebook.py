@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from gputui.host.notebooks import notebook_of
-from gputui.model.choices import ScriptOptions
+from gputui.host.job_files import notebook_of
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
 from gputui.scripts.vendors import NVIDIA

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gputui.jobs.diagnosis import Ending, diagnose
+from gputui.jobs.logs.diagnose import diagnose
+from gputui.jobs.logs.diagnosis import Ending
 
 # A program that has the script signalled as the time limit would, and saves until the timer runs.
 NEAR_THE_LIMIT = """

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.host.probes import monitor_samples
-from gputui.model.choices import ScriptOptions
 from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
 from gputui.scripts.vendors import AMD, INTEL, NVIDIA, VENDORS
