@@ -217,7 +217,7 @@ def test_an_sbatch_that_times_out_is_never_sent_twice(slurm, fake, queued):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_during_a_submission_warns_that_the_job_may_exist(slurm, fake, number):
     slurm()
-    fake("sbatch", f"[[ $* == *--wrap* ]] || exit; {HANGS}")
+    fake("sbatch", f"[[ $* == *.sbatch ]] || exit; {HANGS}")
     terminal = Terminal([*GPUTUI, "--sbatch", "--", "true"])
     assert terminal.sees("STARTS NOW")
     terminal.press("enter", "enter")

@@ -112,11 +112,11 @@ async def test_a_refusal_at_the_confirmation_stops_an_early_enter(plugin):
 
 @on_screen
 async def test_a_real_refusal_counts_over_the_test(plugin):
-    plugin(f"[[ $* == --test-only* ]] || {{ {NO_MEM}; }}")
+    plugin(f'[[ $* == --test-only* ]] || {{ set -- $(cat "${{@: -1}}"); {NO_MEM}; }}')
     async with screen("--sbatch", *ON_GPU, "--", "true", snapshot=None) as user:
         await user.press("enter", "enter")
         user.sees("Slurm refused it")
-        assert "--mem-per-cpu=10G" in user.command
+        user.sees("--mem-per-cpu=10G")
 
 
 @on_screen

@@ -1,4 +1,3 @@
-import shlex
 import shutil
 from pathlib import Path
 
@@ -270,8 +269,9 @@ async def test_enter_in_a_burst_launches_what_the_keys_before_it_made(slurm, fak
     async with screen("--sbatch", "--", "hostname", snapshot=None) as user:
         await user.press("r", "tab", "2", "tab", "tab", *"20G", "enter", "enter")
         await user.press("escape")
-        shown = shlex.split(user.command)
-    assert Path("argv").read_text().splitlines() == shown[1:] and {"--mem=20G", "--gres=gpu:RTX2080:2"} < set(shown)
+        assert user.command == "sbatch gputui.sbatch" and Path("argv").read_text() == "gputui.sbatch\n"
+    script = Path("gputui.sbatch").read_text().splitlines()
+    assert {"#SBATCH --mem=20G", "#SBATCH --gres=gpu:RTX2080:2", "hostname"} < set(script)
 
 
 @on_screen

@@ -22,7 +22,7 @@ from gputui.ui.dialogs import Dialog, DialogKey, text_width
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.estimates import is_being_asked
 from gputui.ui.form.hints import SITE_REMARKS
-from gputui.ui.form.opening import Notice
+from gputui.ui.form.opening import Notice, wrap_warning
 from gputui.ui.new_tab.verdict_panel import command_lines, headline
 from gputui.ui.runtime import ExitAction, off_thread
 from gputui.ui.state import ScreenState, Store
@@ -283,7 +283,7 @@ class Confirmation:
         if twin := self._job_of_command.get(draft.build.assessment.argv):
             points.insert(0, f"You submitted the same command as job {twin}.")
         rows = [self._headline(), text(), *command_lines(draft, width, 4), text()]
-        for warning in filter(None, (self._bad_news, *_warnings(draft))):
+        for warning in filter(None, (self._bad_news, wrap_warning(draft), *_warnings(draft))):
             rows += hanging(("! ", URGENT), warning, width, URGENT)
         for point in points:
             rows += hanging(("· ", "dim"), point, width)

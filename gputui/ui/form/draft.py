@@ -26,6 +26,7 @@ from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
+from gputui.scripts.commands import unwrapped
 from gputui.suggest.defaults import Built, complete
 from gputui.suggest.fixes import Fix
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
@@ -57,13 +58,17 @@ class Draft:
     set_aside: Mapping[RunKind, UserChoices] = field(default_factory=dict)  # for going back to another kind of run
     displaced: Mapping[str, str] = field(default_factory=dict)  # options that the chosen card pushed aside
     is_soonest: bool = False  # the forecast has chosen the card
+    was_wrapped: bool = False  # it was opened as a command for --wrap, and has been given a script
 
     @classmethod
     def of(cls, reading: ClusterReading, choices: UserChoices, opened: Input | None = None) -> "Draft":
         login_node = login_node_for(reading)
+        given, choices = choices, choices if opened else _without_wrap(choices, login_node)
         build = build_request(reading, login_node, _named(choices), opened)
-        saved = opened.data if opened else None
-        return cls(login_node, choices, build, _run_of(choices), _texts_of(choices), saved=saved)
+        saved, was_wrapped = opened.data if opened else None, choices != given
+        return cls(
+            login_node, choices, build, _run_of(choices), _texts_of(choices), saved=saved, was_wrapped=was_wrapped
+        )
 
     @classmethod
     def of_script(cls, reading: ClusterReading, path: str) -> "Draft":
@@ -104,6 +109,7 @@ class Draft:
     ) -> "Draft":
         """The draft with other choices, and their build. With a `reading`, this machine's files are read again too."""
         opened, login_node = opened or self.opened, login_node_for(reading) if reading else self.login_node
+        choices = choices if opened else _without_wrap(choices, login_node)
         built_from, program = _named(choices), choices.request.program
         if choices.script_options and program and self.run == "program" and login_node.script_at(program[0]):
             built_from = replace(choices, script_options=None)  # inside another script its directives would not count
@@ -235,10 +241,11 @@ class Draft:
         return self._running(run, replace(self.choices, request=request, script_options=options), set_aside)
 
     def with_other_tool(self) -> "Draft":
-        """Runs the same program with salloc in place of sbatch, or the reverse."""
+        """Runs the same program with salloc in place of sbatch, or the reverse. Its script comes back as it was."""
         is_batch = self.choices.request.tool == "sbatch"
         request = replace(self.choices.request, tool="salloc" if is_batch else "sbatch")
-        choices = replace(self.choices, request=request, script_options=None)
+        options = None if is_batch or not request.program else self.set_aside.get("program", FRESH).script_options
+        choices = replace(self.choices, request=request, script_options=options)
         return self._running(_run_of(choices), choices, {**self.set_aside, self.run: self.choices})
 
     def _running(self, run: RunKind, choices: UserChoices, set_aside: Mapping[RunKind, UserChoices]) -> "Draft":
@@ -314,6 +321,16 @@ class Draft:
         files.write_in_place(path, script)
         opened = self.opened._replace(data=script)
         return replace(self, saved=script).rebuilt(self.choices, opened=opened, reading=self.reading)
+
+
+def _without_wrap(choices: UserChoices, login_node: LoginNode) -> UserChoices:
+    """Gives a batch job's command a generated script, where `gputui build` would put it in --wrap."""
+    request = choices.request
+    if code := request.get("wrap"):  # from a stored request
+        request = Request(request.edited({"wrap": None}).options, request.program or unwrapped(code), "sbatch")
+    if request.tool != "sbatch" or not request.program or login_node.script_at(request.program[0]):
+        return replace(choices, request=request)
+    return replace(choices, request=request, script_options=choices.script_options or ScriptOptions())
 
 
 def _require_batch_script(opened: Input) -> None:

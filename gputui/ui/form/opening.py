@@ -19,6 +19,7 @@ from gputui.model.errors import InputError
 from gputui.suggest.partitions import usable_kinds
 from gputui.syntax.source import read_line
 from gputui.ui.form.draft import FRESH, Draft
+from gputui.verdict.layout import layout_of
 
 
 class Notice(NamedTuple):
@@ -44,14 +45,14 @@ class FailingRequestError(InputError):
 
 
 def opening_on(draft: Draft, remark: str = "") -> Opening:
-    """Opens a draft with this remark, or else the site's. An opened script's faults and a kept GPU come first."""
+    """Opens a draft with this remark, or else the site's. An opened script's faults and any warning come first."""
     findings = draft.findings() if draft.opened else ()
     told = {cause.code for cause in draft.build.verdict.causes}  # the verdict has these
     if faults := [finding for finding in findings if finding.severity != "advice" and finding.code not in told]:
         first, others = faults[0], f" F1 lists all {len(faults)}." if len(faults) > 1 else ""
         return Opening(draft, Notice(f"Line {first.line or 1}: {format.ended(str(first.message))}{others}", True))
-    if kept := kept_notice(draft.reading):
-        return Opening(draft, Notice(f"{kept} {remark}".strip(), True))
+    if warning := wrap_warning(draft) or kept_notice(draft.reading):
+        return Opening(draft, Notice(f"{warning} {remark}".strip(), True))
     site = draft.reading.cluster.site
     return Opening(draft, Notice(remark or f"{site.notice} {site.link}".strip()))
 
@@ -88,6 +89,8 @@ def on_paste(reading: ClusterReading, text: str) -> Opening:
     draft = Draft.of(reading, choices_from(source), given if source.script else None)
     if mistakes := [str(finding.message) for finding in source.findings if finding.severity != "advice"]:
         return Opening(draft, Notice(f"Read as meant, but {mistakes[0]}"))
+    if warning := wrap_warning(draft):
+        return Opening(draft, Notice(warning, urgent=True))
     done = "Opened its #SBATCH lines; `gputui FILE` opens a whole script." if header else "Opened the pasted line."
     return Opening(draft, Notice(done))
 
@@ -96,6 +99,17 @@ def after_refusal(draft: Draft, slurms_words: str, reading: ClusterReading) -> O
     """Opens a request again that Slurm has refused. The refusal counts as the site's answer."""
     draft.build.was_refused(slurms_words, reading)
     return Opening(draft.reloaded(reading), Notice(f"Slurm refused it: {slurms_words}", urgent=True))
+
+
+def wrap_warning(draft: Draft) -> str:
+    """Warns where the script that stands for a --wrap may not do the same, which is in a job of several tasks."""
+    if (
+        draft.was_wrapped
+        and draft.build.choices.script_options
+        and layout_of(draft.build.assessment.resources).tasks > 1
+    ):
+        return "--wrap ran this command once, but a script may start it once for each task. F3 shows the script."
+    return ""
 
 
 def standing_notice(draft: Draft) -> str:
