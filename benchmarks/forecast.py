@@ -84,11 +84,11 @@ def measure(folder: str) -> None:
     """In a process of its own, so that the imports count and the peak is this cluster's."""
     import gc
 
-    from gputui.flow.cluster_source import ClusterSource
     from gputui.flow.load import load
     from gputui.forecast.wait import wait_for
     from gputui.model.request import Request
     from gputui.report.waits import about
+    from gputui.slurm.cluster_source import ClusterSource
     from gputui.verdict.judge import judge
 
     gc.disable()  # as the commands do

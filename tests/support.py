@@ -13,10 +13,10 @@ import pexpect
 import pyte
 import pytest
 
-from gputui.flow.cluster_source import ClusterSource
 from gputui.flow.load import load
+from gputui.slurm.cluster_source import ClusterSource
 from gputui.syntax.options import Dialect
-from gputui.syntax.source import Line, combine
+from gputui.syntax.source import CommandLine, read_source
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -63,7 +63,7 @@ def cluster_of(path):
 
 def request_of(options):
     words = options.split() if isinstance(options, str) else options
-    return combine("", Line("sbatch", words), None, {}, Dialect()).request
+    return read_source("", CommandLine("sbatch", words), None, {}, Dialect()).request
 
 
 def altered(folder, snapshot=IDLE, **changes):

@@ -17,10 +17,10 @@ from gputui.host import files
 from gputui.host.site_file import load_site
 from gputui.model.codes import Code
 from gputui.model.errors import InputError, NoSlurmError
+from gputui.model.site_answer import MOST_QUESTIONS
 from gputui.report import as_json
 from gputui.report.assessment import Assessment
-from gputui.suggest.porting.signs import pointer_to_port
-from gputui.suggest.spelling.trials import MOST_QUESTIONS
+from gputui.suggest.porting.foreign import pointer_to_port
 from gputui.syntax.source import RequestSource
 from gputui.syntax.text import decode
 

@@ -5,8 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from importlib import import_module
-from typing import Any, TextIO
+from typing import TextIO
 
 from gputui.model.findings import Finding
 from gputui.model.format import printable
@@ -70,11 +69,3 @@ def findings(found: Iterable[Finding], stream: TextIO, name: str = "", lines: Se
         )
         if finding.line and lines and finding.severity != "advice":
             print(printable(f"{finding.line:5} | {lines[finding.line - 1][:200].rstrip()}"), file=stream)
-
-
-def verdict(*arguments: Any) -> None:  # INTERIM: use cli.verdicts.show_verdict
-    import_module("gputui.cli.verdicts").show_verdict(*arguments)
-
-
-def assessed(*arguments: Any) -> None:  # INTERIM: use cli.verdicts.show_assessment
-    import_module("gputui.cli.verdicts").show_assessment(*arguments)

@@ -7,7 +7,7 @@ from gputui.cli import output
 from gputui.report import summary
 from gputui.report.assessment import Assessment
 from gputui.report.summary import Summary
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 
 
 def show_verdict(told: Summary, fixes: Iterable[Fix], stream: TextIO, name: str = "") -> None:

@@ -15,12 +15,12 @@ from gputui.host.login_node import LoginNode
 from gputui.lint.environment import Environment
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
+from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
-from gputui.suggest.defaults import Built
 from gputui.suggest.gpu_choice import Suits
+from gputui.suggest.search import Built
 from gputui.suggest.sooner import on_each_card
 from gputui.suggest.spelling.changes import AtSite
-from gputui.suggest.spelling.trials import Ask
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.suggest.spelling.wish import Wish
 from gputui.syntax.options import Dialect

@@ -23,18 +23,17 @@ from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
+from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
 from gputui.scripts.batch import batch_script, options_for
-from gputui.scripts.commands import interactive_argv, program_words, unwrapped, wrapped
-from gputui.scripts.commands import program_text as program_text  # FORWARD
+from gputui.scripts.commands import interactive_argv, program_text, program_words, unwrapped, wrapped
 from gputui.scripts.vendors import vendor_of
-from gputui.suggest.defaults import Built, complete, in_users_terms, suits
-from gputui.suggest.needs import gpus_of
+from gputui.suggest.defaults import complete, in_users_terms, suits
+from gputui.suggest.gpu_choice import count_unknown, gpus_of
+from gputui.suggest.search import Built
 from gputui.suggest.spelling.changes import AtSite, spelling_findings
-from gputui.suggest.spelling.trials import Ask
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.suggest.spelling.wish import Wish
-from gputui.suggest.whole_nodes import count_unknown
 from gputui.syntax.arguments import argv_of
 from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, InheritedOption, inherited_options
 from gputui.syntax.resources import Resources, parse_resources

@@ -18,7 +18,7 @@ from gputui.report import summary
 from gputui.report.summary import Summary
 from gputui.slurm.history import with_dead_dependencies
 from gputui.slurm.usage import present_gpu_use
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 
 LONGEST_PAUSE = 20  # seconds between two questions to Slurm
 _LOG_PAUSE = 0.5

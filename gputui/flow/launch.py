@@ -76,7 +76,7 @@ def save_script(build: Build) -> str:
     return build.script_name
 
 
-def submit_batch(build: Build, known: Set[str]) -> submit.Submission:
+def submit_batch(build: Build, known: Set[str]) -> submit.SbatchAnswer:
     """Submits a build, after saving its script. `known` are the jobs submitted since the cluster was read."""
     options = build.choices.script_options
     if options and not build.opened:
@@ -93,7 +93,7 @@ def submit_line(
     variables: Mapping[str, str | None] | None = None,
     *,
     notebook: bool = False,
-) -> submit.Submission:
+) -> submit.SbatchAnswer:
     """Runs an sbatch line in that folder, once. `variables` are set, or unset where they are None."""
     if not os.path.isdir(folder):
         raise InputError(f"the folder {folder} is gone, so nothing was submitted")
@@ -108,7 +108,7 @@ def submit_line(
     return submission
 
 
-def submit_again(again: Retry, reading: ClusterReading, known: Set[str]) -> submit.Submission:
+def submit_again(again: Retry, reading: ClusterReading, known: Set[str]) -> submit.SbatchAnswer:
     """Submits a retry, after copying any log that it would overwrite."""
     for argv in again.copying:
         if not (copied := process.run(argv, _COPY_SECONDS, folder=again.folder)).ok:

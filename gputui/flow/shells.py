@@ -7,8 +7,7 @@ import sys
 import termios
 import time
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.host import process, submitted
 from gputui.model.choices import KEPT_NAME
@@ -37,9 +36,6 @@ class ShellExit(NamedTuple):
 
     status: int
     refusal: str = ""  # Slurm's words, if it refused the request
-
-
-Outcome = ShellExit  # FORWARD
 
 
 class ShellStep(NamedTuple):
@@ -213,8 +209,3 @@ def _agrees(question: str, tell: Tell) -> bool:
         return sys.stdin.readline().strip().lower() in ("y", "yes")
     except (termios.error, OSError, ValueError, KeyboardInterrupt):
         return False
-
-
-def launch(build: Any, tell: Tell) -> ShellExit:  # INTERIM: use flow.launch.launch_interactive
-    ended: ShellExit = import_module("gputui.flow.launch").launch_interactive(build, tell)
-    return ended

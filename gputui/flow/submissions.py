@@ -6,8 +6,6 @@ from functools import cache
 from gputui.flow.load import ClusterReading
 from gputui.host import job_files, logs, submitted
 from gputui.jobs.submission import PastSubmission, SubmissionReader
-from gputui.jobs.submission import directives_of as directives_of  # FORWARD
-from gputui.jobs.submission import hash_of as hash_of  # FORWARD
 from gputui.model.job_record import JobRecord
 from gputui.slurm import history
 from gputui.syntax.options import Dialect

@@ -20,7 +20,7 @@ from gputui.model.reasons import Reason, limit_named, reason_in, reason_of
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
 from gputui.verdict.access import associations_in
 from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in
-from gputui.verdict.eligible import reserved_block
+from gputui.verdict.eligible import booking_of
 from gputui.verdict.judge import judge
 from gputui.verdict.limits import JOBS, Quota, quotas_of
 from gputui.verdict.priority import age_points, user_priority
@@ -53,7 +53,7 @@ class QueueAtStart:
 
     def _whole_queue(self) -> SimQueue:
         cluster, backfill = self._cluster, self._cluster.config.scheduler
-        reserved = [booking for found in cluster.reservations if (booking := reserved_block(cluster, found))]
+        reserved = [booking for found in cluster.reservations if (booking := booking_of(cluster, found))]
         return SimQueue(
             self._capacity.amounts,
             self._in_service(reserved),

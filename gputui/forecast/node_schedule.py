@@ -9,7 +9,7 @@ from gputui.forecast.result import Wait
 from gputui.model.base import UNLIMITED
 from gputui.model.job import Job
 from gputui.model.reasons import READY, reason_in
-from gputui.verdict.eligible import reserved_block
+from gputui.verdict.eligible import booking_of
 from gputui.verdict.result import Verdict
 
 
@@ -50,7 +50,7 @@ def _span(cluster: Cluster, job: Job) -> Span:
 
 @remembered
 def _reserved(cluster: Cluster) -> list[Booking]:
-    return [booking for reservation in cluster.reservations if (booking := reserved_block(cluster, reservation))]
+    return [booking for reservation in cluster.reservations if (booking := booking_of(cluster, reservation))]
 
 
 @remembered

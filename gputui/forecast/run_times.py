@@ -148,6 +148,3 @@ def _learned(belief: RunTimeDistribution, tally: Tally, pace_jobs: float, shape_
         (ended + shape_jobs * (1 - (1 - chance) ** pace)) / (entered + shape_jobs)
         for chance, entered, ended in zip(belief.chances, tally.entered, tally.ended)
     )
-
-
-PastJob = AccountedJob  # FORWARD

@@ -2,13 +2,7 @@ from collections.abc import Sequence
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.forecast import estimate
-from gputui.forecast.result import NO_WAIT as NO_WAIT  # FORWARD
-from gputui.forecast.result import Basis as Basis  # FORWARD
-from gputui.forecast.result import Forecast as Forecast  # FORWARD
-from gputui.forecast.result import Pause as Pause  # FORWARD
-from gputui.forecast.result import Wait as Wait  # FORWARD
-from gputui.forecast.result import no_pause as no_pause  # FORWARD
-from gputui.forecast.result import rough as rough  # FORWARD
+from gputui.forecast.result import Wait
 from gputui.model.job import Job
 from gputui.verdict.result import Verdict
 

@@ -1,8 +1,7 @@
-"""Reads and writes the user's files and gputui's own. Every command imports this first, so it stays light."""
+"""Reads and writes the user's files and gputui's own. Slurm is asked only after this is imported, so it imports late."""
 
 import contextlib
 import os
-import re
 import stat
 import sys
 import time
@@ -68,6 +67,8 @@ def store(path: str, data: bytes) -> None:
 
 def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
     """Replaces a file in one step. Symbolic links stay, and so do its permissions unless it is private."""
+    import shutil
+
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".gputui-{os.urandom(6).hex()}")
     try:
@@ -79,7 +80,7 @@ def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
                 with contextlib.suppress(PermissionError):
                     os.fchown(file.fileno(), before.st_uid, before.st_gid)
                 if not private:
-                    os.fchmod(file.fileno(), stat.S_IMODE(before.st_mode))
+                    shutil.copystat(target, draft)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -93,6 +94,8 @@ def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
 
 def write_in_place(path: str, data: bytes) -> None:
     """Rewrites a file of the user's. It stays the same file, with its hard links, owner, ACL and attributes."""
+    import tempfile
+
     if not (os.path.isfile(path) and os.access(path, os.W_OK)):
         write_atomically(path, data)  # which makes it, or says why not
         return
@@ -104,9 +107,8 @@ def write_in_place(path: str, data: bytes) -> None:
         if before == data:
             return
         # The copy outlives a crash in mid-write.
-        beside = os.path.join(folder, f"{name[:50]}.before-gputui-{os.urandom(4).hex()}")
-        os.close(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        copy = beside
+        descriptor, copy = tempfile.mkstemp(prefix=f"{name[:50]}.before-gputui-", dir=folder)
+        os.close(descriptor)
         _overwrite(copy, before)
         try:
             intact = False
@@ -181,8 +183,9 @@ def _make_private(path: str) -> None:
 
 
 def cache_file(kind: str, cluster: str) -> str:
-    name = re.sub(rb"[^\w.~-]", lambda found: b"%%%02X" % ord(found[0]), cluster.encode()).decode()
-    return os.path.join(_cache_folder(), f"{kind}-{name}.json")
+    from urllib.parse import quote
+
+    return os.path.join(_cache_folder(), f"{kind}-{quote(cluster, safe='')}.json")
 
 
 def size_of(path: str, enough: float, seconds: float = 3) -> float:

@@ -35,9 +35,6 @@ class FormatMistake(NamedTuple):
         return f"{keys}: {self.cause}" if keys else self.cause
 
 
-Mistake = FormatMistake  # FORWARD
-
-
 class Format(BaseModel):
     """A stored file's content. Unknown keys are mistakes."""
 

@@ -85,9 +85,6 @@ class BackgroundProcess:
         return self._result
 
 
-Running = BackgroundProcess  # FORWARD
-
-
 def _start(argv: Sequence[str], env: Mapping[str, str] | None, folder: str | None) -> "subprocess.Popen[bytes]":
     with _starting:
         # A session of its own, so that a site's wrapper script ends together with what it started.
@@ -118,27 +115,31 @@ def feed(argv: Sequence[str], text: str) -> bool:
 
 def hand_over(argv: Sequence[str], env: Mapping[str, str] | None = None, *, overhear: bool = False) -> Result:
     """Gives the terminal to a program until it ends. With `overhear`, the start of its stderr is kept too."""
-    try:
-        stderr = subprocess.PIPE if overhear else None
-        child = subprocess.Popen(argv, env=env, stderr=stderr, preexec_fn=_hanging_up_at_our_death())
-    except OSError as error:
-        return Result(argv[0], NOT_FOUND, err=f"{argv[0]}: error: {error.strerror}")
-    heard = bytearray()
-    relay = threading.Thread(target=_relay, args=(child, heard), daemon=True)
-    relay.start()
+    child: subprocess.Popen[bytes] | None = None
     passed_on: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
         passed_on.append(number)
-        child.send_signal(number)
+        if child:
+            child.send_signal(number)
 
     with signals_restored():
+        for number in _FROM_KILL:  # before the start, or a signal at that moment would end us and not the child
+            signal.signal(number, pass_on)
+        try:
+            stderr = subprocess.PIPE if overhear else None
+            child = subprocess.Popen(argv, env=env, stderr=stderr, preexec_fn=_hanging_up_at_our_death())
+        except OSError as error:
+            return Result(argv[0], NOT_FOUND, err=f"{argv[0]}: error: {error.strerror}")
+        for early in passed_on[:]:
+            child.send_signal(early)
         for number in _FROM_THE_KEYBOARD:  # the child gets these too
             signal.signal(number, signal.SIG_IGN)
         for number in _JOB_CONTROL:  # we stop and go on together with it
             signal.signal(number, signal.SIG_DFL)
-        for number in _FROM_KILL:
-            signal.signal(number, pass_on)
+        heard = bytearray()
+        relay = threading.Thread(target=_relay, args=(child, heard), daemon=True)
+        relay.start()
         status = child.wait()
     relay.join(1)
     status = status if status >= 0 else 128 - status

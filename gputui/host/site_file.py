@@ -80,7 +80,7 @@ def _parsed(text: str) -> tuple[dict[str, Any], list[str]]:
 
 def _checked(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """Gives the fields of `Site` that the file sets, and a sentence for each key that is skipped."""
-    from gputui.host.formats import Mistake, SiteFile
+    from gputui.host.formats import FormatMistake, SiteFile
 
     version = table.get("version")
     if isinstance(version, int) and version > 1:  # the keys of a later format may mean something else
@@ -94,7 +94,7 @@ def _checked(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         if len(place) == 3 and place[2] in SiteFile.model_fields and place[2] not in ("scratch", "nodes"):
             cause = "this key belongs above the first [[nodes]]"
         what = "That table" if place[2:] == ("names",) else "It"
-        told.append(f"{Mistake(place, cause)}{'' if cause.endswith('?') else '.'} {what} is skipped")
+        told.append(f"{FormatMistake(place, cause)}{'' if cause.endswith('?') else '.'} {what} is skipped")
     stored = SiteFile.read(_without(table, (_smallest_part(mistake.place) for mistake in mistakes)))
     rules = tuple(
         NodeRule(rule.names, rule.per_gpu.cpus, rule.per_gpu.memory, rule.per_gpu.scratch, rule.card, rule.vram)

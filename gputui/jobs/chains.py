@@ -8,7 +8,7 @@ from gputui.jobs.updates import JobCommands
 from gputui.model import format
 from gputui.model.codes import Code
 from gputui.model.job import Job, JobId
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
 from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in, stranded
 from gputui.verdict.judge import judge

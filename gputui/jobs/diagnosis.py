@@ -1,7 +1,4 @@
 from gputui.jobs.logs import diagnosis, log_files
-from gputui.jobs.logs.diagnose import diagnose as diagnose  # FORWARD
-from gputui.jobs.logs.diagnosis import Diagnosis as Diagnosis  # FORWARD
-from gputui.jobs.logs.diagnosis import Ending as Ending  # FORWARD
 from gputui.jobs.logs.troubles import access, capacity, hardware, slurm, software
 
 TROUBLES = {  # INTERIM: use the constants

@@ -258,7 +258,3 @@ def _framework_findings(
         else:
             message += f". {try_loading}, or a build that this driver supports"
         yield Finding(Code.FRAMEWORK_BLIND, message)
-
-
-Diagnosis = Checkup  # FORWARD
-Gpu = VisibleGpu  # FORWARD

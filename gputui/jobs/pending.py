@@ -15,8 +15,8 @@ from gputui.model.format import duration, listed
 from gputui.model.job import Job, JobId
 from gputui.model.reasons import Reason, reason_of
 from gputui.model.request import Request, Tool
-from gputui.suggest.fixes import Fix
-from gputui.suggest.sooner_fixes import fixes_without_a_forecast, sooner_fixes
+from gputui.suggest.offers import Fix
+from gputui.suggest.sooner import fixes_without_a_forecast, sooner_fixes
 from gputui.syntax.dependency import Condition, Dependency
 from gputui.verdict.dependencies import Stuck, dependencies_in
 from gputui.verdict.judge import judge
@@ -53,9 +53,6 @@ class ExplainedJob(NamedTuple):
     fixes: tuple[Fix, ...] = ()
     is_held: bool = False
     wait: Wait | None = None
-
-
-QueuedJob = ExplainedJob  # FORWARD
 
 
 class _Judged(NamedTuple):

@@ -241,4 +241,3 @@ def _positions(lines: list[str], numbers: list[int]) -> dict[int, _Position]:
 
 
 RULES = (unread_lines, foreign_directives, unexpanded_variables, repeated_directives, control_characters)
-ignored_directives = foreign_directives  # FORWARD

@@ -168,6 +168,3 @@ def _most_gpus(resources: Resources, verdict: Verdict) -> int:
     if resources.gpu and not resources.gpu.per_node and nodes > 1 and resources.exclusive is None:
         return gpus  # counted for the job or its tasks, however many nodes it gets
     return max(gpus, nodes * max((fit.allocation.gpus for fit in verdict.fits), default=0))
-
-
-Share = PerGpuShare  # FORWARD

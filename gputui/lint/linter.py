@@ -213,6 +213,3 @@ class Linter:
             yield from site_rules.site_findings(verdict)
             yield from site_rules.broken_amounts(cluster, self.resources, verdict)
             yield from guidance.guidance(cluster, self.resources, verdict)
-
-
-code_of = commands_of  # FORWARD

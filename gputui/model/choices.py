@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from gputui.model.base import record
 from gputui.model.request import Request
-from gputui.model.script_options import LauncherName
-from gputui.model.script_options import ScriptOptions as ScriptOptions  # FORWARD
+from gputui.model.script_options import ScriptOptions
 
-Launcher = LauncherName  # FORWARD
 KEPT_NAME = "gputui-keep"  # of a job that is kept for a shell, unless the user names it
 
 

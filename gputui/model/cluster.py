@@ -7,7 +7,6 @@ from math import inf
 from typing import Literal, NamedTuple
 
 from gputui.model.base import UNLIMITED
-from gputui.model.job import Job as Job  # FORWARD
 from gputui.model.releases import NEWEST, Release
 
 

@@ -21,9 +21,6 @@ class JobStep:
     is_last: bool
 
 
-Step = JobStep  # FORWARD
-
-
 @record
 class JobRecord:
     """A job, one task of an array, or those of its tasks that have not started, as squeue and sacct have it."""

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gputui.cluster.nodeset import union
@@ -13,12 +12,12 @@ from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.report import summary
 from gputui.report.assessment import Assessment
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 from gputui.syntax.arguments import option_words
 from gputui.verdict.result import Fit, Verdict
 
 if TYPE_CHECKING:
-    from gputui.jobs.pending import QueuedJob
+    pass
 
 Json = dict[str, object]
 
@@ -39,10 +38,6 @@ def of_assessment(found: Assessment, more_findings: Sequence[Finding] = ()) -> J
         "wait": of_wait(found.wait),
         "site": _site(found.verdict),
     }
-
-
-def of_queued_job(cluster: Cluster, queued: "QueuedJob") -> Json:  # INTERIM: use report.queued_job.json_of
-    return dict(import_module("gputui.report.queued_job").json_of(cluster, queued))
 
 
 def unanswered(name: str, message: str) -> Json:

@@ -14,12 +14,13 @@ from gputui.model import format
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.request import Request
-from gputui.suggest.fixes import Fix, fixes_for
+from gputui.suggest.fixes import fixes_for
 from gputui.suggest.gpu_choice import Suits
-from gputui.suggest.in_findings import with_fixes
-from gputui.suggest.sooner_fixes import sooner_fixes, with_wait
+from gputui.suggest.loss import as_run
+from gputui.suggest.offers import Fix, with_fixes, with_wait
+from gputui.suggest.sooner import sooner_fixes
 from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
-from gputui.suggest.spelling.verdicts import as_run, judge_at_site
+from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.syntax.arguments import argv_of, spell
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.source import RequestSource

@@ -136,6 +136,3 @@ def starts_in(verdict: Verdict, wait: Wait | None, *, at_length: bool) -> str:
         if at_length and (short.resource == "cpu" or short.resource.startswith("gres/")):
             return f"{format.amount(short.resource.partition(':')[0], short.allowed)} max"
     return "never"
-
-
-Row = GpuRow  # FORWARD

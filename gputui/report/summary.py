@@ -1,6 +1,5 @@
 """A verdict in one sentence that a newcomer understands."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.cluster.nodeset import union
@@ -9,12 +8,12 @@ from gputui.forecast.result import Wait
 from gputui.lint.guidance import likeliest
 from gputui.model import format
 from gputui.model.codes import Code
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 from gputui.syntax.hostlist import where
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Outcome, Verdict
 
 if TYPE_CHECKING:
-    from gputui.jobs.pending import QueuedJob
+    pass
 
 _SURE = {"starts": "Starts now", "waits": "Waits", "unknown": "Unknown", "never": "It never starts"}
 _DOUBTFUL = _SURE | {"starts": "Probably starts now", "waits": "Probably waits", "never": "It probably never starts"}
@@ -98,11 +97,3 @@ def is_doubtful(cluster: Cluster | None, verdict: Verdict) -> bool:
 
 def of_fix(fix: Fix) -> str:
     return ": ".join(map(str, filter(None, (fix.change, fix.prospect))))
-
-
-def of_queued_job(cluster: Cluster, queued: "QueuedJob") -> Summary:  # INTERIM: use report.queued_job.summary_of
-    return import_module("gputui.report.queued_job").summary_of(cluster, queued)  # type: ignore[no-any-return]
-
-
-def how_to_resubmit(cluster: Cluster, queued: "QueuedJob") -> str:  # INTERIM: use report.queued_job's
-    return str(import_module("gputui.report.queued_job").how_to_resubmit(cluster, queued))

@@ -1,5 +1,4 @@
-from gputui.forecast.wait import Wait
-from gputui.forecast.wait import rough as rough  # FORWARD
+from gputui.forecast.result import Wait
 
 
 def brief(wait: Wait | None) -> str:  # INTERIM: use Wait.brief

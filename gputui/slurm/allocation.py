@@ -16,9 +16,6 @@ _NODE_LINE = re.compile(r"(?m)^\s+Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 _FIELDS = ("JobArrayID", "JobID", "State", "Cluster", "Name")
 
 
-OwnJob = JobRecord  # FORWARD
-
-
 class Allocation(NamedTuple):
     """What a running job holds on one of its nodes."""
 

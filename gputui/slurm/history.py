@@ -267,9 +267,6 @@ class JobHistory:
         )
 
 
-History = JobHistory  # FORWARD
-
-
 def _id(row: Row) -> JobId:
     return JobId(row["JobID"])
 

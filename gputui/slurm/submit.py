@@ -24,9 +24,6 @@ class SbatchAnswer(NamedTuple):
     uncertain: bool = False  # the job may exist
 
 
-Submission = SbatchAnswer  # FORWARD
-
-
 def submit(
     argv: list[str], name: str, cluster: str | None, known: Container[str], folder: str, env: Mapping[str, str]
 ) -> SbatchAnswer:

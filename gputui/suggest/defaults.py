@@ -23,8 +23,7 @@ from gputui.suggest.partitions import (
     usable_kinds,
     with_free_gpus,
 )
-from gputui.suggest.search import Built as Built  # FORWARD
-from gputui.suggest.search import Candidate, Judge, Search
+from gputui.suggest.search import Built, Candidate, Judge, Search
 from gputui.suggest.shrink import cuts_for, obstacles_to, shrink
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources

@@ -10,8 +10,7 @@ from gputui.forecast.result import Pause, no_pause
 from gputui.model.request import Request
 from gputui.suggest.edits import Edit, edits_for, narrowings
 from gputui.suggest.gpu_choice import Suits
-from gputui.suggest.offers import Fix as Fix  # FORWARD
-from gputui.suggest.offers import fix_of
+from gputui.suggest.offers import Fix, fix_of
 from gputui.suggest.original import Original, is_drastic
 from gputui.suggest.search import Built, Candidate, Search
 from gputui.verdict.result import Cause, Verdict

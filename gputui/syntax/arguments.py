@@ -254,6 +254,3 @@ def wrapped(argv: list[str], width: int) -> list[str]:
             lines.append(" ")
         lines[-1] += f" {word}"
     return lines
-
-
-Setting = OptionSetting  # FORWARD

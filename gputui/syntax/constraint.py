@@ -61,6 +61,3 @@ def _terms(tokens: list) -> tuple[ConstraintTerm, ...]:  # type: ignore[type-arg
 def features_in(terms: tuple[ConstraintTerm, ...]) -> Iterator[str]:
     for term in terms:
         yield from [term.what] if isinstance(term.what, str) else features_in(term.what)
-
-
-Term = ConstraintTerm  # FORWARD

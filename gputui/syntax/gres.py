@@ -101,6 +101,3 @@ def tres(text: str) -> tuple[tuple[str, int], ...]:
             raise InputError(f"{name}={value} is not an amount")
         amounts.append((name, round(number / 1024**2 if name == "mem" and not value.isdigit() else number)))
     return tuple(amounts)
-
-
-Item = GresItem  # FORWARD

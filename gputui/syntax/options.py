@@ -160,7 +160,3 @@ def inherited_options(
         elif not is_switch:
             found[name] = InheritedOption(variable, value)
     return found
-
-
-Option = OptionSpec  # FORWARD
-Inherited = InheritedOption  # FORWARD

@@ -71,6 +71,3 @@ class ShellLines:
             before = before.lstrip(b"\t")
         continued = self.source.endswith(b"\\\n", 0, end.start_byte)
         return end.type == "heredoc_end" and not (before or continued) and self.source.startswith(b"\n", end.end_byte)
-
-
-Lines = ShellLines  # FORWARD

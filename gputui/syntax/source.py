@@ -167,8 +167,3 @@ def _why_undecided(request: Request, typed: Sequence[OptionSetting], findings: S
     if re.search(",|^all$", request.get("clusters") or ""):
         return "it may run on any of several clusters, and a verdict holds for one"
     return None
-
-
-Source = RequestSource  # FORWARD
-Line = CommandLine  # FORWARD
-combine = read_source  # FORWARD

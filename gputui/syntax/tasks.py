@@ -1,6 +1,4 @@
 from gputui.model.job import JobId, TaskList
-from gputui.model.job import array_of as array_of  # FORWARD
-from gputui.model.job import tasks_in as tasks_in  # FORWARD
 
 
 def read_tasks(job_id: str) -> TaskList | None:  # INTERIM: use JobId.task_list

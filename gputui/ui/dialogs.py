@@ -44,9 +44,6 @@ class DialogKey(NamedTuple):
     closes: bool = True  # or else `then` sees to that
 
 
-Answer = DialogKey  # FORWARD
-
-
 class Dialog(ModalScreen[None]):
     """A text, and the keys that answer it. Each answer acts before the next key is read."""
 

@@ -16,12 +16,10 @@ from gputui.model.format import capitalised
 from gputui.report import summary
 from gputui.report.job_rows import death_lines, detail_of, span, state_of
 from gputui.syntax import hostlist
-from gputui.ui.state import WIDE, Jobs, ScreenState, passes_filter
+from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
+from gputui.ui.state import WIDE, JobsState, ScreenState, passes_filter
 from gputui.ui.text import ACCENT, TONES, URGENT, action_text, hanging, lines, meter, text
-from gputui.ui.widgets.filter import FilterField
 from gputui.ui.widgets.log import LogPanel, job_title
-from gputui.ui.widgets.panel import entitle, set_height
-from gputui.ui.widgets.table import Column, Table, width_of
 
 _MOST_LISTED = 300
 _WHICH = "in the queue, or ended in the last day"
@@ -75,7 +73,7 @@ class JobsTab(Widget):
         self._show_list(jobs, width - 2, most_rows=height // 2 if is_wide else (height - 4) // 4)
         self._show_about(state, chosen, width - 4)
         task = f" · task {chosen.focus.id}" if chosen and chosen.is_array else ""
-        self.log_panel.show(jobs if chosen else Jobs(), text("Log", (task, "not bold")))
+        self.log_panel.show(jobs if chosen else JobsState(), text("Log", (task, "not bold")))
 
     def _show_about(self, state: ScreenState, row: JobRow | None, width: int) -> None:
         said = _about(state, row, width) if row else [_nothing_to_show(state)]
@@ -86,7 +84,7 @@ class JobsTab(Widget):
             self._words.update(lines(said, wrap=True))
         entitle(self._about, job_title(row) if row else "")
 
-    def _show_list(self, jobs: Jobs, width: int, most_rows: int) -> None:
+    def _show_list(self, jobs: JobsState, width: int, most_rows: int) -> None:
         cells = [
             [
                 text(_sign(row), " ", row.id),

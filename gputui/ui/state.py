@@ -42,9 +42,6 @@ class JobsState(NamedTuple):
         return next((row for row in self.rows or () if row.id == self.chosen_id), None)
 
 
-Jobs = JobsState  # FORWARD
-
-
 class ScreenState(NamedTuple):
     draft: Draft
     notice: Notice

@@ -34,9 +34,6 @@ def awaited_jobs(cluster: Cluster, condition: Condition) -> list[Job]:
     return [job for job in jobs if (tasks := job.id.task_list) and tasks.may_have(task)]
 
 
-awaited_rows = awaited_jobs  # FORWARD
-
-
 @remembered
 def dependencies_in(cluster: Cluster) -> dict[str, Dependency]:
     """Each pending job's dependency, by its id. This user's `singleton` is spelt out as the jobs that it awaits."""

@@ -221,6 +221,3 @@ def allowing_for_hidden(
 def _hidden_nodes_may_do(names: tuple[str, ...], otherwise: Message | None) -> str:
     hidden = f"Slurm hides {hostlist.compress(names)[:60]}, probably cloud nodes asleep, which may take it"
     return f"{hidden}. Among the nodes that it shows, {otherwise}" if otherwise else hidden
-
-
-reserved_block = booking_of  # FORWARD

@@ -261,7 +261,3 @@ def _limits_ageing(cluster: Cluster) -> bool:
     holders = [*(accounting.mine or ()), *(accounting.accounts or {}).values()]
     limits = [*(holder.limits for holder in holders), *(qos.limits for qos in (accounting.qos or {}).values())]
     return any("Accrue" in kind for amounts in limits for kind, _ in amounts)
-
-
-merit = job_priority  # FORWARD
-sure_standing = least_user_priority  # FORWARD

@@ -21,7 +21,7 @@ from gputui.model.job import Job, JobId, JobNeeds, Tres
 from gputui.model.reasons import LIMITED, READY, SKIPPED, Readiness, Reason, limit_named, reason_in, reason_of
 from gputui.syntax.constraint import read_constraint
 from gputui.verdict.allocation import totals_on
-from gputui.verdict.eligible import admits, nodes_meeting, reserved_block
+from gputui.verdict.eligible import admits, booking_of, nodes_meeting
 from gputui.verdict.limits import is_within_quotas
 from gputui.verdict.placement import room_after
 from gputui.verdict.priority import job_priority
@@ -183,7 +183,7 @@ def _tier(cluster: Cluster, listed: str) -> int:
 def bookings_for(cluster: Cluster, ahead: tuple[JobId, ...], account: str, reservation: str | None) -> Bookings:
     """What a job must keep clear of: the plans for the jobs `ahead`, and the reservations that it cannot use."""
     reserved = [
-        reserved_block(cluster, other)
+        booking_of(cluster, other)
         for other in cluster.reservations
         if other.name != reservation and not ("MAGNETIC" in other.flags and admits(cluster, other, account))
     ]

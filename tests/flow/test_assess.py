@@ -12,7 +12,7 @@ from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.queries import QueryBatch
-from gputui.syntax.source import Line, read_line
+from gputui.syntax.source import CommandLine, read_line
 from tests.support import BUSY, altered, request_of
 
 STARTS, WAITS, NEVER = "-p cpu -t 5", "-p gpu --gres=gpu:a100:4 -t 600", "-p gpu --gres=gpu:99"
@@ -100,12 +100,12 @@ def test_many_requests_and_their_fixes_share_one_forecast(monkeypatch):
 
 
 def test_repairs_to_one_line_build_on_each_other():
-    given = Input("job.sh", Line("sbatch", []), "#!/bin/sh\r\n#SBATCH –-time=5 --mem 1G\r\nls\r\n".encode())
+    given = Input("job.sh", CommandLine("sbatch", []), "#!/bin/sh\r\n#SBATCH –-time=5 --mem 1G\r\nls\r\n".encode())
     assert repaired(given, None).data == b"#!/bin/sh\n#SBATCH --time=5 --mem 1G\nls\n"
 
 
 def test_what_is_no_batch_script_is_not_repaired():
-    given, line = Input("a.py", Line("sbatch", []), b"import os\r\n"), Input("", Line("sbatch", ["-G1"]))
+    given, line = Input("a.py", CommandLine("sbatch", []), b"import os\r\n"), Input("", CommandLine("sbatch", ["-G1"]))
     assert "no batch script" in why_left_alone(given) and repaired(given, None) == given
     assert why_left_alone(line) is None and repaired(line, None) == line
 

@@ -11,7 +11,7 @@ from gputui.model.choices import UserChoices
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.syntax.source import Line, read_line
+from gputui.syntax.source import CommandLine, read_line
 from tests.support import IDLE
 
 
@@ -25,7 +25,7 @@ def built(reading, choices, opened=None, **how):
 
 
 def opened(reading, path, changes=None, tool="sbatch", keep=False, **how):
-    given = script_input(path.name, Line("sbatch", [path.name]))
+    given = script_input(path.name, CommandLine("sbatch", [path.name]))
     request = choices_from(given.read_for(reading)).request.edited(changes or {})
     return built(
         reading, UserChoices(Request(request.options, request.program, tool), as_written=True, keep=keep), given, **how

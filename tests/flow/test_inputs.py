@@ -10,7 +10,7 @@ from gputui.flow.inputs import inputs_of, login_node_for, script_input
 from gputui.flow.load import load
 from gputui.model.errors import InputError
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.syntax.source import Line
+from gputui.syntax.source import CommandLine
 from tests.support import IDLE
 
 
@@ -68,9 +68,9 @@ def test_a_script_that_is_run_by_a_shell_is_pointed_to_sbatch(words):
 )
 def test_standard_input_holds_a_script_or_a_pasted_line(monkeypatch, text, is_script):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
-    assert (script_input("-", Line("sbatch", [])).data is not None) == is_script
+    assert (script_input("-", CommandLine("sbatch", [])).data is not None) == is_script
     Path("job.sh").write_text(text)
-    assert script_input("job.sh", Line("sbatch", [])).data == text.encode()
+    assert script_input("job.sh", CommandLine("sbatch", [])).data == text.encode()
 
 
 def test_sbatch_is_asked_for_the_sites_options_only_if_one_turns_up(fake, monkeypatch):

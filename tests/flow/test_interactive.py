@@ -16,8 +16,8 @@ from gputui.flow.shells import ShellStep
 from gputui.host import submitted
 from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
-from gputui.model.submitted import SubmittedJob
 from gputui.slurm.allocation import Allocation
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.syntax.gres import listed_gres

@@ -6,8 +6,7 @@ import pytest
 
 from gputui.host import submitted
 from gputui.model.job import JobId
-from gputui.model.job_record import JobRecord
-from gputui.model.submitted import SubmittedJob
+from gputui.model.job_record import JobRecord, SubmittedJob
 from tests.support import ROOT
 
 JOB = SubmittedJob("lab", "7", 1000.0, ("sbatch", "a b.sbatch", "\udcff"), "/work", script="/work/a b.sbatch")

@@ -8,7 +8,7 @@ from gputui.model.codes import Code
 from gputui.model.request import FLAG, Request
 from gputui.model.site_answer import SiteAnswer
 from gputui.suggest.gpu_choice import Changes, with_type
-from gputui.suggest.loss import as_run as as_run  # FORWARD
+from gputui.suggest.loss import as_run
 from gputui.suggest.offers import options_set
 from gputui.suggest.partitions import allowed_nodes, candidate_partitions, nodes_for, with_free_gpus
 from gputui.syntax.resources import parse_resources

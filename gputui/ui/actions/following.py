@@ -19,11 +19,10 @@ from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.model.job import JobId
 from gputui.report.job_rows import detail_of
-from gputui.ui.actions.reading import Reading
+from gputui.ui.actions.background import Refresher
 from gputui.ui.form.opening import Notice, last_left
-from gputui.ui.state import WIDE, ScreenState, shown_log
-from gputui.ui.store import Store
-from gputui.ui.workers import off_thread
+from gputui.ui.runtime import off_thread
+from gputui.ui.state import WIDE, ScreenState, Store, shown_log
 
 _LOG_SECONDS = 1
 _LOG_LINES = 300
@@ -32,7 +31,7 @@ _DAY = 86400
 
 
 class Following:
-    def __init__(self, store: Store, refresher: Reading) -> None:
+    def __init__(self, store: Store, refresher: Refresher) -> None:
         self._store, self._refresher = store, refresher
         self._since = last_left(self._reading) or time.time()  # a failure after that is news
         self._wanted = JobId()  # the job to choose once it has a row

@@ -24,14 +24,12 @@ from gputui.syntax.arguments import option_words, wrapped
 from gputui.syntax.source import CommandLine, RequestSource
 from gputui.ui.actions.following import Following
 from gputui.ui.actions.launching import copy, send
-from gputui.ui.dialogs import Answer, Dialog, text_width
-from gputui.ui.exit_action import ExitAction
+from gputui.ui.dialogs import Dialog, DialogKey, text_width
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.opening import Notice, Opening, opening_on
-from gputui.ui.state import shown_log
-from gputui.ui.store import Store
+from gputui.ui.runtime import ExitAction, off_thread
+from gputui.ui.state import Store, shown_log
 from gputui.ui.text import ACCENT, TONES, URGENT, hanging, lines, text
-from gputui.ui.workers import off_thread
 from gputui.verdict.judge import judge
 
 
@@ -78,10 +76,10 @@ class JobActions:
             self._following.relist()
 
         label = "Cancel all" if row.is_array else "Cancel it"
-        answers = [Answer(("y",), "y", label, lambda: store.start(partial(cancel, False)))]
+        answers = [DialogKey(("y",), "y", label, lambda: store.start(partial(cancel, False)))]
         if row.is_array and row.phase == "running" and any(record.phase == "queued" for record in row.records):
-            answers.append(Answer(("p",), "p", "Only the pending tasks", lambda: store.start(partial(cancel, True))))
-        answers.append(Answer(("n", "escape", "q"), "n", "Keep it"))
+            answers.append(DialogKey(("p",), "p", "Only the pending tasks", lambda: store.start(partial(cancel, True))))
+        answers.append(DialogKey(("n", "escape", "q"), "n", "Keep it"))
         loss = "Its unsaved work is lost." if row.phase == "running" else "It loses its place in the queue."
         body = lines([text((row.name, "bold"), f": {state_of(row).lower()}"), text((loss, URGENT))], wrap=True)
         await store.app.push_screen(Dialog(f"Cancel job {row.id}?", body, answers, "danger"))
@@ -106,8 +104,8 @@ class JobActions:
             submitting = partial(submit_again, retry, reading, store.state.submitted)
             label = "Submit all the same" if retry.doubts else "Submit"
             answers = (
-                Answer(("y", "enter"), "Enter", label, lambda: send(store, submitting, self._following.follow)),
-                Answer(("n", "escape", "q"), "Esc", "Back"),
+                DialogKey(("y", "enter"), "Enter", label, lambda: send(store, submitting, self._following.follow)),
+                DialogKey(("n", "escape", "q"), "Esc", "Back"),
             )
             store.tell("")
             await store.app.push_screen(Dialog(f"Run job {row.id} again?", body, answers))

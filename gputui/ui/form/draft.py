@@ -26,11 +26,12 @@ from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
+from gputui.model.site_answer import Ask
 from gputui.scripts.commands import unwrapped
-from gputui.suggest.defaults import Built, complete
-from gputui.suggest.fixes import Fix
+from gputui.suggest.defaults import complete
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
-from gputui.suggest.spelling.trials import Ask
+from gputui.suggest.offers import Fix
+from gputui.suggest.search import Built
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import LARGEST
 from gputui.syntax.source import CommandLine

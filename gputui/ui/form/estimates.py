@@ -12,9 +12,9 @@ from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.report.inventory import inventory, queued_gpus
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 from gputui.suggest.partitions import usable_kinds
-from gputui.suggest.porting.signs import is_foreign
+from gputui.suggest.porting.foreign import is_foreign
 from gputui.suggest.sooner import soonest
 from gputui.ui.form.draft import Draft
 from gputui.verdict.result import Verdict

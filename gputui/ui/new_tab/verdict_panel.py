@@ -9,7 +9,7 @@ from gputui.model.codes import Code
 from gputui.model.format import capitalised
 from gputui.report import summary
 from gputui.report.fix_rows import gain_first
-from gputui.suggest.fixes import Fix
+from gputui.suggest.offers import Fix
 from gputui.syntax.arguments import option_words, wrapped
 from gputui.ui.controls import TextBox, entitle, set_height
 from gputui.ui.form.draft import Draft

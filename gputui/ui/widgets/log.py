@@ -6,9 +6,9 @@ from rich.text import Text
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from gputui.ui.state import Jobs, shown_log
+from gputui.ui.controls import entitle
+from gputui.ui.state import JobsState, shown_log
 from gputui.ui.text import Part, clipped, clipped_in_front, lines, text
-from gputui.ui.widgets.panel import entitle
 
 if TYPE_CHECKING:
     from gputui.jobs.rows import JobRow
@@ -25,7 +25,7 @@ class LogPanel(VerticalScroll):
         self._shown: object = None
         self._job_id = ""
 
-    def show(self, jobs: Jobs, title: Part) -> None:
+    def show(self, jobs: JobsState, title: Part) -> None:
         row = jobs.chosen
         path, room = shown_log(row) if row else "", max(12, self.size.width - 4)
         entitle(self, title, (clipped_in_front(path, room), "dim"))

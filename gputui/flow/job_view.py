@@ -1,1 +1,0 @@
-from gputui.flow.follow import JobView as JobView  # FORWARD

@@ -1,3 +1,0 @@
-from gputui.jobs.logs.details import Details as Details  # FORWARD
-
-Values = Details  # FORWARD

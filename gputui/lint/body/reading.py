@@ -1,3 +1,0 @@
-from gputui.lint.body.job import JobBody as JobBody  # FORWARD
-
-Body = JobBody  # FORWARD

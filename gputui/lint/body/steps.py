@@ -1,3 +1,0 @@
-from gputui.lint.body.runs import ProgramRun as ProgramRun  # FORWARD
-
-Step = ProgramRun  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.lint.guidance import estimate_cost as estimate_cost  # FORWARD

@@ -1,3 +1,0 @@
-from gputui.lint.environment import JobContext as JobContext  # FORWARD
-
-JobSetting = JobContext  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.model.job_record import SubmittedJob as SubmittedJob  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.model.base import UNLIMITED as UNLIMITED  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.slurm.snapshot import anonymous as anonymous  # FORWARD

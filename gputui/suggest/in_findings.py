@@ -1,1 +1,0 @@
-from gputui.suggest.offers import with_fixes as with_fixes  # FORWARD

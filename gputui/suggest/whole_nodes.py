@@ -1,1 +1,0 @@
-from gputui.suggest.gpu_choice import count_unknown as count_unknown  # FORWARD

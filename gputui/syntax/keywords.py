@@ -1,1 +1,0 @@
-from gputui.syntax.values import left_to_the_site as left_to_the_site  # FORWARD

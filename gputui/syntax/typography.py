@@ -1,1 +1,0 @@
-from gputui.syntax.text import character_name as character_name  # FORWARD

@@ -1,3 +1,0 @@
-from gputui.ui.actions.background import Refresher
-
-Reading = Refresher  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.ui.runtime import ExitAction as ExitAction  # FORWARD

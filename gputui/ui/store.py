@@ -1,1 +1,0 @@
-from gputui.ui.state import Store as Store  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.ui.controls import FilterField as FilterField  # FORWARD

@@ -1,1 +1,0 @@
-from gputui.ui.runtime import off_thread as off_thread  # FORWARD
