@@ -85,19 +85,17 @@ def measure(folder: str) -> None:
     import gc
 
     from gputui.flow.load import load
-    from gputui.forecast.wait import wait_for
     from gputui.model.request import Request
-    from gputui.report.waits import about
     from gputui.slurm.cluster_source import ClusterSource
     from gputui.verdict.judge import judge
 
     gc.disable()  # as the commands do
-    cluster = load(ClusterSource(folder)).cluster
-    verdict = judge(cluster, Request(dict(option.removeprefix("--").split("=") for option in REQUEST)))
+    reading = load(ClusterSource(folder))
+    verdict = judge(reading.cluster, Request(dict(option.removeprefix("--").split("=") for option in REQUEST)))
     began = time.process_time()
-    wait = wait_for(cluster, verdict)
+    (wait,) = reading.waits_for([verdict])
     took, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{took:5.2f} s {peak:4.0f} MB {len(wait.samples):4} runs   {about(wait)}")
+    print(f"{took:5.2f} s {peak:4.0f} MB {len(wait.samples):4} runs   {wait.about}")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from functools import partial
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.choices import choices_of, need_of
-from gputui.cli.reading import read_cluster
+from gputui.cli.reading import load_cluster
 from gputui.cli.verdicts import show_assessment
 from gputui.flow.build import Build, build_request
 from gputui.flow.inputs import login_node_for
@@ -26,7 +26,7 @@ from gputui.suggest.sooner import soonest
 
 def run(args: CliArgs) -> int:
     preset = presets.preset_path(args.value("--save-preset")) if "--save-preset" in args.flags else None
-    reading = read_cluster(args)
+    reading = load_cluster(args)
     choices, _ = choices_of(args, reading, scripts=False)
     build = _build_with_log_folders(reading, choices)
     of_the_script = list(build.script_option_findings())
@@ -48,7 +48,8 @@ def run(args: CliArgs) -> int:
 def _build_with_log_folders(reading: ClusterReading, choices: UserChoices) -> Build:
     """Builds the request, and makes the log folders that the printed line will need."""
     ask = reading.site_check.asker()
-    build_on = partial(build_request, reading, choices=choices, only_printed=True, completing=soonest, ask=ask)
+    completing = partial(soonest, forecast=reading.waits_for)
+    build_on = partial(build_request, reading, choices=choices, only_printed=True, completing=completing, ask=ask)
     build = build_on(login_node_for(reading))
     if choices.script_options:
         _ = build.script  # a script that cannot be written is an error before any folder is made

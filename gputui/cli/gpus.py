@@ -5,10 +5,10 @@ from typing import NamedTuple
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.choices import need_of, vram_of
-from gputui.cli.reading import read_cluster
+from gputui.cli.reading import load_cluster
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import waits_of_kinds
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.gpus.identify import GpuIdentity
 from gputui.gpus.vram import arithmetic
 from gputui.lint.guidance import gpus_come_with_node
@@ -30,9 +30,9 @@ def run(args: CliArgs) -> int:
     args.arguments(0)
     model = need_of(args)
     needed = _VramNeeded(vram_of(args), model.mib if model else 0)
-    reading = read_cluster(args)
+    reading = load_cluster(args)
     cluster, rows = reading.cluster, inventory.inventory(reading.cluster)
-    waits = waits_of_kinds(cluster, [row.kind for row in rows])
+    waits = waits_of_kinds(reading, [row.kind for row in rows])
     problems = [*(str(problem.message) for problem in cluster.problems), *reading.site_problems]
     if "--json" in args.flags:
         gpus = [_as_json(cluster, row, wait, needed) for row, wait in zip(rows, waits)]

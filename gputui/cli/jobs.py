@@ -4,7 +4,7 @@ import os
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.reading import read_cluster
+from gputui.cli.reading import load_cluster
 from gputui.flow.jobs import list_jobs
 from gputui.jobs.rows import JobRow
 from gputui.report import job_rows
@@ -14,7 +14,7 @@ _LONGEST_NAME = 20
 
 def run(args: CliArgs) -> int:
     args.arguments(0)
-    rows, trouble = list_jobs(read_cluster(args))
+    rows, trouble = list_jobs(load_cluster(args))
     if trouble:
         output.tell(f"gputui: {trouble}")
     if "--json" in args.flags:

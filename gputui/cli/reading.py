@@ -6,7 +6,7 @@ from gputui.flow.load import ClusterReading, load
 from gputui.flow.shells import kept_notice
 
 
-def read_cluster(args: CliArgs) -> ClusterReading:
+def load_cluster(args: CliArgs) -> ClusterReading:
     """Reads the cluster, and reminds the user of any job that `--keep` still holds."""
     reading = load(args.origin, args.batch)
     if notice := kept_notice(reading):

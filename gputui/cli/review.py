@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.jobs import short_path
-from gputui.cli.reading import read_cluster
+from gputui.cli.reading import load_cluster
 from gputui.cli.verdicts import show_verdict
 from gputui.cluster.state import Cluster
 from gputui.flow.job_logs import death_in_log
@@ -39,7 +39,7 @@ def run(args: CliArgs) -> int:
     if named and not named[0].isdecimal() and os.path.isfile(named[0]):
         raise InputError(f"for a log, use `gputui review --log {shlex.quote(named[0])}`")
     job_id = checked_id(named[0]) if named else _last_ended(args)
-    reading = read_cluster(args)
+    reading = load_cluster(args)
     review = review_job(reading, job_id)
     status = int(any(finding.severity == "error" for finding in review.findings))
     if "--json" in args.flags:

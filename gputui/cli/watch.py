@@ -8,7 +8,7 @@ import time
 from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.cli.jobs import short_path
-from gputui.cli.reading import read_cluster
+from gputui.cli.reading import load_cluster
 from gputui.flow.follow import JobEvent, LogNews, follow
 from gputui.flow.jobs import job_row, latest_to_watch
 from gputui.jobs.logs.troubles.slurm import CANCELLED
@@ -27,7 +27,7 @@ def run(args: CliArgs) -> int:
         from gputui.cli.screen import open_jobs
 
         return open_jobs(args, job_id)
-    reading = read_cluster(args)
+    reading = load_cluster(args)
     row = job_row(reading, job_id) if job_id else latest_to_watch(reading)
     gc.enable()
     printer = _Printer()

@@ -4,7 +4,7 @@ import sys
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.reading import read_cluster
+from gputui.cli.reading import load_cluster
 from gputui.cli.verdicts import show_verdict
 from gputui.cluster.state import Cluster
 from gputui.flow.waiting import WaitExplainer, my_jobs
@@ -12,14 +12,14 @@ from gputui.jobs.pending import ExplainedJob, with_waits_of_fixes
 from gputui.jobs.rows import checked_id
 from gputui.model.errors import InputError
 from gputui.model.job import Job, JobId
-from gputui.report import as_json, summary
+from gputui.report import as_json, queued_job
 
 _FORECAST_FIXES = 3  # for so many jobs of a list, as each costs a forecast
 
 
 def run(args: CliArgs) -> int:
     wanted = [checked_id(part) for word in args.arguments() for part in word.split(",")]
-    reading = read_cluster(args)
+    reading = load_cluster(args)
     jobs, explainer, in_json = my_jobs(reading), WaitExplainer(reading), "--json" in args.flags
     by_id: dict[JobId, list[Job]] = {}
     for job in jobs:
@@ -67,10 +67,10 @@ def _not_in_the_queue(job_id: JobId, in_json: bool) -> int:
 
 def _show(cluster: Cluster, queued: ExplainedJob, in_json: bool) -> None:
     if in_json:
-        output.show_json(as_json.of_queued_job(cluster, queued))
+        output.show_json(queued_job.json_of(cluster, queued))
         return
-    show_verdict(summary.of_queued_job(cluster, queued), queued.fixes, sys.stdout, f"job {queued.id}")
+    show_verdict(queued_job.summary_of(cluster, queued), queued.fixes, sys.stdout, f"job {queued.id}")
     if queued.fixes and queued.id.for_scontrol is None:
         output.show("  No command is given: the list of these tasks is cut short, or too long for one.")
     elif not all(fix.command for fix in queued.fixes):
-        output.show(f"  {summary.how_to_resubmit(cluster, queued)}")
+        output.show(f"  {queued_job.how_to_resubmit(cluster, queued)}")

@@ -87,8 +87,6 @@ class Cluster:
     accounting: Accounting
     reservations: tuple[Reservation, ...]
     jobs: tuple[Job, ...]  # everyone's, running and pending, in squeue's order
-    history: Callable[[], Any] = field(compare=False)  # INTERIM: use reading.history
-    own_wckey: Callable[[], str] = field(compare=False)  # for a site that demands one; or empty
     user: User | None
     now: float  # epoch seconds
     zone: tzinfo | None  # None: this machine's
@@ -120,13 +118,6 @@ class Cluster:
     @cached_property
     def _jobs_by_id(self) -> dict[str, Job]:
         return {job.id: job for job in self.jobs}
-
-    def queue(self) -> tuple[Job, ...]:  # INTERIM: use jobs
-        return self.jobs
-
-    @property
-    def rivals(self) -> list[Job]:  # INTERIM: use pending_jobs, or shows_priorities
-        return self.pending_jobs
 
     @property
     def shows_priorities(self) -> bool:

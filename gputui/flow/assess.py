@@ -5,14 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
-from gputui.cluster.state import Cluster
 from gputui.flow.inputs import Input, login_node_for
 from gputui.flow.load import ClusterReading
-from gputui.forecast.result import Wait
-from gputui.forecast.wait import waits_for
+from gputui.flow.site_check import spell_for_site
+from gputui.forecast.wait import Wait
 from gputui.gpus.kinds import GpuKind
 from gputui.host.login_node import LoginNode
-from gputui.lint.environment import Environment
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
 from gputui.model.site_answer import Ask
@@ -34,24 +32,23 @@ _MOST_REPAIRS = 200
 
 
 def assess(
-    source: RequestSource,
-    reading: ClusterReading | Cluster | None,
-    login_node: LoginNode | Environment,
-    judged: Verdict | None = None,
+    source: RequestSource, reading: ClusterReading | None, login_node: LoginNode, judged: Verdict | None = None
 ) -> Assessment:
     """Assesses a request without asking the site. `judged` is its verdict, where that is known already."""
-    environment = login_node.environment_for(source) if isinstance(login_node, LoginNode) else login_node
-    if isinstance(reading, Cluster):  # INTERIM: pass the reading and the LoginNode
-        return Assessment(source, reading, environment, partial(waits_for, reading), judged)
+    environment = login_node.environment_for(source)
     if reading is None:
-        return Assessment(source, None, environment, lambda verdicts: [None] * len(verdicts))
+        return Assessment(source, None, environment, _no_waits)
     return Assessment(source, reading.cluster, environment, reading.waits_for, judged)
+
+
+def _no_waits(verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
+    return [None] * len(verdicts)
 
 
 def assess_as_written(
     source: RequestSource,
     reading: ClusterReading,
-    login_node: LoginNode | Environment,
+    login_node: LoginNode,
     ask: Ask,
     suits: Suits | None = None,
 ) -> Assessment:
@@ -64,7 +61,8 @@ def assess_as_written(
         return assessment
     verdict = judge_at_site(cluster, request, ask(request))
     wish = Wish(cluster, UserChoices(request, as_written=True), Built(request, verdict))
-    site = AtSite(cache(partial(check.spelling, wish, ask, as_written=True)), partial(check.spelling, ask=ask), request)
+    spell = partial(spell_for_site, check, ask=ask)
+    site = AtSite(cache(partial(spell, wish, as_written=True)), spell, request)
     return replace(assessment, judged=verdict, site=site)
 
 
@@ -95,9 +93,9 @@ class SharedForecast:
         return dict(zip(map(id, verdicts), self._reading.waits_for(verdicts, _SHARED_EFFORT)))
 
 
-def waits_of_kinds(cluster: Cluster, kinds: Sequence[GpuKind]) -> list[Wait | None]:
+def waits_of_kinds(reading: ClusterReading, kinds: Sequence[GpuKind]) -> list[Wait | None]:
     """The wait of the default request for one GPU of each kind."""
-    return [found.wait for found in on_each_card(cluster, UserChoices(Request({})), kinds)]
+    return [found.wait for found in on_each_card(reading.cluster, UserChoices(Request({})), kinds, reading.waits_for)]
 
 
 def why_left_alone(given: Input) -> str | None:

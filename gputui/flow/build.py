@@ -12,7 +12,9 @@ from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
 from gputui.flow.inputs import Input
 from gputui.flow.load import ClusterReading
+from gputui.flow.site_check import spell_for_site
 from gputui.host import files
+from gputui.host.giving_way import give_way
 from gputui.host.login_node import LoginNode
 from gputui.host.python_envs import with_python
 from gputui.host.script_findings import missing_for_script, option_findings
@@ -200,6 +202,7 @@ def build_request(
             *count_unknown(cluster, gpus_of(parse_resources(listed.request, None)), wanted.request),
             *remarks,
         ),
+        pause=give_way,
     )
     needs_saving = request.tool == "sbatch" and (unsaved or _differs_from_the_disk(file))
     return Build(
@@ -269,12 +272,12 @@ def _for_the_site(
     if not check.can_ask(cluster):
         unasked = judge_at_site(cluster, wish.request, None, wish.partition)
         return _AsTheSiteWants(Built(wish.request, unasked) if unasked.rewritten else wanted)
-    spelling = check.spelling(wish, ask, as_written=choices.as_written)
+    spelling = spell_for_site(check, wish, ask, as_written=choices.as_written)
     overruled = spelling.best.version.overruled
     is_for_the_user = choices.as_written or "time" in overruled or (overruled and not may_overrule)
     shown = spelling.first if is_for_the_user else spelling.best
     # A request that waits has its answer, and its fixes are not worth more questions.
-    spell = partial(check.spelling, ask=ask if shown.verdict.outcome == "never" else None)
+    spell = partial(spell_for_site, check, ask=ask if shown.verdict.outcome == "never" else None)
     return _AsTheSiteWants(
         in_users_terms(choices, Built(shown.request, shown.verdict)),
         AtSite(lambda: spelling, spell, choices.request),

@@ -14,7 +14,7 @@ from gputui.jobs.logs.log_files import NO_LOG_FOLDER
 from gputui.jobs.rows import JobRow, NotebookAddress, as_cancelled, with_earlier_tasks
 from gputui.model.errors import SlurmError
 from gputui.model.reasons import Reason, reason_of
-from gputui.report import summary
+from gputui.report import queued_job, summary
 from gputui.report.summary import Summary
 from gputui.slurm.history import with_dead_dependencies
 from gputui.slurm.usage import present_gpu_use
@@ -214,7 +214,7 @@ def view_of(reading: ClusterReading, row: JobRow) -> JobView:
         return JobView(row.id)
     about = job.id if row.id.task is None else row.id  # a task's fix leaves the others alone
     queued = WaitExplainer(reading).explain(job, about)
-    why = summary.of_queued_job(cluster, queued)
+    why = queued_job.summary_of(cluster, queued)
     if queued.wait:  # which the row has already
         why = why._replace(detail=summary.detail(cluster, queued.verdict))
     return JobView(row.id, why, tuple(queued.fixes))

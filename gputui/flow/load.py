@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from gputui.cluster.state import Cluster
-from gputui.flow.site_check import SiteCheck
 from gputui.forecast.estimate import Forecaster
-from gputui.forecast.result import Wait
 from gputui.forecast.run_times import RunTimeHistory
+from gputui.forecast.wait import Wait
 from gputui.host.giving_way import give_way
 from gputui.host.site_file import load_site, misnamed_partitions
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job import Job
 from gputui.slurm import live, queries, snapshot
 from gputui.slurm.cluster_source import ClusterSource
+from gputui.slurm.dry_run import SiteCheck
 from gputui.slurm.reading import Answers, read_cluster
 from gputui.slurm.run_times import live_history
 from gputui.syntax.options import Dialect
@@ -34,17 +33,13 @@ class ClusterReading:
         self.site_check = site_check or SiteCheck(origin.is_live)
         self._saved_options, self._saved_history = site_options, answers.history
         site, self.site_problems = load_site()
-        asking = (self._ask_history, live.own_wckey) if origin.is_live else ()  # INTERIM: for Cluster's two callables
-        self.cluster = read_cluster(answers, site, *asking)
+        self.cluster = read_cluster(answers, site)
         if "partitions" not in self.cluster.missing:
             self.site_problems += misnamed_partitions(site, self.cluster.partitions)
         # Kept for the next refresh, which asks only some of the queries again. The large ones are always among them.
         self.steady = answers._replace(
             texts={name: text for name, text in answers.texts.items() if name in queries.STEADY}
         )
-
-    def _ask_history(self, _: Cluster) -> RunTimeHistory | None:
-        return self.history
 
     @cached_property
     def dialect(self) -> Dialect:

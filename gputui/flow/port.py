@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputui.flow.assess import assess_as_written
 from gputui.flow.inputs import Input
 from gputui.flow.load import ClusterReading
-from gputui.flow.site_check import spelling
+from gputui.flow.site_check import spell_for_site
 from gputui.host.giving_way import give_way
 from gputui.host.login_node import LoginNode
 from gputui.host.presence import is_out_of_reach
@@ -54,7 +54,7 @@ def port(given: Input, reading: ClusterReading, login_node: LoginNode) -> Port:
         script,
         demands_of(login_node.body(given.read_for(reading))),
         _local_checks(script, reading),
-        spell=partial(spelling, check, ask=ask) if check.can_ask(cluster) else None,
+        spell=partial(spell_for_site, check, ask=ask) if check.can_ask(cluster) else None,
         forecast=reading.waits_for,
         pause=give_way,
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gputui.host import lessons
 from gputui.host.giving_way import give_way
 from gputui.model.site_answer import MOST_QUESTIONS, Ask, Lesson
-from gputui.slurm import dry_run
+from gputui.slurm.dry_run import SiteCheck
 
 if TYPE_CHECKING:
     from gputui.suggest.spelling.wish import Spelling, Wish
@@ -14,12 +14,7 @@ if TYPE_CHECKING:
 _MOST_LESSONS = 24
 
 
-class SiteCheck(dry_run.SiteCheck):  # INTERIM: use slurm.dry_run.SiteCheck, and spelling(check, wish, ask)
-    def spelling(self, wish: "Wish", ask: Ask | None, *, as_written: bool = False) -> "Spelling":
-        return spelling(self, wish, ask, as_written=as_written)
-
-
-def spelling(check: dry_run.SiteCheck, wish: "Wish", ask: Ask | None, *, as_written: bool = False) -> "Spelling":
+def spell_for_site(check: SiteCheck, wish: "Wish", ask: Ask | None, *, as_written: bool = False) -> "Spelling":
     """Finds how the site wants a wish written. Without `ask` it is quick: the likeliest way, and any known answer."""
     from gputui.suggest.spelling.questions import find_spelling
 

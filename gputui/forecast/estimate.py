@@ -10,14 +10,14 @@ from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
 from gputui.forecast.from_cluster import QueueAtStart, job_for_verdict
 from gputui.forecast.inputs import SimJob, SimQueue
-from gputui.forecast.result import NO_WAIT, Basis, Pause, Wait, no_pause
 from gputui.forecast.run_times import RunTimeHistory, RunTimes
 from gputui.forecast.scheduler import JobsAhead, SimStart, Simulation
 from gputui.forecast.simulation_input import SimulationInput
+from gputui.forecast.wait import NO_WAIT, Basis, Pause, Wait, no_pause
 from gputui.model.job import Job
 from gputui.verdict.result import Verdict
 
-_MOST_RUNS = 200
+MOST_RUNS = 200
 _MANY_RUNS = 20
 _TAIL = 0.1
 _LEAST_WORK, _WORK_PER_JOB, _MOST_WORK = 400_000, 800, 1_500_000
@@ -106,7 +106,7 @@ def simulate(
     forks = 1 if are_queued else len(asked_jobs)
     each = min(budget, max(budget * forks / 8, 250 * len(queue.jobs)))
     runs, work = list[dict[int, SimStart]](), 0.0
-    while len(runs) < _MOST_RUNS and work + work / max(1, len(runs)) <= budget:
+    while len(runs) < MOST_RUNS and work + work / max(1, len(runs)) <= budget:
         run = present.future(len(runs))
         run.play(run.work + each)
         runs.append(run.starts)

@@ -10,9 +10,9 @@ from gputui.cluster.nodeset import Booking, NodeSet, positions, union
 from gputui.cluster.state import Cluster
 from gputui.forecast.inputs import CPUS, MEMORY, Awaited, NodeUse, SimJob, SimQueue, SimRequest
 from gputui.forecast.queued_requests import NodeCapacities, gres_amounts, requests_of
-from gputui.forecast.result import Pause, no_pause
 from gputui.forecast.run_times import is_session
 from gputui.forecast.sampling import Sample, sample_of
+from gputui.forecast.wait import Pause, no_pause
 from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.job import Job, JobId, JobNeeds, Tres

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from gputui.cluster.nodeset import Booking, NodeSet, lowest, union
 from gputui.cluster.state import Cluster, remembered
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.model.base import UNLIMITED
 from gputui.model.job import Job
 from gputui.model.reasons import READY, reason_in

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from gputui.cluster.nodeset import Booking, NodeSet, positions
 from gputui.forecast.inputs import CPUS, GPUS, NODES, SimQueue, SimRequest
-from gputui.forecast.result import Pause, no_pause
 from gputui.forecast.run_times import RunTimeDistribution, RunTimes
+from gputui.forecast.wait import Pause, no_pause
 from gputui.model.cluster import PriorityRules
 from gputui.model.job import Tres
 from gputui.verdict.limits import JOBS

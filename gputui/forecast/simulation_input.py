@@ -10,8 +10,8 @@ from gputui.cluster.nodeset import NodeSet, union
 from gputui.forecast.arrivals import Arrivals
 from gputui.forecast.inputs import Awaited, Event, SimJob, SimQueue
 from gputui.forecast.packing import FreeResources, LimitUsage, NodeShare, PackedRequest, RequestPacker
-from gputui.forecast.result import Pause
 from gputui.forecast.run_times import RunTimes
+from gputui.forecast.wait import Pause
 from gputui.verdict.limits import JOBS
 
 # Events within a share of the time gone by are scheduled in one pass. It widens as passes grow dearer.

@@ -16,9 +16,7 @@ class GpuKind(NamedTuple):
     type: str | None
     identity: GpuIdentity
     nodes: int  # a bit for each node that has it
-    total: int
-    is_declared: bool = True  # INTERIM: use topology.has_undeclared_gpus
-    # to Slurm; or else nobody says how many a node has, and `total` counts the nodes
+    total: int  # where the GPUs are not declared to Slurm, it counts the nodes
 
     @property
     def key(self) -> GpuKindKey:
@@ -92,7 +90,7 @@ def _undeclared(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[G
         if node.name in stated:
             identity = _as_stated(identity or GpuIdentity(None, (), None), stated[node.name])
         if identity:
-            kind = GpuKind("gpu", None, identity, 0, 0, is_declared=False)
+            kind = GpuKind("gpu", None, identity, 0, 0)
             kind = found.get(kind.key, kind)
             found[kind.key] = kind._replace(nodes=kind.nodes | 1 << position, total=kind.total + 1)
     return list(found.values())

@@ -1,4 +1,4 @@
-"""Reads and writes the user's files and gputui's own. Slurm is asked only after this is imported, so it imports late."""
+"""Reads and writes the user's files and gputui's own. It imports late, since Slurm's queries wait for it."""
 
 import contextlib
 import os

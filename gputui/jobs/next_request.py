@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Pause, no_pause
+from gputui.forecast.wait import Pause, no_pause
 from gputui.gpus.kinds import GpuKind
 from gputui.jobs.logs.details import Details
 from gputui.jobs.logs.diagnosis import Cure, Diagnosis

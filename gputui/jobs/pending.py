@@ -5,10 +5,9 @@ from math import inf
 from typing import NamedTuple, Protocol
 
 from gputui.cluster.state import Cluster, remembered
-from gputui.forecast.result import NO_WAIT, Forecast, Wait
+from gputui.forecast.wait import NO_WAIT, Forecast, Wait
 from gputui.jobs.chains import Obstacle, dead_dependency, still_awaited, stuck_behind
 from gputui.jobs.updates import JobCommands, as_submitted
-from gputui.lint.causes import finding_of
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Message
 from gputui.model.format import duration, listed
@@ -105,7 +104,7 @@ def explain(
         fixes = _with_commands(commands, job, about, changes)
     wait = waits.wait_of_job(job, about.task) if cause.outcome == "waits" and not is_held else None
     verdict = judged.verdict._replace(outcome=cause.outcome, causes=(cause,))
-    return ExplainedJob(job, about, verdict, (finding_of(cause),), tuple(fixes), is_held, wait)
+    return ExplainedJob(job, about, verdict, (cause.as_finding(),), tuple(fixes), is_held, wait)
 
 
 def with_waits_of_fixes(explained: ExplainedJob, forecast: Forecast) -> ExplainedJob:

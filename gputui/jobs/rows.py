@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.jobs.logs.diagnosis import Diagnosis
 from gputui.model.base import record
 from gputui.model.errors import InputError

@@ -1,8 +1,7 @@
 """What gputui has to say about a request, a script or a job."""
 
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any, Generic, NamedTuple, ParamSpec
+from typing import Generic, NamedTuple, ParamSpec
 
 from gputui.model.codes import Code, Severity
 
@@ -34,29 +33,7 @@ class fact(Generic[P]):
         return isinstance(message, Fact) and message.wording is self._wording
 
 
-class Said:
-    """A fact that `report/` words by the name of its kind."""
-
-    __slots__ = ("kind", "values")
-
-    def __init__(self, kind: str, /, **values: Any) -> None:
-        self.kind, self.values = kind, values
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Said) and (self.kind, self.values) == (other.kind, other.values)
-
-    def __hash__(self) -> int:
-        return hash((self.kind, frozenset(self.values.items())))
-
-    def __str__(self) -> str:
-        return str(import_module("gputui.report.words").words(self))
-
-
-Message = str | Fact | Said
-
-
-def old(message: Message) -> Said:
-    return message if isinstance(message, Said) else Said("")
+Message = str | Fact
 
 
 class Problem(NamedTuple):

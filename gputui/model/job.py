@@ -225,11 +225,6 @@ class Job(NamedTuple):
         return self.state == "RUNNING"
 
     @property
-    def is_planned(self) -> bool:
-        """Whether it waits, and backfill has chosen nodes for it."""
-        return bool(self.nodes) and self.state == "PENDING"
-
-    @property
     def needs(self) -> JobNeeds:
         return self.read_details(self.line).needs
 

@@ -2,11 +2,10 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.request import Request
@@ -15,9 +14,6 @@ from gputui.report.assessment import Assessment
 from gputui.suggest.offers import Fix
 from gputui.syntax.arguments import option_words
 from gputui.verdict.result import Fit, Verdict
-
-if TYPE_CHECKING:
-    pass
 
 Json = dict[str, object]
 

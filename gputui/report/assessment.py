@@ -1,12 +1,12 @@
 """All that gputui has to say about one request, in the form that the screen, the text and the JSON share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Forecast, Pause, Wait, no_pause
 from gputui.lint import inside_job
 from gputui.lint.environment import Environment
 from gputui.lint.linter import Linter
@@ -17,8 +17,8 @@ from gputui.model.request import Request
 from gputui.suggest.fixes import fixes_for
 from gputui.suggest.gpu_choice import Suits
 from gputui.suggest.loss import as_run
-from gputui.suggest.offers import Fix, with_fixes, with_wait
-from gputui.suggest.sooner import sooner_fixes
+from gputui.suggest.offers import Fix, with_fixes
+from gputui.suggest.sooner import sooner_fixes, with_waits
 from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.syntax.arguments import argv_of, spell
@@ -42,13 +42,14 @@ class Assessment:
     source: RequestSource
     cluster: Cluster | None  # None on a machine without Slurm
     environment: Environment
-    forecast: Callable[[Sequence[Verdict]], list[Wait | None]]
+    forecast: Forecast
     judged: Verdict | None = None  # the request's verdict, where it is known already
     command: Sequence[str] = ()  # what would be run, where that is not simply the request
     suits: Suits | None = None  # the GPUs that a fix may move to
     site: AtSite | None = None  # for asking the site's submit plugin about a fix
     of_the_build: Sequence[Finding] = ()
     fix_search: FixSearch = "full"
+    pause: Pause = no_pause  # what the search for fixes calls between its steps
 
     @cached_property
     def argv(self) -> tuple[str, ...]:
@@ -85,10 +86,11 @@ class Assessment:
             return ()
         verdict = self._once_mended
         if verdict.outcome == "waits" and self.fix_search == "full":
-            sooner = sooner_fixes(self.cluster, as_run(self._request, verdict), verdict, self.suits)
+            request = as_run(self._request, verdict)
+            sooner = sooner_fixes(self.cluster, request, verdict, self.suits, forecast=self.forecast, pause=self.pause)
             edits = self._as_the_site_takes(self.cluster, sooner)
         else:
-            edits = list(map(with_wait, self._edits, self.forecast([fix.verdict for fix in self._edits])))
+            edits = with_waits(self._edits, self.forecast)
         offered = self._offered(edits)
         return tuple(fix._replace(wait=fix.wait or self.forecast([fix.verdict])[0]) for fix in offered)
 
@@ -151,7 +153,8 @@ class Assessment:
             respelt = spelling_as_fix(cluster, self._request, self.site.own_spelling())
         if respelt or all(cause.code == Code.SITE_REFUSES for cause in verdict.causes):
             return respelt
-        return self._as_the_site_takes(cluster, fixes_for(cluster, as_run(self._request, verdict), verdict, self.suits))
+        edits = fixes_for(cluster, as_run(self._request, verdict), verdict, self.suits, pause=self.pause)
+        return self._as_the_site_takes(cluster, edits)
 
     def _as_the_site_takes(self, cluster: Cluster, edits: list[Fix]) -> list[Fix]:
         if not (self.site or self._once_mended.rewritten):

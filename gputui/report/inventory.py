@@ -1,11 +1,11 @@
 """The cluster's kinds of GPU as rows, for `gputui gpus` and for the screen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster, remembered
 from gputui.forecast.queued_requests import gpus_queued_for
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.gpus.kinds import GpuKind
 from gputui.lint.guidance import PerGpuShare, share_of
 from gputui.model import format
@@ -25,11 +25,6 @@ class GpuRow(NamedTuple):
     open: list[str]  # the partitions in which this user can have it
     share: PerGpuShare  # the smallest among its nodes
     max_minutes: int | None
-    count_queued: Callable[[], int | None]  # INTERIM
-
-    @property
-    def queued(self) -> int | None:  # INTERIM: use queued_gpus
-        return self.count_queued()
 
 
 class CardList(NamedTuple):
@@ -72,7 +67,6 @@ def _row(cluster: Cluster, kind: GpuKind) -> GpuRow:
         [format.printable(partition.name) for partition in usable],
         PerGpuShare(min(share.cpus for share in shares), min(share.memory for share in shares)),
         None if "partitions" in cluster.missing else max((partition.max_minutes for partition in usable), default=None),
-        lambda: queued_gpus(cluster, kind),
     )
 
 
@@ -127,6 +121,10 @@ def starts_in(verdict: Verdict, wait: Wait | None, *, at_length: bool) -> str:
         return (wait and wait.brief) or ("offline" if is_out else "waits")
     if verdict.outcome == "unknown":
         return "maybe" if verdict.may_start else "unknown"
+    return _limit_passed(verdict, at_length)
+
+
+def _limit_passed(verdict: Verdict, at_length: bool) -> str:
     for short in (short for cause in verdict.causes for short in cause.shortfalls if short.allowed):
         if short.resource == "time":
             limit = format.duration(short.allowed) if at_length else quantities.short_time(short.allowed)

@@ -1,19 +1,16 @@
 """A verdict in one sentence that a newcomer understands."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gputui.cluster.nodeset import union
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.lint.guidance import likeliest
 from gputui.model import format
 from gputui.model.codes import Code
 from gputui.suggest.offers import Fix
 from gputui.syntax.hostlist import where
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Outcome, Verdict
-
-if TYPE_CHECKING:
-    pass
 
 _SURE = {"starts": "Starts now", "waits": "Waits", "unknown": "Unknown", "never": "It never starts"}
 _DOUBTFUL = _SURE | {"starts": "Probably starts now", "waits": "Probably waits", "never": "It probably never starts"}

@@ -32,10 +32,6 @@ def read_sweeps(words: Sequence[str]) -> tuple[Sweep, ...]:
     return sweeps
 
 
-def sweeps_of(text: str) -> tuple[Sweep, ...]:  # INTERIM: use scripts.option_values.with_text
-    return read_sweeps(sweep_words(text))
-
-
 def sweep_words(text: str) -> list[str]:
     """Splits a field into one word for each sweep. A blank may also follow a comma."""
     try:

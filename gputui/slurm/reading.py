@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 from gputui.cluster.state import Cluster
@@ -37,12 +37,7 @@ class Answers(NamedTuple):
     history: RunTimeHistory | None = None  # a snapshot's
 
 
-def read_cluster(
-    answers: Answers,
-    site: Site,
-    ask_history: Callable[[Cluster], RunTimeHistory | None] | None = None,
-    ask_wckey: Callable[[str], str] = lambda _: "",
-) -> Cluster:
+def read_cluster(answers: Answers, site: Site) -> Cluster:
     """Reads every answer. Only the nodes are a must: any other that cannot be read counts as missing."""
     nodes, skipped = _nodes(answers)
     reader = _AnswerReader(answers, list(skipped))
@@ -56,16 +51,13 @@ def read_cluster(
     jobs = reader.read("jobs", lambda text: read_jobs(text, user, zone, config.release, problems)) or ()
     accounting = reader.accounting(config.name) if config.has_accounting else Accounting()
     missing = reader.note_missing(queries.OPTIONAL if config.has_accounting else (*queries.OPTIONAL, *_ACCOUNTING))
-    history = answers.history
-    cluster: Cluster = Cluster(
+    return Cluster(
         nodes=nodes,
         partitions=partitions,
         config=config,
         accounting=accounting,
         reservations=reservations,
         jobs=jobs,
-        history=cache(lambda: ask_history(cluster) if ask_history else history),
-        own_wckey=cache(lambda: ask_wckey(config.name)),
         user=user,
         now=answers.taken,
         zone=zone,
@@ -73,7 +65,6 @@ def read_cluster(
         problems=tuple(problems),
         site=site,
     )
-    return cluster
 
 
 class _AnswerReader:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, positions, union
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Pause, no_pause
+from gputui.forecast.wait import Pause, no_pause
 from gputui.gpus.catalogue import read_name
 from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import UserChoices

@@ -6,7 +6,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Pause, no_pause
+from gputui.forecast.wait import Pause, no_pause
 from gputui.model.request import Request
 from gputui.suggest.edits import Edit, edits_for, narrowings
 from gputui.suggest.gpu_choice import Suits

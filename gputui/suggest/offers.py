@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.forecast.result import Wait, rough
+from gputui.forecast.wait import Wait, rough
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.vram import vram_span
-from gputui.lint.causes import finding_of
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Message
 from gputui.model.format import amount, duration, ended, listed, size
@@ -158,7 +157,7 @@ def with_fixes(
     source: RequestSource, verdict: Verdict, found: Sequence[Finding], fixes: Callable[[], Sequence[Fix]]
 ) -> tuple[Finding, ...]:
     """Tells each finding that keeps the request from ever starting what to write instead."""
-    hopeless = {finding_of(cause) for cause in verdict.causes if cause.outcome == "never"}
+    hopeless = {cause.as_finding() for cause in verdict.causes if cause.outcome == "never"}
     return tuple(
         _with_fix(source, verdict, finding, fixes())
         if hopeless and finding._replace(line=None) in hopeless

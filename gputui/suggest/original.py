@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Pause
+from gputui.forecast.wait import Pause
 from gputui.gpus.catalogue import read_name, size_feature
 from gputui.gpus.kinds import GpuKind
 from gputui.model.codes import Code

@@ -12,7 +12,7 @@ from math import inf
 from typing import Generic, NamedTuple, TypeVar
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Forecast, Pause, Wait, no_pause
+from gputui.forecast.wait import Forecast, Pause, Wait, no_pause
 from gputui.gpus.kinds import GpuKind
 from gputui.model.request import Request
 from gputui.suggest.loss import Goal, Loss, kinds_given, loss_of

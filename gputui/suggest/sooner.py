@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import NO_WAIT, Forecast, Pause, Wait, no_pause
+from gputui.forecast.wait import NO_WAIT, Forecast, Pause, Wait, no_pause
 from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
@@ -34,12 +34,6 @@ _MUCH_SOONER = 0.5  # as a share of the wait
 _WORTH_MORE = 0.15  # of the original's wait: what a fix must save over one that gives up less
 
 
-def _interim(cluster: Cluster) -> Forecast:  # INTERIM: pass forecast=
-    from gputui.forecast.wait import waits_for
-
-    return lambda verdicts, effort=1: waits_for(cluster, verdicts, effort)
-
-
 # The builder
 
 
@@ -52,9 +46,8 @@ class OnCard(NamedTuple):
     wait: Wait | None
 
 
-def soonest(cluster: Cluster, choices: UserChoices, forecast: Forecast | None = None, pause: Pause = no_pause) -> Built:
+def soonest(cluster: Cluster, choices: UserChoices, forecast: Forecast, pause: Pause = no_pause) -> Built:
     """The builder's best request; where that waits, the one on the card and in the partitions that start it first."""
-    forecast = forecast or _interim(cluster)
     return soonest_of(_finalists(cluster, choices, pause), forecast, _ALIKE)
 
 
@@ -62,12 +55,11 @@ def on_each_card(
     cluster: Cluster,
     choices: UserChoices,
     kinds: Sequence[GpuKind | None],
-    forecast: Forecast | None = None,
+    forecast: Forecast,
     effort: float = 1,
     pause: Pause = no_pause,
 ) -> list[OnCard]:
     """What `soonest` gives with each of these cards chosen, or with none, all in the same runs."""
-    forecast = forecast or _interim(cluster)
     finalists = [_finalists(cluster, replace(choices, kind=kind.key if kind else None), pause) for kind in kinds]
     winners = soonest_of_each(finalists, forecast, _ALIKE, effort)
     return [OnCard(kind, *built, wait) for kind, (built, wait) in zip(kinds, winners)]
@@ -142,11 +134,10 @@ def sooner_fixes(
     suits: Suits | None = None,
     queued_as: str = "",
     *,
-    forecast: Forecast | None = None,
+    forecast: Forecast,
     pause: Pause = no_pause,
 ) -> list[Fix]:
     """The fixes with their waits. A request that waits gets only those that gain much, the soonest first."""
-    forecast = forecast or _interim(cluster)
     if verdict.outcome != "waits":
         return with_waits(fixes_for(cluster, request, verdict, suits, queued_as, pause), forecast)
     original = Original(cluster, Built(request, verdict), suits, queued_as, pause)

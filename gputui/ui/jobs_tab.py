@@ -17,9 +17,9 @@ from gputui.report import summary
 from gputui.report.job_rows import death_lines, detail_of, span, state_of
 from gputui.syntax import hostlist
 from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
+from gputui.ui.log_panel import LogPanel, job_title
 from gputui.ui.state import WIDE, JobsState, ScreenState, passes_filter
 from gputui.ui.text import ACCENT, TONES, URGENT, action_text, hanging, lines, meter, text
-from gputui.ui.widgets.log import LogPanel, job_title
 
 _MOST_LISTED = 300
 _WHICH = "in the queue, or ended in the last day"

@@ -173,14 +173,6 @@ class Verdict(NamedTuple):
         return bool(self.causes) and all(cause.has_room for cause in self.causes)
 
     @property
-    def merit(self) -> float:  # INTERIM: use job_priority
-        return self.job_priority
-
-    @property
-    def prospect(self) -> float:  # INTERIM: use outcome_rank
-        return self.outcome_rank
-
-    @property
     def outcome_rank(self) -> float:
         """Orders outcomes, the best lowest. Room that may be promised to someone beats a certain wait."""
         return 0.5 if self.may_start else BEST_FIRST.index(self.outcome)

@@ -185,14 +185,14 @@ import gputui.__main__
 
 def test_left_open_it_asks_little_and_then_nothing(slurm):
     calls = slurm()
-    terminal = Terminal(impatient(**{"ui.actions.reading.REFRESH_SECONDS": 1, "ui.store.IDLE_SECONDS": 3600}))
+    terminal = Terminal(impatient(**{"ui.actions.background.REFRESH_SECONDS": 1, "ui.state.IDLE_SECONDS": 3600}))
     assert terminal.sees("STARTS NOW") and eventually(lambda: len(calls.read_text().splitlines()) >= 12)
     terminal.press("esc")
     terminal.ends()
     made = calls.read_text().splitlines()[8:]
     assert len(made) <= 4 * sum(call.endswith("nodes") for call in made)
     calls.unlink()
-    terminal = Terminal(impatient(**{"ui.actions.reading.REFRESH_SECONDS": 0.1, "ui.store.IDLE_SECONDS": 0}))
+    terminal = Terminal(impatient(**{"ui.actions.background.REFRESH_SECONDS": 0.1, "ui.state.IDLE_SECONDS": 0}))
     assert terminal.sees("STARTS NOW")
     time.sleep(1)
     assert len(calls.read_text().splitlines()) == 8

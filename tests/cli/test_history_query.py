@@ -33,7 +33,7 @@ def sacct(slurm, fake, tmp_path, monkeypatch):
 
     rows = (f"{n}|{('ada', 'grace')[n % 2]}|{moment(n + 1)}|{moment(n)}|120|COMPLETED\n" for n in range(1, 169))
     (tmp_path / "past").write_text("".join(rows))
-    monkeypatch.setattr(estimate, "_MOST_RUNS", 2)
+    monkeypatch.setattr(estimate, "MOST_RUNS", 2)
     log = slurm()
     fake("sacct", f'echo "sacct $*" >>{log}; cat {tmp_path}/past')
     fake("sshare", f'echo "sshare $*" >>{log}')

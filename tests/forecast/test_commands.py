@@ -12,7 +12,7 @@ FULL = "--partition=pool", "--gres=gpu:a6000:1", "--cpus-per-task=4", "--mem=48G
 
 @pytest.fixture(autouse=True)
 def few_runs(monkeypatch):
-    monkeypatch.setattr(estimate, "_MOST_RUNS", 20)
+    monkeypatch.setattr(estimate, "MOST_RUNS", 20)
 
 
 def wait_of(gputui, *words, snapshot=DEMO):

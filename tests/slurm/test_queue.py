@@ -47,7 +47,7 @@ def test_a_job_without_nodes_still_has_its_begin_time():
     (job,), _ = read(
         {"UserName": "other", "Reason": "BeginTime", "StartTime": "1900000000", "SubmitTime": "1800000000"}
     )
-    assert (job.expected_start, job.submitted, job.is_planned) == (1900000000, 1800000000, False)
+    assert (job.expected_start, job.submitted) == (1900000000, 1800000000)
 
 
 def test_every_kind_of_hold_is_pending():

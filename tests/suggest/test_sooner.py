@@ -9,7 +9,7 @@ HALF_A_DAY = "--partition=pool", "--cpus-per-task=4", "--mem=16G", "--time=12:00
 
 @pytest.fixture
 def ask(gputui, monkeypatch):
-    monkeypatch.setattr(estimate, "_MOST_RUNS", 20)
+    monkeypatch.setattr(estimate, "MOST_RUNS", 20)
     return lambda *words: gputui(*words, "--json", "--demo").json
 
 

@@ -61,7 +61,6 @@ OFTEN_SURVIVED = (DeathCause.NO_NETWORK, DeathCause.CREDENTIALS, DeathCause.FILE
 class Trouble:
     """One particular way for a job to go wrong, and what to do about it. Each is a constant, compared with `is`."""
 
-    key: str  # INTERIM: compare the constants
     cause: DeathCause | None
     advice: str | Callable[[Details], str]  # for someone new to the cluster
     _: KW_ONLY
@@ -70,13 +69,11 @@ class Trouble:
 
 
 UNKNOWN_ERROR = Trouble(
-    "own-error",
     None,
     "gputui does not know this error, the last in the log. Start from it, and the lines above it.",
     headline="an error of unknown cause",
 )
 NO_ERROR_SHOWN = Trouble(
-    "no-error-shown",
     None,
     "The log shows no error. Look for a separate error file, or the program's own log.",
 )
@@ -168,14 +165,6 @@ class Diagnosis(NamedTuple):
         if not self.trouble:
             return None
         return self.trouble.cure or (self.cause.cure if self.cause else None)
-
-    @property
-    def remedy(self) -> str | None:  # INTERIM: use trouble, or advice
-        return self.trouble.key if self.trouble else None
-
-    @property
-    def values(self) -> Details:  # INTERIM: use details
-        return self.details
 
 
 class Death(NamedTuple):

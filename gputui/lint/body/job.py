@@ -96,10 +96,6 @@ class JobBody:
         programs = (command.words[:2] if command.name in ("bash", "sh") else command.words[:1] for command in commands)
         return bool(written) and any(word.name in written for words in programs for word in words)
 
-    @property
-    def main_steps(self) -> list[ProgramRun]:  # INTERIM: main_runs
-        return self.main_runs
-
     def mentions(self, pattern: str) -> bool:
         """Whether the pattern is anywhere in the script, comments included."""
         if pattern not in self._mentioned:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, union
-from gputui.forecast.result import Forecast
+from gputui.forecast.wait import Forecast
 from gputui.gpus.kinds import GpuKind
 from gputui.lint.site_rules import rules_on
 from gputui.model.base import UNLIMITED

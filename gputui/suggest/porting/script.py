@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.result import Forecast, Pause
+from gputui.forecast.wait import Forecast, Pause
 from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import UserChoices
 from gputui.model.findings import Finding

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from math import pow, prod
 
-from gputui.forecast.result import Pause, no_pause
+from gputui.forecast.wait import Pause, no_pause
 from gputui.model.request import Request
 from gputui.model.site_answer import Ask, Lesson, Part, Version
 from gputui.suggest.defaults import in_usual_order

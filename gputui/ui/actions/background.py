@@ -79,9 +79,6 @@ class Refresher:
         lost = (str(found.message) for found in cluster.problems if found.query in cluster.missing - before.missing)
         return state.trouble or next(lost, "")
 
-    again = read_again  # INTERIM: read_again
-    afresh = read_afresh  # INTERIM: read_afresh
-
     async def until_done(self) -> None:
         while self._store.state.is_reading:
             await asyncio.sleep(0.02)

@@ -65,7 +65,7 @@ class Following:
     def follow(self, job_id: str) -> None:
         """Turns to a job that was just submitted."""
         self._wanted = JobId(job_id)
-        self._refresher.again(after=0)
+        self._refresher.read_again(after=0)
         self._store.update(tab="jobs", page="form", filters={})
         self._store.update_jobs(is_enlarged=False)
         self._turn_to(job_id)
@@ -84,7 +84,7 @@ class Following:
 
     async def read_afresh(self) -> str:
         """Reads the cluster for a verdict that the user is about to confirm. Returns any trouble."""
-        return await self._refresher.afresh()
+        return await self._refresher.read_afresh()
 
     def _changed(self, before: ScreenState, state: ScreenState) -> None:
         if state.draft.reading is not before.draft.reading:
@@ -93,11 +93,11 @@ class Following:
                 self.relist()
         if before.tab != "jobs" and state.tab == "jobs":
             self.relist()
-            self._refresher.again(after=20)
+            self._refresher.read_again(after=20)
         if before.tab == "jobs" and state.tab != "jobs":
             self._store.update_jobs(unseen_failures=frozenset())
             if _is_outdated(state):
-                self._refresher.again(after=0)
+                self._refresher.read_again(after=0)
 
     # The list
 
@@ -175,7 +175,7 @@ class Following:
             self._store.app.bell()
             self._store.update(notice=news)
             if state.tab != "jobs" and _is_outdated(self._store.state):
-                self._refresher.again()
+                self._refresher.read_again()
 
     # The chosen job
 

@@ -99,7 +99,7 @@ class Editing:
         draft = self._draft
         assert draft.opened
         script = draft.opened._replace(data=draft.build.script)
-        ported = port(script, draft.reading, draft.login_node)  # type: ignore[arg-type, unused-ignore]  # INTERIM
+        ported = port(script, draft.reading, draft.login_node)
         lost = "".join(f" {change.message}." for change in ported.changes if change.code == Code.GIVEN_UP)
         notice = Notice(f"Ported, not yet saved.{lost} F1 lists the changes; F6 saves.", ported.gives_up)
         self._store.edit(draft.with_script_text(ported.script), notice)

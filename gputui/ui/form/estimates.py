@@ -3,10 +3,11 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.host.giving_way import give_way
 from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError
@@ -52,7 +53,7 @@ def soonest_of(draft: Draft) -> Draft:
     """Moves a draft that waits to the card or partition that the forecast prefers. Otherwise gives the same draft."""
     if draft.build.verdict.outcome != "waits" or draft.errors:
         return draft
-    better = draft.rebuilt(draft.choices, completing=soonest)
+    better = draft.rebuilt(draft.choices, completing=partial(soonest, forecast=draft.reading.waits_for, pause=give_way))
     return draft if better.runs_the_same_as(draft) else replace(better, is_soonest=True)
 
 

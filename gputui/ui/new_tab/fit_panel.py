@@ -10,7 +10,7 @@ from rich.text import Text
 from gputui.cluster.nodeset import NodeSet, lowest, positions
 from gputui.cluster.state import Cluster
 from gputui.forecast.node_schedule import Span, spans_on
-from gputui.forecast.result import Wait
+from gputui.forecast.wait import Wait
 from gputui.lint.guidance import likeliest
 from gputui.report.node_rows import Bar, NodeRow, node_rows, why_out
 from gputui.ui.controls import TextBox, entitle

@@ -12,13 +12,13 @@ from gputui.ui.controls import Picker, TextBox, TextField, entitle, set_height
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.fields import FIELDS
 from gputui.ui.form.hints import remark, size_hints
+from gputui.ui.log_panel import LogPanel, job_title
 from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.fit_panel import FitPanel
 from gputui.ui.new_tab.run_panels import RunField, RunPanel, ScriptPage, about_picker
 from gputui.ui.new_tab.verdict_panel import VerdictPanel
 from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import URGENT, action_text, folded, lines, text
-from gputui.ui.widgets.log import LogPanel, job_title
 
 _SIZE_WIDTH, _WIDE_SIZE_WIDTH, _MORE_WIDTH = 29, 44, 36  # as in style.tcss
 _SIZE_HEIGHT, _LEAST_FIT_HEIGHT = 8, 4

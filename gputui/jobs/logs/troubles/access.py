@@ -11,42 +11,35 @@ from gputui.jobs.logs.lines import phrases_in
 from gputui.jobs.logs.troubles import software
 
 HDF5_LOCKED = Trouble(
-    "hdf5-lock",
     DeathCause.FILE_ACCESS,
     "HDF5 could not lock the file: another process has it open, or the shared disk has no locks. "
     "Give each writer its own file; for reading, set HDF5_USE_FILE_LOCKING=FALSE.",
 )
 FILE_LOCKED = Trouble(
-    "file-lock",
     DeathCause.FILE_ACCESS,
     "A file could not be locked: another job holds it, or the shared disk has no locks. "
     "Give each job its own copy, or put it on the node's own disk.",
 )
 SQLITE_FAILED = Trouble(
-    "sqlite",
     DeathCause.FILE_ACCESS,
     "SQLite works badly on a shared disk such as NFS or Lustre, and fails on a full one. "
     "Give each job its own database or cache, on the node's own disk.",
 )
 KERNEL_CACHE_CLASH = Trouble(
-    "shared-cache",
     DeathCause.FILE_ACCESS,
     "Processes seem to have collided in a cache of compiled kernels. "
     "Set TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR to a folder for each job, on the node's own disk.",
 )
 STALE_FILE = Trouble(
-    "stale-file",
     DeathCause.FILE_ACCESS,
     "Another process removed, replaced or still held a file on the shared disk. "
     "Give each job its own files and caches; if it has them, tell support.",
 )
 READ_ONLY = Trouble(
-    "read-only",
     DeathCause.FILE_ACCESS,
     "The job cannot write there. Point its output and caches at scratch, and --bind that folder into a container.",
 )
 PERMISSION_DENIED = Trouble(
-    "permission",
     DeathCause.FILE_ACCESS,
     "The job may not read or write that path. "
     "Check it with ls -ld, and that no variable in it is empty; point output and caches at a folder of your own.",
@@ -114,55 +107,46 @@ FILE_TOPICS = (
 )
 
 SERVER_REFUSED = Trouble(
-    "server-refused",
     None,
     "The server was overloaded or down. Download once on the login node, and let the jobs use that copy.",
     headline="a server turned it away",
 )
 NO_SUCH_MODEL = Trouble(
-    "no-such-model",
     None,
     "The hub shows no such model or data set. Check its name or path; if it is private, run hf auth login.",
     headline="a model or data set was not found",
 )
 GATED_MODEL = Trouble(
-    "gated-model",
     DeathCause.CREDENTIALS,
     "Access is gated. "
     "Accept its licence on its Hugging Face page, then run hf auth login on the login node with the job's HF_HOME, or "
     "set HF_TOKEN.",
 )
 NO_HUB_TOKEN = Trouble(
-    "hub-token",
     DeathCause.CREDENTIALS,
     "Hugging Face got no token that allows this. "
     "Run hf auth login on the login node with the job's HF_HOME, or set HF_TOKEN.",
 )
 NO_WANDB_KEY = Trouble(
-    "wandb-login",
     DeathCause.CREDENTIALS,
     "wandb has no key that may write to this project. Run wandb login on the login node, or set WANDB_MODE=offline.",
 )
 NO_LICENCE = Trouble(
-    "licence",
     DeathCause.CREDENTIALS,
     "The program got no licence. "
     "Check its licence file or server; scontrol show licenses lists those that a job can wait for with --licenses.",
 )
 NOT_LOGGED_IN = Trouble(
-    "log-in",
     DeathCause.CREDENTIALS,
     "A key, token or password is missing or was refused, and a job cannot ask for one. "
     "Log in on the login node, or export the key before you submit.",
 )
 FORBIDDEN = Trouble(
-    "forbidden",
     DeathCause.CREDENTIALS,
     "The server refused the request. Log in or accept its terms, and check that the link has not expired. "
     "If it works on the login node, download there.",
 )
 TICKET_EXPIRED = Trouble(
-    "ticket-expired",
     DeathCause.CREDENTIALS,
     "Your Kerberos ticket ran out. Renew it with kinit, or keep the job's files on scratch.",
 )
@@ -218,30 +202,25 @@ REFUSAL_SIGNATURES = (
 # fmt: on
 
 NO_INTERNET = Trouble(
-    "download-first",
     DeathCause.NO_NETWORK,
     "Many clusters keep their nodes off the internet. "
     "Download on the login node, and give the job the local copy; or set https_proxy, if your site has a proxy.",
 )
 UNTRUSTED_CERTIFICATE = Trouble(
-    "certificate",
     DeathCause.NO_NETWORK,
     "The server's certificate was not trusted, as happens behind a proxy. "
     "Download on the login node, or set SSL_CERT_FILE and REQUESTS_CA_BUNDLE to the system's certificates.",
 )
 PACKAGE_INDEX_UNREACHABLE = Trouble(
-    "install-first",
     DeathCause.NO_NETWORK,
     "The job could not reach the package index. "
     "Install on the login node, and only activate the environment in the script.",
 )
 WANDB_UNREACHABLE = Trouble(
-    "wandb-offline",
     DeathCause.NO_NETWORK,
     "wandb did not reach its server. Set WANDB_MODE=offline, and run wandb sync on the login node afterwards.",
 )
 HUB_UNREACHABLE = Trouble(
-    "hub-offline",
     DeathCause.NO_NETWORK,
     "The files are not in the cache, and the job could not fetch them. "
     "Download them on the login node (hf download NAME), then run with the same HF_HOME and HF_HUB_OFFLINE=1.",

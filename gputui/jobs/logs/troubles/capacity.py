@@ -23,38 +23,31 @@ def _advise_smaller_kv_cache(details: Details) -> str:
 
 
 VRAM_FULL = Trouble(
-    "more-vram",
     DeathCause.GPU_OUT_OF_MEMORY,
     _advise_more_vram,
 )
 KV_CACHE_TOO_LARGE = Trouble(
-    "kv-cache",
     DeathCause.GPU_OUT_OF_MEMORY,
     _advise_smaller_kv_cache,
 )
 VRAM_IN_USE = Trouble(
-    "vram-in-use",
     DeathCause.GPU_OUT_OF_MEMORY,
     "Part of the GPU's memory was in use already. Lower --gpu-memory-utilization, or run one model on each GPU.",
     cure=Cure.UNSHARED_CARD,
 )
 RAM_FULL = Trouble(
-    "more-ram",
     DeathCause.OUT_OF_MEMORY,
     "System RAM ran out, so a larger GPU does not help. Raise --mem, or load less at a time.",
 )
 KILLED = Trouble(
-    "killed",
     DeathCause.OUT_OF_MEMORY,
     "The program was killed, most likely because system RAM ran out. Raise --mem.",
 )
 SOME_MEMORY_FULL = Trouble(
-    "some-memory",
     DeathCause.OUT_OF_MEMORY,
     "The log does not say which memory ran out. Raise --mem; if that does not help, it was the GPU's own.",
 )
 CANNOT_LOCK_MEMORY = Trouble(
-    "locked-memory",
     DeathCause.DISTRIBUTED_SETUP,
     "InfiniBand could not lock memory. Put ulimit -l unlimited in the script, or ask support.",
 )
@@ -134,7 +127,6 @@ MEMORY_TOPICS = (
 )
 
 SHARED_MEMORY_FULL = Trouble(
-    "shared-memory",
     DeathCause.SHARED_MEMORY,
     "Shared memory (/dev/shm) seems to have run out. "
     "Use fewer data loader workers, or give the job or its container more memory.",
@@ -161,12 +153,10 @@ SHARED_MEMORY_SIGNATURES = (
 SHARED_MEMORY_TOPICS = (Topic(SHARED_MEMORY_FULL, r"shm", rf"{_NOT_ENOUGH}|too small|full"),)
 
 OVER_QUOTA = Trouble(
-    "quota",
     DeathCause.DISK_FULL,
     "Your disk quota is used up. Delete files, or put output and caches on scratch.",
 )
 DISK_FULL = Trouble(
-    "free-space",
     DeathCause.DISK_FULL,
     "A file could not be written, most likely for lack of space or quota. Free some, or write to scratch.",
 )

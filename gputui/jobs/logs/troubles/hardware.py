@@ -11,24 +11,20 @@ def try_elsewhere(details: Details) -> str:
 
 
 BAD_GPU = Trouble(
-    "bad-gpu",
     DeathCause.HARDWARE,
     lambda details: f"A GPU or its driver failed, which is not your fault. {try_elsewhere(details)}",
     cure=Cure.OTHER_NODE,
 )
 GPU_BUSY = Trouble(
-    "gpu-busy",
     DeathCause.HARDWARE,
     lambda details: f"The GPU refused the program: another process holds it, or it is faulty. {try_elsewhere(details)}",
     cure=Cure.OTHER_NODE,
 )
 NETWORK_FAULT = Trouble(
-    "network-fault",
     DeathCause.HARDWARE,
     "The network between the nodes failed. Submit it again, and tell support if it recurs.",
 )
 STORAGE_FAULT = Trouble(
-    "storage-fault",
     DeathCause.HARDWARE,
     "The file system failed. Submit it again, and tell support if it recurs.",
 )
@@ -96,24 +92,20 @@ def _advise_newer_card(details: Details) -> str:
 
 
 DRIVER_MISMATCH = Trouble(
-    "driver-mismatch",
     DeathCause.DRIVER_TOO_OLD,
     lambda details: f"The node's driver does not match its CUDA libraries. {try_elsewhere(details)}",
     cure=Cure.OTHER_NODE,
 )
 DRIVER_TOO_OLD = Trouble(
-    "older-cuda",
     DeathCause.DRIVER_TOO_OLD,
     _advise_older_cuda,
 )
 NOT_BUILT_FOR_CARD = Trouble(
-    "build-lacks-card",
     DeathCause.GPU_TOO_OLD_OR_NEW,
     _advise_other_build,
     cure=Cure.SUPPORTED_CARD,
 )
 NO_BFLOAT16 = Trouble(
-    "no-bfloat16",
     DeathCause.GPU_TOO_OLD_OR_NEW,
     lambda details: (
         f"There is no bfloat16 on {_card(details)}. Use float16 (in vLLM, --dtype=half), or ask for an A100 or newer."
@@ -121,7 +113,6 @@ NO_BFLOAT16 = Trouble(
     cure=Cure.BFLOAT16_CARD,
 )
 CARD_TOO_OLD = Trouble(
-    "newer-card",
     DeathCause.GPU_TOO_OLD_OR_NEW,
     _advise_newer_card,
 )
@@ -206,18 +197,15 @@ MISMATCH_TOPICS = (
 )
 
 NO_GPU = Trouble(
-    "ask-for-gpu",
     DeathCause.NO_GPU_VISIBLE,
     "The program saw no GPU. "
     "Ask for one with --gres=gpu:1, leave CUDA_VISIBLE_DEVICES as Slurm sets it, and give a container --nv.",
 )
 NO_GPU_IN_CONTAINER = Trouble(
-    "container-without-gpu",
     DeathCause.NO_GPU_VISIBLE,
     "The container saw no GPU. Ask for one with --gres=gpu:1, and start the container with --nv (--rocm for AMD).",
 )
 RAN_ON_CPU = Trouble(
-    "ran-on-cpu",
     DeathCause.NO_GPU_VISIBLE,
     "The model ran on the CPU although a GPU was found, so more time is no cure. "
     "Use a GPU build, and on NVIDIA cards unset ROCR_VISIBLE_DEVICES in the script.",

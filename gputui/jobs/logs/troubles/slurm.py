@@ -4,17 +4,14 @@ from gputui.jobs.logs.diagnosis import Cure, DeathCause, Role, Signature, Troubl
 from gputui.jobs.logs.troubles import capacity, hardware
 
 KILLED_BY_USR1 = Trouble(
-    "no-usr1-handler",
     DeathCause.TIME_LIMIT,
     "The warning before the time limit killed the program. Make it save its work on USR1, or raise --time.",
 )
 NO_RUNS_LEFT = Trouble(
-    "last-run",
     DeathCause.TIME_LIMIT,
     "The job has used all its runs. Submit it again to go on, or build it with more --runs.",
 )
 OPEN_NOTEBOOK = Trouble(
-    "open-notebook",
     None,
     "A Jupyter config lets anyone in without the token, so the notebook was stopped. "
     "Remove its settings for authentication; jupyter --paths shows where they lie.",
@@ -33,36 +30,30 @@ SCRIPT_SIGNATURES = (
 # fmt: on
 
 TIMED_OUT = Trouble(
-    "more-time",
     DeathCause.TIME_LIMIT,
     "The job reached its time limit. Raise --time, or resume from a checkpoint.",
 )
 NODE_FAILED = Trouble(
-    "node-failed",
     DeathCause.HARDWARE,
     lambda details: f"A node failed, which is not your fault. {hardware.try_elsewhere(details)}",
     cure=Cure.OTHER_NODE,
 )
 PREEMPTED = Trouble(
-    "preempted",
     None,
     "A job of higher priority took its place. Submit it again, and resume from a checkpoint.",
     headline="preempted",
 )
 REQUEUED = Trouble(
-    "requeued",
     None,
     "Slurm put the job back in the queue. It starts again from the top of its script.",
     headline="requeued",
 )
 CANCELLED = Trouble(
-    "cancelled",
     None,
     "You or an administrator cancelled the job.",
     headline="cancelled",
 )
 STEP_TOO_LARGE = Trouble(
-    "step-too-large",
     DeathCause.DISTRIBUTED_SETUP,
     "An srun line asks for what the job does not have. Match its options to the job's.",
 )

@@ -3,12 +3,10 @@
 from gputui.jobs.logs.diagnosis import DeathCause, Role, Signature, Topic, Trouble
 
 CONDA_NOT_SET_UP = Trouble(
-    "activate-conda",
     DeathCause.ENVIRONMENT,
     "conda is not set up inside a job. Load its module or source its etc/profile.d/conda.sh before conda activate.",
 )
 NO_SUCH_ENVIRONMENT = Trouble(
-    "no-such-environment",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The environment {details.name or 'that the script activates'} was not found. "
@@ -16,12 +14,10 @@ NO_SUCH_ENVIRONMENT = Trouble(
     ),
 )
 NO_MODULE_COMMAND = Trouble(
-    "no-module-command",
     DeathCause.ENVIRONMENT,
     "The job's shell has no module command. Start the script with #!/bin/bash -l.",
 )
 UNKNOWN_MODULE = Trouble(
-    "unknown-module",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The module {details.name or 'that the script loads'} does not exist here. "
@@ -29,7 +25,6 @@ UNKNOWN_MODULE = Trouble(
     ),
 )
 MODULE_CONFLICT = Trouble(
-    "module-conflict",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The module {details.name or 'that the script loads'} needs or clashes with another. "
@@ -39,7 +34,6 @@ MODULE_CONFLICT = Trouble(
 # A script goes on after these, and its program then runs without the environment.
 SCRIPT_SETUP = (CONDA_NOT_SET_UP, NO_SUCH_ENVIRONMENT, NO_MODULE_COMMAND, UNKNOWN_MODULE, MODULE_CONFLICT)
 MISSING_PACKAGE = Trouble(
-    "missing-package",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The job did not find {details.name or 'a package'}. Activate your environment in the script, "
@@ -47,18 +41,15 @@ MISSING_PACKAGE = Trouble(
     ),
 )
 UV_OFFLINE = Trouble(
-    "uv-offline",
     DeathCause.ENVIRONMENT,
     "uv is offline, and its cache lacks a package. Run uv sync on the login node first.",
 )
 MIOPEN_CACHE = Trouble(
-    "miopen-cache",
     DeathCause.ENVIRONMENT,
     "MIOpen could not use its cache in your home. "
     "Set MIOPEN_USER_DB_PATH and MIOPEN_CUSTOM_CACHE_DIR to a folder on the node's own disk.",
 )
 CONTAINER_FAILED = Trouble(
-    "container",
     DeathCause.ENVIRONMENT,
     "The container did not start. Check the image's path, and that each bound folder exists.",
 )
@@ -102,7 +93,6 @@ ENVIRONMENT_SIGNATURES = (
 # fmt: on
 
 MISSING_LIBRARY = Trouble(
-    "missing-library",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The job did not find {details.name or 'a library or compiler'}. "
@@ -110,18 +100,15 @@ MISSING_LIBRARY = Trouble(
     ),
 )
 VERSION_CLASH = Trouble(
-    "version-clash",
     DeathCause.ENVIRONMENT,
     "The installed packages or libraries do not fit together. "
     "Install them afresh in a new environment, and load no module that the program does not need.",
 )
 BUILT_FOR_OTHER_CPU = Trouble(
-    "other-cpu",
     DeathCause.ENVIRONMENT,
     "The program was built for another kind of CPU. Build or install it on a node of this kind.",
 )
 MISSING_COMMAND = Trouble(
-    "missing-command",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The job did not find {details.name or 'a command'}. "
@@ -129,7 +116,6 @@ MISSING_COMMAND = Trouble(
     ),
 )
 NOT_EXECUTABLE = Trouble(
-    "not-executable",
     DeathCause.ENVIRONMENT,
     lambda details: (
         f"The job may not execute {details.name or 'its program'}. Run chmod +x on it, or start it with bash or python."
@@ -137,12 +123,10 @@ NOT_EXECUTABLE = Trouble(
     headline="a program is not executable",
 )
 CPU_BUILD = Trouble(
-    "cpu-build",
     DeathCause.ENVIRONMENT,
     "This build of the program lacks GPU support or a part it needs. Install or load a GPU build.",
 )
 MISSING_GPU_LIBRARIES = Trouble(
-    "gpu-libraries",
     DeathCause.ENVIRONMENT,
     "The program could not load CUDA's libraries, so it saw no GPU. "
     "Install its CUDA extra, or load the CUDA and cuDNN modules that it was built for.",
@@ -240,7 +224,6 @@ PROGRAM_TOPICS = (
 )
 
 PORT_TAKEN = Trouble(
-    "port-taken",
     DeathCause.DISTRIBUTED_SETUP,
     lambda details: (
         f"The port {details.port or 'that it listens on'} is taken, probably by another job on the node. "
@@ -248,40 +231,33 @@ PORT_TAKEN = Trouble(
     ),
 )
 MORE_WORKERS_THAN_GPUS = Trouble(
-    "more-workers-than-gpus",
     DeathCause.DISTRIBUTED_SETUP,
     "The program wants more GPUs than it can see. Start one worker for each GPU, and number the GPUs from 0.",
 )
 TASKS_MISMATCH = Trouble(
-    "tasks-mismatch",
     DeathCause.DISTRIBUTED_SETUP,
     "The program's count of processes does not suit the job. Match it with --nodes, --ntasks-per-node and the GPUs.",
 )
 LAUNCHER_MISSING = Trouble(
-    "launcher-missing",
     DeathCause.DISTRIBUTED_SETUP,
     "The program did not get its rank and its peers' address. "
     "Start it with torchrun, or set MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE.",
 )
 MPI_DID_NOT_START = Trouble(
-    "mpi-launch",
     DeathCause.DISTRIBUTED_SETUP,
     "MPI did not start. Try srun --mpi=pmix or mpirun, with the MPI that the program was built for.",
 )
 NO_NETWORK_INTERFACE = Trouble(
-    "network-interface",
     DeathCause.DISTRIBUTED_SETUP,
     "The processes found no network to talk over. "
     "Set NCCL_SOCKET_IFNAME (or GLOO_SOCKET_IFNAME) to an interface that ip addr shows on the nodes.",
 )
 RANKS_NEVER_MET = Trouble(
-    "ranks-never-met",
     DeathCause.DISTRIBUTED_SETUP,
     "The processes could not reach each other. "
     "Start them on every node with srun, and set MASTER_ADDR to the job's first node; NCCL_DEBUG=INFO shows more.",
 )
 RANK_STALLED = Trouble(
-    "rank-stalled",
     None,
     "The ranks waited in vain for one of them, and the log does not say why. "
     "Look for a step that only some ranks take, or run again with NCCL_DEBUG=INFO.",

@@ -1,1 +1,0 @@
-"""Parts that several tabs share. They draw what they are given and post messages."""
