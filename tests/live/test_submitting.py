@@ -26,7 +26,7 @@ build = build_request(reading, login_node_for(reading), *choices_of(args, readin
 print(json.dumps(dataclasses.asdict(submitted.find("lab", submit_batch(build, set()).job_id))))
 """
 ADDRESS = (
-    "import sys; from gputui.host.notebooks import notebook_of; print(*notebook_of('lab', sys.argv[1]) or (), sep='|')"
+    "import sys; from gputui.host.job_files import notebook_of; print(*notebook_of('lab', sys.argv[1]) or (), sep='|')"
 )
 # Stands in for JupyterLab, unless JUPYTER_VENV names a venv that has it.
 SERVER = """#!/usr/bin/python3

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from gputui.jobs.updates import JobCommands, SubmitDetails, as_submitted, update_words
+from gputui.model.job import JobId
 from gputui.syntax.arguments import option_words
 from tests.support import cluster_of
 
@@ -99,16 +100,16 @@ def tried(lab, cases):
     lab.until(lambda: "None" not in lab.run("squeue", "-h", "-t", "PD", "-o", "%r").out.split())
     lab.gputui("snapshot", "snapshot")
     cluster = cluster_of(lab.work / "snapshot")
-    queued = {job.id.partition("_")[0]: as_submitted(cluster, job) for job in cluster.my_jobs}
+    queued = {job.id.number: as_submitted(cluster, job) for job in cluster.my_jobs}
     targets, updates, twins, offered = [], [], [], []
     for job, (_, options, text) in zip(map(queued.__getitem__, jobs), cases):
         changes = {name: value or None for name, _, value in (word.partition("=") for word in filled(text).split())}
-        targets.append("_".join(filter(None, (job.id.partition("_")[0], changes.pop("task", None)))))
+        targets.append("_".join(filter(None, (job.id.number, changes.pop("task", None)))))
         wanted = job.request.edited(changes)
         updates.append(shlex.join(["scontrol", "update", f"JobId={targets[-1]}", *update_words(job.request, wanted)]))
         twins.append(shlex.join(option_words(wanted)))
         commands = JobCommands(cluster, details_of=lambda _, text=options: SubmitDetails(text=text))
-        offered.append(bool(commands.to_change(job, targets[-1], wanted)))
+        offered.append(bool(commands.to_change(job, JobId(targets[-1]), wanted)))
     trials = list(map(Trial, cases, targets, submitted(twins), each(updates), offered))
     lab.run("sh", "-c", f"scancel {blocker}; scontrol update PartitionName=cpu State=UP", user="root")
     settle(lab)
