@@ -10,9 +10,7 @@ from gputui.flow.load import ClusterReading
 from gputui.flow.submissions import submission_of
 from gputui.host import logs, submitted
 from gputui.jobs.logs import log_files
-from gputui.jobs.logs.diagnose import diagnose
 from gputui.jobs.logs.diagnosis import NO_ERROR_SHOWN, Death, Diagnosis, Ending
-from gputui.jobs.logs.events import starts_in_routine
 from gputui.jobs.logs.log_files import JobLogs, LogFile
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord
@@ -132,6 +130,8 @@ def _look_quickly(files: tuple[LogFile, ...], ending: Ending | None, allowance: 
 
 @lru_cache(1024)
 def _look(files: tuple[LogFile, ...], ending: Ending | None, size: int) -> _Look:
+    from gputui.jobs.logs.events import starts_in_routine
+
     excerpts = []
     for file in files:
         with suppress(InputError):
@@ -145,6 +145,8 @@ def _look(files: tuple[LogFile, ...], ending: Ending | None, size: int) -> _Look
 
 def _death_in(excerpts: Sequence[logs.Excerpt], ending: Ending | None, *, numbered: bool = True) -> Death:
     """Diagnoses several files as one log, and traces the evidence back to its file and its line there."""
+    from gputui.jobs.logs.diagnose import diagnose  # its patterns would delay every start of the screen
+
     apart = 2 * _WHOLE_LOOK  # more lines than an excerpt can have
 
     def lines() -> Iterator[tuple[int, str]]:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
 from gputui.forecast.run_times import OTHERS, RunTimeHistory, digest, is_session, merged
 from gputui.host import files
@@ -74,6 +73,8 @@ def _history(path: str) -> RunTimeHistory | None:
 
 def _zone(name: str, taken: datetime) -> tzinfo:
     """The snapshot's time zone: by name, which knows about summer time, or else by its offset."""
+    from zoneinfo import ZoneInfo  # slow to load, and a live cluster does not need it
+
     offset = taken.utcoffset() or timedelta()
     try:
         if taken.astimezone(ZoneInfo(name)).utcoffset() == offset:

@@ -78,6 +78,12 @@ def test_the_screen_paints_before_the_heavy_imports():
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
 
 
+def test_the_builder_opens_without_the_readers_of_logs_and_commands():
+    late = {"gputui.jobs.logs.events", "gputui.lint.body.job", "gputui.flow.port", "tree_sitter"}
+    probe = "import sys, gputui.ui.main_screen; print(*sys.modules)"
+    assert late.isdisjoint(subprocess.check_output([sys.executable, "-c", probe], text=True).split())
+
+
 def test_the_cluster_is_read_once_with_clean_variables_and_m_goes_everywhere(gputui, slurm, script, monkeypatch):
     calls = slurm("[[ -z $SQUEUE_FORMAT$SLURM_TIME_FORMAT ]] || exit 1")
     monkeypatch.setenv("SQUEUE_FORMAT", "%i")

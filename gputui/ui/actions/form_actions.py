@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from textual.app import SuspendNotSupported
 
-from gputui.flow.port import port
 from gputui.gpus.kinds import GpuKind
 from gputui.host import presets, process
 from gputui.host.python_envs import with_environment
@@ -96,6 +95,8 @@ class Editing:
             self._port()
 
     def _port(self) -> None:
+        from gputui.flow.port import port  # few need it, and it would delay every start
+
         draft = self._draft
         assert draft.opened
         script = draft.opened._replace(data=draft.build.script)
