@@ -95,6 +95,11 @@ def test_the_cluster_is_read_once_with_clean_variables_and_m_goes_everywhere(gpu
     assert len(made) == 8 and all("-M lab" in call for call in made if not call.startswith("sacctmgr"))
 
 
+def test_a_script_that_is_ported_to_another_cluster_names_it(gputui, slurm, script):
+    slurm()
+    assert "#SBATCH --clusters=lab" in gputui("port", "-M", "lab", script("-G1", base="-p far-away")).out
+
+
 def test_a_plugins_option_is_valid_where_sbatch_lists_it(gputui, slurm, fake):
     slurm()
     fake("sbatch", "echo '      --container-image=PATH  [pyxis]'")

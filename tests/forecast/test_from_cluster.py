@@ -85,3 +85,17 @@ def test_a_sample_keeps_the_users_own_job_even_if_it_depends_on_another(cluster)
     two = cluster(dependent | MINE, dependent | {"JobArrayID": "8"})
     mine, other = two.jobs
     assert [job.id for job in sample_of(two, [mine, *[other] * LARGE_QUEUE]).jobs] == ["7"]
+
+
+def test_a_job_on_several_nodes_is_drawn_with_its_share_of_the_gpus(cluster):
+    wide = RUNNING | {"NodeList": "amp[01-02]", "NumNodes": "2", "tres-per-job": "gres:gpu:6"}
+    running = cluster(wide | {"tres-alloc": "cpu=2,mem=2G,node=2,gres/gpu=6"})
+    (span,) = spans_on(running, running.topology.position["amp02"])
+    assert (span.kind, span.start, span.gpus) == ("running", 0, 3)
+    assert span.end == pytest.approx(3540, abs=1)
+
+
+def test_a_singleton_waits_for_its_owners_latest_job(cluster):
+    singleton = {"JobArrayID": "8", "Reason": "Dependency", "Dependency": "singleton(unfulfilled)"}
+    *_, last = QueueAtStart(cluster(RUNNING, singleton)).waiting.values()
+    assert [awaited.event for awaited in last.after] == [("7", "ends")]

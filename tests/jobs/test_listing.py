@@ -1,13 +1,15 @@
 """`gputui jobs`, and the chains of jobs for which `why` and `watch` ask Slurm more than the queue."""
 
+import re
 import time
 from pathlib import Path
 
 import pytest
 
-from gputui.flow.jobs import list_jobs
+from gputui.flow.jobs import cancel_job, list_jobs
 from gputui.flow.load import load
 from gputui.host import submitted
+from gputui.model.errors import InputError
 from gputui.model.job_record import SubmittedJob
 from gputui.report.job_rows import detail_of
 from gputui.slurm.cluster_source import ClusterSource
@@ -57,6 +59,24 @@ def test_a_saved_queue_has_its_waits_and_its_jobs_that_never_start():
     assert rows[in_chain("ten-hours-later")].endswith("starts in about 10 h")
     assert " left on " in rows[in_chain("running")]
     assert "never" not in rows[in_chain("task-for-task")]  # some of its tasks still may
+
+
+@pytest.mark.parametrize("stranded", [0, 1, 2])
+def test_an_array_may_start_whichever_one_of_its_tasks_is_stranded(tmp_path, stranded):
+    first, second = in_chain("task-for-task"), in_chain("task-for-task-again")
+    folder = altered(tmp_path, CHAINS)
+    queue = (folder / "jobs.txt").read_text()
+    swapped = {f"{first}_1\x1f": f"{first}_{stranded}\x1f", f"{first}_{stranded}\x1f": f"{first}_1\x1f"}
+    (folder / "jobs.txt").write_text(re.sub("|".join(swapped), lambda found: swapped[found[0]], queue))
+    (row,) = (row for row in list_jobs(load(ClusterSource(str(folder)))).rows if row.id == second)
+    assert not row.never_starts
+
+
+def test_a_saved_clusters_job_is_never_cancelled(replay):
+    reading = load(ClusterSource(str(CHAINS)))
+    with pytest.raises(InputError, match="saved cluster"):
+        cancel_job(reading, list_jobs(reading).rows[0])
+    assert replay.ran() == []
 
 
 def test_why_answers_for_the_jobs_that_exist_and_its_status_is_the_worst(gputui):

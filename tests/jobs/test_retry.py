@@ -16,6 +16,7 @@ from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.syntax.options import Dialect
+from gputui.syntax.quantities import write_size
 from tests.support import IDLE, cluster_of, request_of
 
 WORDS = st.text("ab-=é.", min_size=1, max_size=5)
@@ -110,10 +111,29 @@ def test_where_no_card_is_larger_it_says_so():
     assert [str(note).split(" is ")[0] for note in found.unmet] == ["no larger card"]
 
 
-def next_request(gres, node, diagnosis):
-    request = request_of(f"--partition=gpu {gres} --mem=8G --time=60")
+@pytest.mark.parametrize(
+    ("trouble", "had", "note"),
+    [
+        (capacity.RAM_FULL, {"memory": 1024000}, "no node gives this job more than its 1000G of RAM"),
+        (slurm.TIMED_OUT, {"minutes": 2880}, "this job can have no more than its 2 days, so save checkpoints"),
+        (slurm.NODE_FAILED, {}, "nothing tells which of amp02 was at fault, so none is excluded"),
+    ],
+)
+def test_what_cannot_be_had_is_said_and_not_asked_for(trouble, had, note):
+    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis(trouble), **had)
+    assert (found.verdict.outcome, found.bad_nodes) == ("starts", ())
+    assert [str(unmet)[: len(note)] for unmet in found.unmet] == [note]
+
+
+def test_a_program_that_was_not_built_for_its_card_gets_a_later_generation():
+    found = next_request("--gres=gpu:p100:1", "mixed01", Diagnosis(hardware.NOT_BUILT_FOR_CARD))
+    assert found.request.get("gres") == "gpu:a100:1"
+
+
+def next_request(gres, node, diagnosis, memory=8192, minutes=60):
+    request = request_of(f"--partition=gpu {gres} --mem={write_size(memory)} --time={minutes}")
     unmeasured = dict.fromkeys(("cpu_seconds", "peak_memory", "gpu_load", "gpu_memory"))
-    held = {"seconds": 9, "limit_minutes": 60, "cpus": 1, "memory": 8192, "gpus": 1}
+    held = {"seconds": 9, "limit_minutes": minutes, "cpus": 1, "memory": memory, "gpus": 1}
     usage = Usage(
         "7", "7", "FAILED", "1:0", request, (node,), **held, **unmeasured, killed_for_memory=False, gpu_source=""
     )
