@@ -54,7 +54,7 @@ class BackgroundProcess:
             try:
                 child = _start(argv, env, folder)
             except (OSError, ValueError) as error:
-                if not isinstance(error, FileNotFoundError):
+                if not isinstance(error, FileNotFoundError) and _exists(argv[0], env):
                     self._result = Result(argv[0], 126, err=f"{argv[0]}: {getattr(error, 'strerror', error)}")
                 self._done.set()
                 return
@@ -99,6 +99,11 @@ def _start(argv: Sequence[str], env: Mapping[str, str] | None, folder: str | Non
         )
         _children.add(child)
     return child
+
+
+def _exists(program: str, env: Mapping[str, str] | None) -> bool:
+    """Whether it is on the PATH. A folder there that may not be read makes a missing program look forbidden."""
+    return any(os.path.exists(os.path.join(folder, program)) for folder in os.get_exec_path(env))
 
 
 def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, folder: str | None = None) -> Result:

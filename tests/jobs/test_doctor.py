@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gputui.host import process
 from gputui.jobs.doctor import Framework, ProbedHost, check_up
 from gputui.model.usage import Device
 from tests.support import codes
@@ -273,3 +274,11 @@ def test_the_text_and_the_exit_code(gputui, fake, torch, monkeypatch):
     assert ("torch 2.5 sees 2 GPUs" in answer.out, answer.status) == (True, 0)
     torch("12.4", 1)
     assert gputui("doctor").status == 1
+
+
+def test_a_folder_on_the_path_that_cannot_be_read_makes_no_tool_seem_broken(tmp_path):
+    (closed := tmp_path / "closed").symlink_to(closed)  # root may read any folder, but not this one
+    (tmp_path / "rocm-smi").touch()
+    env = {"PATH": f"{closed}:{tmp_path}"}
+    assert process.run(["nvidia-smi"], 5, env).err == "nvidia-smi: command not found"
+    assert process.run(["rocm-smi"], 5, env).status == 126
