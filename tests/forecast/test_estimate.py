@@ -6,38 +6,17 @@ import pytest
 from gputui.cluster.nodeset import Booking
 from gputui.forecast import arrivals
 from gputui.forecast.estimate import simulate
-from gputui.forecast.inputs import Awaited, NodeUse, SimJob, SimQueue, SimRequest
+from gputui.forecast.inputs import Awaited, NodeUse
 from gputui.forecast.packing import RequestPacker
 from gputui.forecast.run_times import PRIOR, AccountedJob, RunTimes, summarize
-from gputui.model.cluster import Backfill, PriorityRules
+from gputui.model.cluster import PriorityRules
 from gputui.verdict.limits import Quota
-
-HOUR = 3600
-FULL_LENGTH = summarize([AccountedJob("other", 1, True), AccountedJob("third", 1, True)] * 2500, 7 * 24 * HOUR)
+from tests.forecast.queues import FULL_LENGTH, HOUR, cluster, hours, job
 
 
 @pytest.fixture(autouse=True)
 def no_arrivals(monkeypatch):
     monkeypatch.setattr(arrivals, "LOAD", 0)
-
-
-def job(gpus, hours, id="", nodes=1, count=1, tier=1, quotas=(), exclusive=False, owner="other", runs=False, **rest):
-    per_node = (("cpu", 1), ("gres/gpu", gpus))
-    request = SimRequest(nodes, count, per_node, hours * HOUR, 0b11, tier, quotas=quotas, exclusive=exclusive)
-    return SimJob(id, owner, (request,), holds=(NodeUse(0, per_node),) if runs else (), **rest)
-
-
-def cluster(*jobs, in_service=0b11, reservations=(), priority=None, **backfill):
-    rules = Backfill(interval=1, resolution=1, **backfill)
-    return SimQueue(
-        ((("cpu", 8), ("gres/gpu", 4)),) * 2, in_service, jobs, reservations, rules, priority or PriorityRules()
-    )
-
-
-def hours(queue, *requests):
-    waits = simulate(queue, FULL_LENGTH, requests, effort=0.05)
-    found = [wait and round(wait.likely / HOUR) for wait in waits]
-    return found if len(found) > 1 else found[0]
 
 
 HALF_FULL = job(2, 5, "1", runs=True)
