@@ -282,3 +282,23 @@ def test_a_folder_on_the_path_that_cannot_be_read_makes_no_tool_seem_broken(tmp_
     env = {"PATH": f"{closed}:{tmp_path}"}
     assert process.run(["nvidia-smi"], 5, env).err == "nvidia-smi: command not found"
     assert process.run(["rocm-smi"], 5, env).status == 126
+
+
+def test_an_intel_card_has_pytorchs_name_for_it_and_its_own_module():
+    checkup = checked(ON_NODE | {"SLURM_JOB_GPUS": "2", "ZE_AFFINITY_MASK": "0"}, None)
+    assert [gpu.label for gpu in checkup.gpus] == ["xpu:0"]
+    assert "Try `module load oneapi`" in checkup.findings[0].message
+
+
+def test_a_cpu_only_build_is_only_a_warning_without_a_gpu():
+    findings = checked({}, (), Framework("torch", "2.5", False, 0)).findings
+    assert [(found.code, found.severity) for found in findings] == [
+        ("not-in-job", "warning"),
+        ("cpu-only-build", "warning"),
+    ]
+
+
+@pytest.mark.parametrize(("python", "named"), [("/v/python", "/v/python"), ("", "your PATH")])
+def test_where_no_framework_is_found_it_says_where_it_looked(python, named):
+    (finding,) = check_up(ProbedHost(IN_JOB, "n1", BUSY_CARDS, "", python, ()), (), {}).findings
+    assert finding.message.startswith(f"{named} has no PyTorch, TensorFlow or JAX;")

@@ -159,3 +159,20 @@ def test_nodes_that_are_not_available_are_told_to_be_reserved(gputui, tmp_path):
     answer = gputui("why", "--json", "--from", folder).json
     assert "a reservation is in the way (ReqNodeNotAvail)" in answer["summary"]
     assert [finding["code"] for finding in answer["findings"]] == ["reserved"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "event"), [("afternotok", "fails"), ("afterany", "ends"), ("aftercorr", "succeeds"), ("after", "starts")]
+)
+def test_each_kind_of_dependency_is_told_by_the_event_that_it_awaits(why, kind, event):
+    rows = [SHORT | {"JobArrayID": "10", "Reason": "Priority"}]
+    rows.append(SHORT | {"Reason": "Dependency", "Dependency": f"{kind}:10(unfulfilled)"})
+    assert f"it may start once job 10 {event}" in why(rows, "--json", "12").json["summary"]
+
+
+@pytest.mark.parametrize(("gpus", "code"), [("1", "held"), ("99", "too-many-gpus")])
+def test_a_job_behind_a_held_one_is_told_so_unless_it_could_not_start_anyway(why, gpus, code):
+    behind = {"Reason": "Dependency", "Dependency": "afterok:10(unfulfilled)", "tres-per-node": f"gres:gpu:{gpus}"}
+    answer = why([SHORT | {"JobArrayID": "10", "Reason": "JobHeldUser"}, SHORT | behind], "--json", "12").json
+    assert ([finding["code"] for finding in answer["findings"]], answer["wait"]) == ([code], None)
+    assert ("it comes after job 10, which is held" in answer["summary"]) == (code == "held")

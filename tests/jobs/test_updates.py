@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputui.jobs.updates import JobCommands, SubmitDetails
+from gputui.jobs.updates import JobCommands, SubmitDetails, as_submitted
 from gputui.model.job import Job, JobId
 from tests.support import LAB, RECORDED, cluster_of, request_of
 
@@ -55,3 +55,61 @@ def test_a_fix_without_a_command_says_how_to_take_it(gputui):
 
 def test_memory_for_each_gpu_is_not_taken_for_that_of_a_cpu_or_a_node(gputui):
     assert "--mem-per-gpu=8G" in gputui("why", "--json", "--from", RECORDED / "queue", "24").json["options"]
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "words"),
+    [
+        ("", {"qos": "short", "account": "vision"}, "QOS=short Account=vision"),
+        ("", {"partition": "win"}, "Partition=win"),
+        ("", {"partition": "whole"}, "Partition=whole"),
+        ("", {"time": "01:00:00"}, "TimeLimit=01:00:00"),
+        ("--mem=60G", {"mem": "8G"}, "MinMemoryNode=8192"),
+        ("-p win -c5 --mem=60G", {"mem": "8G"}, "MinMemoryNode=8192"),
+        ("--mem-per-cpu=2G", {"mem-per-cpu": "1G"}, "MinMemoryCPU=1024"),
+        ("-C v100 -w amp01", {"constraint": None, "nodelist": None}, "Features= ReqNodeList="),
+        ("-d afterok:3 --reservation=r", {"dependency": None, "reservation": None}, "Dependency= Reservation="),
+        ("--cpus-per-gpu=2", {"gres": "gpu:a100:2"}, "Gres=gpu:a100:2"),
+    ],
+)
+def test_each_option_is_changed_by_scontrols_name_and_in_its_units(options, changes, words):
+    assert command(NEW, options, changes) == f"scontrol update JobId=12 {words}"
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "origin"),
+    [
+        ("", {"time": "30", "nodes": "2"}, PLAIN),
+        ("-q short", {"qos": None}, PLAIN),
+        ("--gpus=2", {"gres": "gpu:t4:1"}, PLAIN),
+        ("--gpus-per-task=2", {"gres": "gpu:t4:1"}, PLAIN),
+        ("", {"gres": "gpu:t4:1"}, PLAIN._replace(is_batch=False)),
+        ("-p whole", {"partition": "whole,gpu"}, PLAIN),
+        ("--mem=60G", {"partition": "win"}, PLAIN),
+    ],
+)
+def test_one_change_that_scontrol_cannot_make_leaves_no_command(options, changes, origin):
+    assert command(NEW, options, changes, origin) == ""
+
+
+def test_our_own_command_names_the_cluster_after_its_subcommand():
+    assert JobCommands(NEW, "far").line("gputui", "why", "12") == "gputui why 12 -M far"
+
+
+@pytest.mark.parametrize(
+    ("partition", "memory", "cpus", "is_default"),
+    [
+        ("gpu", "--mem-per-cpu=2G", 4, True),
+        ("gpu", "--mem-per-cpu=3G", 4, False),
+        ("gpu", "--mem=2G", 4, False),
+        ("gpu", "--mem=2G", 1, True),
+        ("debug,gpu", "--mem-per-gpu=16G", 4, True),
+        ("debug", "--mem-per-gpu=2G", 1, False),
+        ("gpu,debug", "--mem-per-gpu=16G", 4, False),
+        ("gone", "--mem-per-cpu=2G", 4, False),
+    ],
+)
+def test_memory_that_is_only_the_default_is_not_taken_for_the_jobs_own(partition, memory, cpus, is_default):
+    request = request_of(f"-p {partition} {memory}")
+    job = Job(JobId("12"), "me", "PENDING", partition, tres=(("cpu", cpus), ("node", 1)), request=request)
+    assert as_submitted(NEW, job).request == (request_of(f"-p {partition}") if is_default else request)
