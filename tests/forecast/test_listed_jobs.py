@@ -153,6 +153,12 @@ def test_the_users_own_limits_are_not_guessed(simulated):
     assert simulated(MINE | {"Reason": "AssocMaxJobsLimit"}, MINE | RUNNING).requests[0].quotas == ()
 
 
+@pytest.mark.parametrize(("reason", "guessed"), [("AssocGrpGRES", False), ("AssocMaxJobsLimit", True)])
+def test_a_limit_that_the_account_shows_is_not_guessed_to_be_the_users(simulated, reason, guessed):
+    job = simulated({"Reason": reason}, RUNNING, assoc_mgr=("GrpJobs=N(0)", "GrpJobs=50(0)"))
+    assert (("unseen", "other") in [quota.holder for quota in job.requests[0].quotas]) == guessed
+
+
 def test_gpu_types_are_counted_apart_only_on_a_node_that_mixes_them():
     idle = cluster_of(IDLE)
     amounts = {node.name: dict(own) for node, own in zip(idle.nodes, NodeCapacities(idle).amounts)}
@@ -167,6 +173,12 @@ def test_what_a_node_has_in_use_beyond_its_jobs_needs_is_held_until_the_last_one
         "8": {"cpu": 1, "mem": 1024, "gres/gpu": 1},
         "6": {"cpu": 9, "mem": 3976, "gres/gpu": 2},
     }
+
+
+def test_of_two_jobs_with_one_limit_the_one_that_started_later_ends_last(cluster):
+    rows = RUNNING, RUNNING | {"JobArrayID": "8", "StartTime": str(NOW - 900)}
+    jobs = QueueAtStart(cluster(*rows, **amp01(gpus=3))).queue.jobs
+    assert {job.id: dict(job.holds[0].amounts)["gres/gpu"] for job in jobs} == {"8": 1, "6": 2}
 
 
 def test_a_job_holds_no_more_than_its_node_has_in_use(cluster):
@@ -208,10 +220,11 @@ def test_a_reserved_node_comes_back_when_its_reservation_ends(cluster):
         after("afterok:5(unfulfilled)"),
         after("afterok:1(failed)"),
         after("after:1+30(unfulfilled)"),
+        after("afterok:6(unfulfilled),after:1+30(unfulfilled)"),
     ],
 )
 def test_a_job_whose_start_cannot_be_foreseen_is_left_out(simulated, row):
-    assert simulated(row, HELD) is None
+    assert simulated(row, HELD, RUNNING) is None
 
 
 @pytest.mark.parametrize(
@@ -247,6 +260,7 @@ def test_singletons_wait_for_each_other_in_turn(cluster):
         ({"EligibleTime": str(NOW + 120)}, 120),
         ({"EligibleTime": str(NOW - 900), "AccrueTime": str(NOW - 300)}, -300),
         ({"Reason": "AssocGrpGRESRunMinutes"}, 180),
+        ({"AccrueTime": str(NOW - 300), "StartTime": str(NOW + 900)}, -300),
     ],
 )
 def test_a_job_ages_from_when_slurm_says_and_starts_no_sooner_than_slurm_allows(simulated, row, eligible):
@@ -257,6 +271,12 @@ def test_an_owners_points_are_what_is_left_without_those_for_the_job_and_its_age
     """Slurm last worked it out some 3 minutes ago, when the job had half of the 1000 points for age."""
     job = simulated({"PriorityLong": "5000", "AccrueTime": str(NOW - 33 * 60)}, **MULTIFACTOR)
     assert (job.requests[0].job_priority, job.user_priority) == pytest.approx((200, 4300))
+
+
+def test_a_running_jobs_points_for_age_are_those_that_it_had_when_it_started(cluster):
+    row = RUNNING | {"PriorityLong": "5000", "AccrueTime": str(NOW - 43 * 60)}
+    (job,) = QueueAtStart(cluster(row, **MULTIFACTOR)).queue.jobs
+    assert job.user_priority == pytest.approx(4300)
 
 
 def test_where_the_first_to_come_goes_first_priorities_give_no_points(simulated):
@@ -386,6 +406,11 @@ def test_only_the_nodes_in_a_jobs_reach_count_for_a_kinds_share(cluster):
     assert queued_gpus(read) == {"RTX2080": 4, "l40s": 2, "1g.10gb": 7, "3g.40gb": 2}
 
 
+def test_a_hidden_queue_has_no_count_of_queued_gpus(cluster):
+    read = cluster(MINE, **HIDDEN)
+    assert {gpus_queued_for(read, kind) for kind in read.topology.kinds} == {None}
+
+
 def test_a_node_is_drawn_with_the_jobs_that_run_and_are_planned_on_it(cluster):
     planned = MINE | {"SchedNodes": "amp01", "StartTime": str(NOW + 5 * HOUR)}
     read = cluster(FOR_FIVE_HOURS, planned, RUNNING | {"JobArrayID": "8", "NodeList": "amp02"})
@@ -458,3 +483,7 @@ def test_in_a_sample_a_user_at_a_limit_runs_no_more_jobs_than_they_have_in_it(cl
     limited = FOUR_ROWS[3] | {"Partition": "gpu", "Reason": "QOSMaxJobsPerUserLimit"}
     (quota,) = QueueAtStart(cluster(*FOUR_ROWS[:3], limited)).waiting["4_[1-10]"].requests[0].quotas
     assert quota.allows == (("jobs", 1),)
+
+
+def test_in_a_sample_a_user_at_no_limit_gets_none(cluster, halved):
+    assert QueueAtStart(cluster(*FOUR_ROWS)).waiting["3_[1-10]"].requests[0].quotas == ()

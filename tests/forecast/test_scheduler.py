@@ -350,3 +350,54 @@ def test_an_owners_points_come_from_the_job_whose_priority_is_freshest():
     newer, older = (job(1, 9, runs=True, user_priority=age, started=-age) for age in (3, 4))
     queues = cluster(waiting, newer, dependent), cluster(newer, older, dependent)
     assert [queue.user_priorities() for queue in queues] == [{"other": 1}, {"other": 3}]
+
+
+@pytest.mark.parametrize(
+    ("rules", "history", "expected"),
+    [
+        (PriorityRules(fair_share=100, half_life=HOUR), FULL_LENGTH, 5),
+        (PriorityRules(fair_share=100), FULL_LENGTH._replace(span=HOUR), 5),
+        (PriorityRules(fair_share=100), FULL_LENGTH, 8),
+        (PriorityRules(association=100, half_life=HOUR), FULL_LENGTH, 8),
+    ],
+    ids=["short half-life", "young cluster", "long memory", "no fair share"],
+)
+def test_a_lead_in_fair_share_fades_as_fast_as_usage_is_forgotten(monkeypatch, rules, history, expected):
+    monkeypatch.setattr(estimate, "MOST_RUNS", 1)  # the first has no chance in it
+    queue = cluster(FULL, WHOLE_NODE._replace(user_priority=100), priority=rules)
+    wait = wait_of(queue, asking(job(4, 1, owner="me"), job_priority=50), history)
+    assert round(wait.likely / HOUR) == expected
+
+
+def test_the_tasks_of_an_array_run_as_long_as_each_other_and_other_jobs_do_not():
+    def end_together(*ids):
+        one, both = simulate(cluster(*(job(2, 5, id, runs=True) for id in ids)), None, [job(2, 1), job(4, 1)])
+        return one.samples == both.samples
+
+    assert (end_together("1", "1"), end_together("1", "2")) == (True, False)
+
+
+def test_the_users_own_queued_jobs_count_among_those_ahead():
+    waits = simulate(cluster(FULL), None, [job(4, 2, "2"), job(4, 2, "3")], are_queued=True)
+    assert [wait.basis.jobs_ahead for wait in waits] == [0, 1]
+
+
+def test_a_job_is_not_started_where_it_would_run_into_a_reservation():
+    assert hours(cluster(job(4, 2, "2"), reservations=reserved(1, 9)), job(4, 0.5)) == 0
+
+
+def test_a_reservation_of_one_node_does_not_put_off_the_promise_of_another():
+    assert hours(cluster(HALF_FULL, job(4, 3, "2", nodes=0b11), reservations=reserved(-1, 20, 0b10)), job(1, 6)) == 8
+
+
+def test_a_start_is_dated_back_to_when_its_node_came_free():
+    """The second end comes too soon after the first for a pass of its own."""
+    first, second = (job(4, 5 + at / 60, "1", nodes=1 << at, runs=True, runs_to_limit=True) for at in (0, 1))
+    assert set(wait_of(cluster(first, second), job(4, 1, nodes=0b10)).samples) == {5 * HOUR + 60}
+
+
+def test_running_minutes_are_counted_down_half_a_period_late():
+    """Of 13 GPU hours the request needs 9, so the job on two GPUs must be down to two hours."""
+    meter = (Quota(("qos",), (), (("gres/gpu", 13 * 60),)),)
+    queue = cluster(job(2, 5, "1", runs=True, runs_to_limit=True, quotas=meter), priority=WEIGHED._replace(period=600))
+    assert set(wait_of(queue, job(1, 9, quotas=meter)).samples) == {3 * HOUR + 300}
