@@ -21,6 +21,7 @@ class LogPanel(VerticalScroll):
 
     def __init__(self, id: str, *, can_focus: bool = True) -> None:
         self._body = Static()
+        self._body.styles.min_height = "100%"  # or the anchor pulls a short log to the bottom
         super().__init__(self._body, id=id, classes="panel", can_focus=can_focus)
         self._shown: object = None
         self._job_id = ""
@@ -40,7 +41,7 @@ class LogPanel(VerticalScroll):
         ]
         self._body.update(lines(rows or [text((_why_empty(row), "dim"))], wrap=True))
         if follows:
-            self.scroll_end(animate=False)
+            self.anchor()
 
 
 def job_title(row: "JobRow", *more: str) -> Text:

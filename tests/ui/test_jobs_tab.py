@@ -404,3 +404,13 @@ async def test_jobs_whose_files_have_gone_or_are_no_files_hide_no_other(replay):
             user.sees(f"Job {job} ")
             await user.press("down")
         user.sees("epoch 1")
+
+
+@pytest.mark.parametrize("length", [2, 40, 400])
+@on_screen
+async def test_a_log_opens_at_its_end_and_a_short_one_at_the_top_of_its_panel(replay, length):
+    replay.shows("big failed", "long running")
+    Path(f"slurm-{LONG}.out").write_text("".join(f"step {number}.\n" for number in range(1, length + 1)))
+    async with jobs_tab(LONG) as user:
+        await user.comes_to_see(f"step {length}.")
+        assert "step" in user.text.partition("─ Log ─")[2].splitlines()[1]

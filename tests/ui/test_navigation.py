@@ -9,6 +9,7 @@ from gputui.host import presets
 from gputui.host.python_envs import PythonEnvironment
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
+from gputui.model.format import capitalised
 from gputui.model.script_options import ScriptOptions
 from gputui.ui.actions.form_actions import Editing
 from gputui.ui.form.opening import Notice
@@ -133,7 +134,9 @@ def test_porting_names_what_was_given_up_and_keeps_the_edits(script):
     store, edits = editing(script(base="-p far-away --gres=gpu:h200:1 -t 60").name)
     edits.type("time", "2h")
     edits.apply_fix()
-    named = [change.code for change in store.state.ported if str(change.message) in store.state.notice.text]
+    named = [
+        change.code for change in store.state.ported if capitalised(str(change.message)) in store.state.notice.text
+    ]
     assert (named, store.state.draft.texts["time"]) == ([Code.GIVEN_UP], "2h")
 
 

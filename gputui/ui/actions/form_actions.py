@@ -101,7 +101,8 @@ class Editing:
         assert draft.opened
         script = draft.opened._replace(data=draft.build.script)
         ported = port(script, draft.reading, draft.login_node)
-        lost = "".join(f" {change.message}." for change in ported.changes if change.code == Code.GIVEN_UP)
+        losses = (str(change.message) for change in ported.changes if change.code == Code.GIVEN_UP)
+        lost = "".join(f" {format.capitalised(loss)}." for loss in losses)
         notice = Notice(f"Ported, not yet saved.{lost} F1 lists the changes; F6 saves.", ported.gives_up)
         self._store.edit(draft.with_script_text(ported.script), notice)
         self._store.update(ported=ported.changes)
