@@ -15,12 +15,12 @@ from gputui.flow.inputs import Input, inputs_of, login_node_for
 from gputui.flow.load import ClusterReading, load
 from gputui.host import files
 from gputui.host.site_file import load_site
+from gputui.lint.site_rules import pointer_to_port
 from gputui.model.codes import Code
 from gputui.model.errors import InputError, NoSlurmError
 from gputui.model.site_answer import MOST_QUESTIONS
 from gputui.report import as_json
 from gputui.report.assessment import Assessment
-from gputui.suggest.porting.foreign import pointer_to_port
 from gputui.syntax.source import RequestSource
 from gputui.syntax.text import decode
 

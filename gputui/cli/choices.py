@@ -47,7 +47,7 @@ def need_of(args: CliArgs) -> ModelSize | None:
     return None
 
 
-def vram_of(args: CliArgs) -> int:
+def vram_asked(args: CliArgs) -> int:
     """The MiB of VRAM that --vram and --model ask for together."""
     need = need_of(args)
     try:
@@ -87,7 +87,7 @@ def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tupl
 
 
 def _with_vram(choices: UserChoices, args: CliArgs) -> UserChoices:
-    need, vram = need_of(args), vram_of(args)
+    need, vram = need_of(args), vram_asked(args)
     return replace(choices, vram=vram, model_vram=need.mib if need else 0) if vram else choices
 
 

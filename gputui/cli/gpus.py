@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.choices import need_of, vram_of
+from gputui.cli.choices import need_of, vram_asked
 from gputui.cli.reading import load_cluster
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import waits_of_kinds
@@ -29,7 +29,7 @@ class _VramNeeded(NamedTuple):
 def run(args: CliArgs) -> int:
     args.arguments(0)
     model = need_of(args)
-    needed = _VramNeeded(vram_of(args), model.mib if model else 0)
+    needed = _VramNeeded(vram_asked(args), model.mib if model else 0)
     reading = load_cluster(args)
     cluster, rows = reading.cluster, inventory.inventory(reading.cluster)
     waits = waits_of_kinds(reading, [row.kind for row in rows])

@@ -28,7 +28,7 @@ from gputui.model.script_options import ScriptOptions
 from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
 from gputui.scripts.batch import batch_script, options_for
-from gputui.scripts.commands import interactive_argv, program_text, program_words, unwrapped, wrapped
+from gputui.scripts.commands import interactive_argv, program_text, program_words, unwrapped, with_program_in_wrap
 from gputui.scripts.vendors import vendor_of
 from gputui.suggest.defaults import complete, in_users_terms, suits
 from gputui.suggest.gpu_choice import count_unknown, gpus_of
@@ -303,7 +303,8 @@ def _for_sbatch(
         line = Request({option: request.options[option] for option in beaten}, (name,))
         return RequestSource("build", request, findings=(*refusals, *beaten.values())), argv_of(line)
     if own_script is None:
-        return RequestSource("build", request, commands=program_text(request.program)), argv_of(wrapped(request))
+        source = RequestSource("build", request, commands=program_text(request.program))
+        return source, argv_of(with_program_in_wrap(request))
     repeated = {option: None for option, value in request.options.items() if own_script.request.get(option) == value}
     commands = "" if file.opened else commands_of(own_script)
     return RequestSource("build", request, findings=refusals, commands=commands), argv_of(request.edited(repeated))

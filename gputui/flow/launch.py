@@ -16,7 +16,7 @@ from gputui.host import files, process, submitted
 from gputui.host.job_files import code_run_by
 from gputui.jobs.retry import Retry
 from gputui.jobs.script_reads import variables_to_record
-from gputui.jobs.submission import directives_of, hash_of
+from gputui.jobs.submission import hash_of, read_directives
 from gputui.lint.directives import log_folders
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job_record import SubmittedJob
@@ -131,7 +131,7 @@ def _record_of(
     name, config = request.get("job-name") or os.path.basename(script or "wrap"), reading.cluster.config
     job = SubmittedJob(config.name, "", 0, tuple(argv), folder, name, script, *_log_patterns(request, folder))
     if given.data:
-        directives = directives_of(given.data, given.name, Dialect(config.version))
+        directives = read_directives(given.data, given.name, Dialect(config.version))
         job = replace(job, script_hash=hash_of(given.data), directives=directives.options)
     return replace(job, variables=variables_to_record(code, environment)), request
 

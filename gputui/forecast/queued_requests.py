@@ -91,7 +91,7 @@ class NodeCapacities:
         return amounts
 
 
-def nodes_for(cluster: Cluster, needs: JobNeeds) -> NodeSet:
+def nodes_suiting(cluster: Cluster, needs: JobNeeds) -> NodeSet:
     """The nodes with a job's GRES, features, names and reservation, in any partition and of any size."""
     topology = cluster.topology
     nodes = topology.everything
@@ -111,7 +111,7 @@ def nodes_for(cluster: Cluster, needs: JobNeeds) -> NodeSet:
 def nodes_in_reach(cluster: Cluster, needs: JobNeeds) -> NodeSet:
     """The nodes of the right kind in a job's partitions."""
     members = cluster.topology.in_partition
-    return nodes_for(cluster, needs) & union(members.get(name, 0) for name in needs.partition.split(","))
+    return nodes_suiting(cluster, needs) & union(members.get(name, 0) for name in needs.partition.split(","))
 
 
 def _having(cluster: Cluster, gres: GresNeed) -> NodeSet:
@@ -134,7 +134,7 @@ def requests_of(cluster: Cluster, capacity: NodeCapacities, needs: JobNeeds) -> 
     for gres in needs.gres:
         totals.update(gres_amounts(*gres))
     per_node = tuple((name, -(-total // needs.nodes)) for name, total in totals.items())
-    nodes = nodes_for(cluster, needs) & capacity.able(per_node)
+    nodes = nodes_suiting(cluster, needs) & capacity.able(per_node)
     requests = {}
     for name in filter(cluster.partitions.__contains__, needs.partition.split(",")):
         partition, members = cluster.partitions[name], cluster.topology.in_partition[name]

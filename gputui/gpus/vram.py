@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputui.gpus.kinds import GpuKind
@@ -65,11 +65,6 @@ def arithmetic(model: ModelSize) -> list[str]:
         lines.append("quantised weights have no gradients; the adapters that you train come on top")
     total = f"at least {model.gb:.1f} GB ({model.mib:,} MiB)"
     return [*lines, f"{total}. Activations come on top, so a larger card may still be too small"]
-
-
-def least_vram(kinds: Iterable[GpuKind]) -> int:
-    """The GB that a job can count on, whichever of these GPUs it gets."""
-    return min((kind.identity.least_gb for kind in kinds), default=0)
 
 
 def vram_span(kinds: Sequence[GpuKind]) -> str:

@@ -17,6 +17,7 @@ from gputui.model.job import array_of
 from gputui.model.request import Request
 from gputui.model.usage import Usage
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
+from gputui.suggest.loss import least_vram
 from gputui.syntax import hostlist
 from gputui.syntax.gres import GresItem
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS
@@ -197,10 +198,7 @@ def _wants_other_cards(cluster: Cluster, typed: Request, directives: Request, us
     if not is_beaten:
         return gpus != usage.gpus or not suitable & cluster.topology.named(usage.nodes)
     asked = kinds_on(cluster, parse_resources(request, cluster.config.version), suitable)
-    had, wants = (
-        min((kind.identity.least_gb for kind in kinds), default=0) for kinds in (kinds_used(cluster, usage), asked)
-    )
-    return gpus > usage.gpus or wants > had
+    return gpus > usage.gpus or least_vram(asked) > least_vram(kinds_used(cluster, usage))
 
 
 # What the job had although neither its line nor its script says so. SBATCH_* variables leave no trace.

@@ -74,7 +74,7 @@ def hash_of(script: bytes) -> str:
     return hashlib.sha256(b"\n".join((first, *re.findall(rb"(?m)^[ \t]*[^#\s].*", rest)))).hexdigest()
 
 
-def directives_of(script: bytes, name: str, dialect: Dialect) -> Request:
+def read_directives(script: bytes, name: str, dialect: Dialect) -> Request:
     return read_source("", CommandLine("sbatch", []), read_script(script, name, dialect), {}, dialect).request
 
 
@@ -114,7 +114,7 @@ class SubmissionReader(NamedTuple):
         if "wrap" in typed or not typed.program:
             found = PastSubmission(folder, typed, script=typed.get("wrap") or "")
         elif data := self.files.script_at(folder, typed.program[0]):
-            directives = directives_of(data, typed.program[0], self.dialect)
+            directives = read_directives(data, typed.program[0], self.dialect)
             found = PastSubmission(folder, typed, directives, data.decode(errors="surrogateescape"))
         else:
             return PastSubmission(folder, typed, unknown=_no_script(typed.program[0], folder))
@@ -130,7 +130,7 @@ class SubmissionReader(NamedTuple):
             return None
         if stored := self.stored_script().encode():
             as_slurm_shows_it = found.script.encode(errors="surrogateescape").decode(errors="replace").encode()
-            earlier = directives_of(stored, name, self.dialect)
+            earlier = read_directives(stored, name, self.dialect)
             return _edit(found, earlier, of_commands=hash_of(as_slurm_shows_it) != hash_of(stored))
         surely_later = submitted_at + 1  # Slurm drops the fraction
         if self.files.touched_at(path) < surely_later:

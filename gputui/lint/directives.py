@@ -13,7 +13,7 @@ from gputui.model.findings import Finding, LineEdits
 from gputui.model.request import Request
 from gputui.syntax.arguments import OptionSetting, read_arguments, spell
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, Dialect
-from gputui.syntax.script import Script, directive_words, is_shell, respelt
+from gputui.syntax.script import Script, directive_words, is_shell_script, respelt
 from gputui.syntax.text import character_name
 
 _EXPANSION = re.compile(r"(?<!\\)(\$[A-Za-z_{(]|\$[0-9](?![0-9.])|`)|[= ]~(?=/)")
@@ -223,7 +223,7 @@ def _unopposed(script: Script, found: list[_Lookalike]) -> dict[int, _Lookalike]
 
 def _positions(lines: list[str], numbers: list[int]) -> dict[int, _Position]:
     positions: dict[int, _Position] = dict.fromkeys(numbers, "unclear")
-    if numbers and is_shell(lines):
+    if numbers and is_shell_script(lines):
         from gputui.syntax.shell_lines import ShellLines
 
         tree = ShellLines(lines)

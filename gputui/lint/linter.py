@@ -17,7 +17,7 @@ from gputui.model.findings import Finding
 from gputui.model.releases import Release
 from gputui.syntax.options import GPU_OPTIONS, Dialect
 from gputui.syntax.resources import Resources, parse_resources
-from gputui.syntax.script import is_shell, read_script
+from gputui.syntax.script import is_shell_script, read_script
 from gputui.syntax.source import CommandLine, RequestSource, read_source
 from gputui.syntax.values import value_fault
 from gputui.verdict.result import Verdict
@@ -35,7 +35,7 @@ def commands_of(source: RequestSource) -> str:
     request, script = source.request, source.script
     if script:
         has_commands = script.first_command <= len(script.lines)
-        return "\n".join(script.lines) if has_commands and is_shell(script.lines) else ""
+        return "\n".join(script.lines) if has_commands and is_shell_script(script.lines) else ""
     if request.tool == "sbatch":
         return request.get("wrap") or source.commands
     if not request.program or source.step_of:

@@ -128,6 +128,7 @@ def is_foreign(cluster: Cluster, request: Request) -> bool:
 
 
 def pointer_to_port(cluster: Cluster | None, source: RequestSource) -> Iterator[Finding]:
+    """Suggests `gputui port` for a script that was written for another cluster."""
     script = source.script
     if not cluster or not script or script.heterogeneous:
         return

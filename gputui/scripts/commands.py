@@ -37,7 +37,7 @@ def program_text(program: tuple[str, ...]) -> str:
     return shlex.join(program)
 
 
-def wrapped(request: Request) -> Request:
+def with_program_in_wrap(request: Request) -> Request:
     """Moves the program into sbatch's --wrap."""
     code = f"{UNBUFFERED}; {program_text(request.program)}" if request.program else None
     return replace(request.edited({"wrap": code}), program=())

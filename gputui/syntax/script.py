@@ -199,7 +199,7 @@ def _may_be_data(lines: list[str], numbers: list[int]) -> bool:
     """Whether the end of any of these lines may be part of a string."""
     from gputui.syntax.shell_lines import ShellLines
 
-    return not is_shell(lines) or any(map(ShellLines(lines).ends_in_text, numbers))
+    return not is_shell_script(lines) or any(map(ShellLines(lines).ends_in_text, numbers))
 
 
 def _opening_comments(lines: list[str]) -> list[str]:
@@ -213,7 +213,7 @@ def shebang_at(lines: list[str]) -> int | None:
     return next((at for at, line in enumerate(_opening_comments(lines[:10])) if _SHEBANG.match(line)), None)
 
 
-def is_shell(lines: list[str]) -> bool:
+def is_shell_script(lines: list[str]) -> bool:
     """Whether the script is for a shell. One without a shebang is taken to be."""
     at = shebang_at(lines)
     return at is None or bool(_SHELL.match(lines[at]))
@@ -224,7 +224,7 @@ def is_batch_script(name: str, lines: list[str]) -> bool:
     suffix, at = os.path.splitext(name)[1], shebang_at(lines)
     if at != 0 and _OTHER_FILES.fullmatch(suffix):  # it may quote a script
         return False
-    if suffix in (".sbatch", ".slurm") or (at is not None and is_shell(lines)):
+    if suffix in (".sbatch", ".slurm") or (at is not None and is_shell_script(lines)):
         return True
     return any(map(_LIKELY_DIRECTIVE.match, _opening_comments(lines)))
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from gputui.cli.args import CliArgs
 from gputui.cli.port import run
+from gputui.lint.site_rules import is_foreign
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.suggest.porting.foreign import is_foreign
 from gputui.suggest.porting.intent import intended_gpu
 from gputui.syntax.arguments import OptionSetting
 from gputui.syntax.options import Dialect

@@ -6,7 +6,14 @@ import pytest
 
 from gputui.flow.load import load
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.ui.form.estimates import FORECAST_STEPS, QUICK_STEPS, Estimates, StartOnCard, is_foreign_script, soonest_of
+from gputui.ui.form.estimates import (
+    FORECAST_STEPS,
+    QUICK_STEPS,
+    Estimates,
+    StartOnCard,
+    is_foreign_script,
+    soonest_draft,
+)
 from tests.support import BUSY, DEMO
 from tests.ui.test_draft import card, draft_of, on, reading_of
 
@@ -55,19 +62,19 @@ def test_a_cards_wait_stays_only_while_its_request_and_its_outcome_are_the_same(
 
 def test_the_forecast_moves_no_request_that_starts_or_that_names_its_card():
     for draft in (draft_of(snapshot=BUSY), on(draft_of("-p gpu", BUSY), "T4")):
-        assert soonest_of(draft) is draft
+        assert soonest_draft(draft) is draft
 
 
 def test_the_card_that_the_forecast_chose_stays_through_a_reading_but_not_through_an_edit():
     reading = load(ClusterSource(str(DEMO)))
     draft = draft_of("--vram 40 -G4 -t 12:00:00", reading=reading)
-    soonest = soonest_of(draft)
+    soonest = soonest_draft(draft)
     assert soonest.is_soonest and not soonest.runs_the_same_as(draft) and soonest.choices == draft.choices
     again = soonest.reloaded(reading)
     assert again.is_soonest and again.runs_the_same_as(soonest)
     assert not soonest.typed("name", "x").is_soonest
     unreadable = draft.typed("cpus", "x")
-    assert soonest_of(unreadable) is unreadable
+    assert soonest_draft(unreadable) is unreadable
 
 
 def test_only_an_opened_script_is_offered_porting(script):

@@ -10,7 +10,7 @@ from gputui.lint.shell.commands import JobShell, Symbol, Trace
 from gputui.lint.shell.reader import trace_commands
 from gputui.model.findings import Finding
 from gputui.syntax.resources import Resources
-from gputui.syntax.script import is_shell
+from gputui.syntax.script import is_shell_script
 from gputui.verdict.layout import Layout, layout_of
 
 SPOOL = "/var/spool/slurmd"  # it stands for the site's own folder
@@ -91,7 +91,9 @@ class JobBody:
     @property
     def runs_a_written_script(self) -> bool:
         """Whether some of its work is in a shell script that it writes itself, and which is not followed."""
-        written = {inner.path.name for inner in self.scripts if inner.path and is_shell(inner.text.text.split("\n"))}
+        written = {
+            inner.path.name for inner in self.scripts if inner.path and is_shell_script(inner.text.text.split("\n"))
+        }
         commands = (run.command for run in self.runs)
         programs = (command.words[:2] if command.name in ("bash", "sh") else command.words[:1] for command in commands)
         return bool(written) and any(word.name in written for words in programs for word in words)

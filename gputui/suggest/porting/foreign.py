@@ -1,27 +1,22 @@
-"""What in a script belongs to another cluster: how to tell, and how to take it out."""
+"""Takes out of a script what belongs to another cluster."""
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.lint.directives import log_folders, with_log_patterns
+from gputui.lint.site_rules import directives_of
 from gputui.model import releases
-from gputui.model.codes import Code
-from gputui.model.findings import Finding
-from gputui.model.format import listed, nearest
 from gputui.model.node import SHARED_GRES
 from gputui.model.request import Request
 from gputui.suggest.gpu_choice import Changes, as_gpus, in_one_option, shape_of, untyped_value
 from gputui.syntax.arguments import OptionSetting, spell
-from gputui.syntax.constraint import features_in
 from gputui.syntax.gres import asked_gres
 from gputui.syntax.options import GPU_OPTIONS, options_of
 from gputui.syntax.resources import Resources, parse_resources, tres_per_task
 from gputui.syntax.script import Script
-from gputui.syntax.source import RequestSource
 from gputui.syntax.values import left_to_the_site, value_fault
 from gputui.verdict.access import account_names
 from gputui.verdict.layout import layout_of
@@ -59,64 +54,9 @@ class Cleanup(NamedTuple):
     is_loss: bool = False
 
 
-class _Name(NamedTuple):
-    """A name in a request, and those of its sort that this cluster knows."""
-
-    option: str
-    name: str
-    known: Collection[str]
-
-
 class Cleaned(NamedTuple):
     request: Request
     cleanups: tuple[Cleanup, ...]
-
-
-def directives_of(script: Script) -> Request:
-    return Request({setting.name: setting.value for setting in script.settings})
-
-
-def is_foreign(cluster: Cluster, request: Request) -> bool:
-    """Whether a request was plainly written for another cluster."""
-    return bool(_foreign_options(cluster, request))
-
-
-def pointer_to_port(cluster: Cluster | None, source: RequestSource) -> Iterator[Finding]:
-    """Suggests `gputui port` for a script that was written for another cluster."""
-    script = source.script
-    if not cluster or not script or script.heterogeneous:
-        return
-    if options := _foreign_options(cluster, directives_of(script)):
-        named, command = listed(f"--{option}" for option in options), f"gputui port {shlex.quote(source.name)}"
-        message = f"by its {named}, this script is for another cluster; `{command}` rewrites it for this one"
-        yield Finding(Code.FOREIGN_SCRIPT, message)
-
-
-def _foreign_options(cluster: Cluster, request: Request) -> list[str]:
-    """The options with a name that is not known here, and is no slip for one that is."""
-    resources = parse_resources(request, cluster.config.release)
-    names = (*_names_of_nodes(cluster, resources), *_names_in_accounting(cluster, request))
-    return [option for option, name, known in names if name not in known and not nearest(name, known)]
-
-
-def _names_of_nodes(cluster: Cluster, resources: Resources) -> Iterator[_Name]:
-    if "partitions" not in cluster.missing:
-        yield from (_Name("partition", name, cluster.partitions) for name in resources.partitions)
-    if any(partition.hidden_nodes for partition in cluster.partitions.values()):
-        return
-    gres = [gres for hardware in cluster.topology.alike for gres in hardware.gres]
-    names, types = {known.name for known in gres}, {known.type for known in gres if known.type}
-    yield from (_Name("constraint", name, cluster.topology.features) for name in features_in(resources.constraint))
-    yield from (_Name(asked.option, asked.name, names) for asked in resources.gres)
-    yield from (_Name(asked.option, asked.type, types) for asked in resources.gres if asked.type)
-
-
-def _names_in_accounting(cluster: Cluster, request: Request) -> Iterator[_Name]:
-    accounting = cluster.accounting
-    if accounting.mine and (account := request.get("account")):
-        yield _Name("account", account.lower(), account_names(cluster).union(accounting.accounts or ()))
-    if accounting.qos and (qos := request.get("qos")):
-        yield from (_Name("qos", name, accounting.qos) for name in qos.lower().split(","))
 
 
 def cleaned(cluster: Cluster, script: Script, local: LocalChecks) -> Cleaned:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Forecast, Pause
 from gputui.gpus.kinds import GpuKind
+from gputui.lint.site_rules import directives_of, is_foreign
 from gputui.model.choices import UserChoices
 from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.suggest.gpu_choice import with_gpu
 from gputui.suggest.loss import least_loss
 from gputui.suggest.porting.changes import PortSteps, findings_on
-from gputui.suggest.porting.foreign import LocalChecks, cleaned, directives_of, is_foreign, unplaced
+from gputui.suggest.porting.foreign import LocalChecks, cleaned, unplaced
 from gputui.suggest.porting.intent import Demands, IntendedGpu, goal_of, intended_gpu
 from gputui.suggest.porting.placing import best_place
 from gputui.suggest.search import Built, Candidate, Judge

@@ -14,7 +14,7 @@ from gputui.model.errors import InputError, SlurmError
 from gputui.report.inventory import inventory
 from gputui.slurm import queries
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.ui.form.estimates import FORECAST_STEPS, QUICK_STEPS, EstimateStep, soonest_of
+from gputui.ui.form.estimates import FORECAST_STEPS, QUICK_STEPS, EstimateStep, soonest_draft
 from gputui.ui.runtime import off_thread
 from gputui.ui.state import ScreenState, Store
 
@@ -130,7 +130,7 @@ class Estimator:
         store, began = self._store, time.monotonic()
         await asyncio.sleep(ESTIMATE_AFTER_SECONDS)
         await self._take(QUICK_STEPS)
-        soonest = await off_thread(partial(soonest_of, self._draft), self._turn)
+        soonest = await off_thread(partial(soonest_draft, self._draft), self._turn)
         if soonest is not self._draft and store.state.stage == "editing":  # what is being confirmed stays
             self._draft = soonest
             store.update(draft=soonest)

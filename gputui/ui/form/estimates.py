@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from gputui.forecast.wait import Wait
 from gputui.host.giving_way import give_way
+from gputui.lint.site_rules import is_foreign
 from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.report.inventory import inventory, queued_gpus
 from gputui.suggest.offers import Fix
 from gputui.suggest.partitions import usable_kinds
-from gputui.suggest.porting.foreign import is_foreign
 from gputui.suggest.sooner import soonest
 from gputui.ui.form.draft import Draft
 from gputui.verdict.result import Verdict
@@ -49,7 +49,7 @@ class Estimates(NamedTuple):
     on_cards: Mapping[GpuKindKey | None, StartOnCard] = MappingProxyType({})  # None: whichever is soonest
 
 
-def soonest_of(draft: Draft) -> Draft:
+def soonest_draft(draft: Draft) -> Draft:
     """Moves a draft that waits to the card or partition that the forecast prefers. Otherwise gives the same draft."""
     if draft.build.verdict.outcome != "waits" or draft.errors:
         return draft
@@ -102,7 +102,7 @@ def _with_fixes(draft: Draft, estimates: Estimates) -> Estimates:
 def _with_card_waits(draft: Draft, estimates: Estimates) -> Estimates:
     verdicts = {key: start.verdict for key, start in estimates.on_cards.items()}
     if None in verdicts and draft.chosen_cards:  # choosing Soonest lets the forecast pick
-        verdicts[None] = soonest_of(draft.on_card(None)).build.verdict
+        verdicts[None] = soonest_draft(draft.on_card(None)).build.verdict
     waits = draft.reading.waits_for(list(verdicts.values()), 0.5)
     return estimates._replace(on_cards={key: StartOnCard(verdicts[key], wait) for key, wait in zip(verdicts, waits)})
 
