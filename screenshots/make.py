@@ -18,6 +18,7 @@ from rich.terminal_theme import TerminalTheme
 
 from gputui.jobs.logs.diagnose import diagnose
 from gputui.jobs.rows import rows_of
+from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord
 from tests.ui.user import screen
 
@@ -44,7 +45,7 @@ def show_made_up_jobs(store, *, of_the_dead_one: bool) -> None:
 
     def job(number: str, name: str, state: str, node: str, started: float, ended: float) -> JobRecord:
         times = {"submitted": now + started, "started": now + started, "ended": now + ended, "limit_minutes": 480}
-        return JobRecord(number, number, name, state, nodes=(node,), gpus=1, **times)
+        return JobRecord(JobId(number), number, name, state, nodes=(node,), gpus=1, **times)
 
     records = [
         job("824", "finetune", "RUNNING", "winb", -9000, 19800),
