@@ -328,6 +328,13 @@ def test_a_request_is_eligible_from_its_begin_time(cluster):
     assert as_job(cluster(), "--begin=now+2hours").eligible == 2 * HOUR
 
 
+@pytest.mark.parametrize(("begin", "hours"), [(1, 2), (3, 3)])
+def test_a_request_waits_for_both_its_begin_time_and_its_reservation(cluster, begin, hours):
+    nothing, theirs = reservation(2, 9)["reservations"]
+    read = cluster(reservations=(nothing, theirs.replace("Users=other", "Users=labuser")))
+    assert as_job(read, f"--reservation=r --begin=now+{begin}hours").eligible == hours * HOUR
+
+
 def test_a_request_keeps_its_dependency_unless_that_is_on_a_held_job(cluster):
     read = cluster(HELD, RUNNING, {})
     job = as_job(read, "--dependency=afterok:6?afterok:7")

@@ -76,7 +76,7 @@ def test_without_a_job_in_view_it_says_why(state, jobs, words):
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        (job("COMPLETED", started=1000, ended=1600), "Completed after 10 min on n[1-2]."),
+        (job("COMPLETED", submitted=100, started=1000, ended=1600), "Completed after 10 min on n[1-2]."),
         (job("COMPLETED", ended=1600), "Completed on n[1-2]."),
         (job("CANCELLED", nodes=(), started=1000, ended=1000), "Cancelled."),
         (array("COMPLETED", "COMPLETED", started=1000, ended=1600), "2 done."),

@@ -10,7 +10,7 @@ from gputui.ui.form.opening import Notice, Opening, on_last_request
 from gputui.ui.main_screen import _freshness, _job_counts, _most_pressing, first_state
 from gputui.ui.state import JobsState, Store, unavailable
 from gputui.ui.text import BADGES, URGENT
-from tests.support import BUSY
+from tests.support import BUSY, RECORDED
 from tests.ui.test_jobs_panels import job
 from tests.ui.user import on_screen, screen
 
@@ -64,6 +64,11 @@ def test_the_tab_counts_running_jobs_from_the_queue_until_they_have_been_listed(
     rows = tuple(map(job, ("RUNNING", "RUNNING", "PENDING", "FAILED")))
     lists = (JobsState(), JobsState(()), JobsState(rows), JobsState(rows, unseen_failures=frozenset("123")))
     assert [_job_counts(state._replace(jobs=jobs)).plain for jobs in lists] == [" ●1", "", " ●2", " ●2 ✗3"]
+
+
+def test_jobs_that_wait_are_not_counted_as_running():
+    state = first_state(ClusterSource(str(RECORDED / "chains")), None, None, "new")
+    assert _job_counts(state).plain == " ●3"  # a job, and two arrays with two running tasks each
 
 
 def test_a_notice_comes_before_a_hint_and_that_before_what_is_still_wrong(state, monkeypatch):
