@@ -54,7 +54,8 @@ class BackgroundProcess:
             try:
                 child = _start(argv, env, folder)
             except (OSError, ValueError) as error:
-                if not isinstance(error, FileNotFoundError) and _exists(argv[0], env):
+                # A folder on the PATH that may not be read makes a missing program look forbidden.
+                if not isinstance(error, FileNotFoundError) and is_on_path(argv[0], os.F_OK, env):
                     self._result = Result(argv[0], 126, err=f"{argv[0]}: {getattr(error, 'strerror', error)}")
                 self._done.set()
                 return
@@ -101,9 +102,9 @@ def _start(argv: Sequence[str], env: Mapping[str, str] | None, folder: str | Non
     return child
 
 
-def _exists(program: str, env: Mapping[str, str] | None) -> bool:
-    """Whether it is on the PATH. A folder there that may not be read makes a missing program look forbidden."""
-    return any(os.path.exists(os.path.join(folder, program)) for folder in os.get_exec_path(env))
+def is_on_path(program: str, mode: int = os.X_OK, env: Mapping[str, str] | None = None) -> bool:
+    """As `shutil.which`, whose import would hold the first queries back."""
+    return any(os.access(os.path.join(folder, program), mode) for folder in os.get_exec_path(env))
 
 
 def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, folder: str | None = None) -> Result:

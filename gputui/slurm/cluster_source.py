@@ -1,8 +1,8 @@
 """Where the cluster's text comes from. This module loads fast, so that the queries run during the heavy imports."""
 
-import os
 from typing import NamedTuple
 
+from gputui.host import process
 from gputui.slurm import queries
 
 
@@ -22,4 +22,4 @@ class ClusterSource(NamedTuple):
 
 
 def has_slurm() -> bool:
-    return any(os.access(os.path.join(folder, "scontrol"), os.X_OK) for folder in os.get_exec_path())
+    return process.is_on_path("scontrol")

@@ -21,7 +21,6 @@ class LogPanel(VerticalScroll):
 
     def __init__(self, id: str, *, can_focus: bool = True) -> None:
         self._body = Static()
-        self._body.styles.min_height = "100%"  # or the anchor pulls a short log to the bottom
         super().__init__(self._body, id=id, classes="panel", can_focus=can_focus)
         self._shown: object = None
         self._job_id = ""
