@@ -6,30 +6,9 @@ from gputui.forecast.from_cluster import QueueAtStart
 from gputui.forecast.node_schedule import spans_on
 from gputui.forecast.queued_requests import gpus_queued_for
 from gputui.forecast.sampling import LARGE_QUEUE, sample_of
-from tests.slurm.listings import jobs_txt
-from tests.support import IDLE, altered, cluster_of
+from tests.forecast.conftest import MINE, NOW
 
-NOW = round(cluster_of(IDLE).now)
-JOB = {"JobArrayID": "7", "UserName": "other", "State": "PENDING", "Partition": "gpu", "Reason": "Priority"}
-JOB |= {"TimeLimit": "1:00:00", "PriorityLong": "100", "tres-alloc": "cpu=1,mem=1G,node=1,gres/gpu=1"}
 RUNNING = {"State": "RUNNING", "NodeList": "amp01", "Reason": "None", "StartTime": str(NOW - 60)}
-MINE = {"UserName": "labuser"}
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    def having(*rows):
-        folder = altered(tmp_path, IDLE)
-        (folder / "jobs.txt").write_text(jobs_txt([JOB | row for row in rows]))
-        return cluster_of(folder)
-
-    return having
-
-
-@pytest.fixture
-def simulated(cluster):
-    """The first of these jobs, as the simulator gets it."""
-    return lambda *rows: next(iter(QueueAtStart(cluster(*rows)).waiting.values()))
 
 
 def most_running(job):

@@ -14,16 +14,11 @@ from gputui.forecast.node_schedule import Span, spans_on
 from gputui.forecast.queued_requests import NodeCapacities, gpus_queued_for
 from gputui.forecast.wait import NO_WAIT, Wait
 from gputui.verdict.judge import judge
+from tests.forecast.conftest import MINE, NOW
 from tests.forecast.queues import FULL_LENGTH, HOUR
-from tests.slurm.listings import jobs_txt
-from tests.support import IDLE, altered, cluster_of, request_of
+from tests.support import IDLE, cluster_of, request_of
 
-NOW = round(cluster_of(IDLE).now)
-JOB = {"JobArrayID": "7", "UserName": "other", "State": "PENDING", "Partition": "gpu", "Reason": "Priority"}
-JOB |= {"TimeLimit": "1:00:00", "PriorityLong": "100", "tres-alloc": "cpu=1,mem=1G,node=1,gres/gpu=1"}
-JOB |= {"Account": "physics", "QOS": "normal"}
 RUNNING = {"JobArrayID": "6", "State": "RUNNING", "NodeList": "amp01", "Reason": "None", "StartTime": str(NOW - 600)}
-MINE = {"UserName": "labuser"}
 HELD = {"JobArrayID": "5", "Reason": "JobHeldUser"}
 ALL_OF_AMP01 = {"ReqNodes": "amp01", "tres-alloc": "cpu=1,mem=1G,node=1,gres/gpu=4", "tres-per-node": "gres:gpu:4"}
 FOR_FIVE_HOURS = RUNNING | ALL_OF_AMP01 | {"TimeLimit": "5:10:00", "EndTime": str(NOW + 5 * HOUR)}
@@ -62,22 +57,6 @@ def names(cluster, nodes):
 def few_runs_and_no_arrivals(monkeypatch):
     monkeypatch.setattr(arrivals, "LOAD", 0)
     monkeypatch.setattr(estimate, "MOST_RUNS", 5)
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    def having(*rows, **changes):
-        folder = altered(tmp_path, IDLE, **changes)
-        (folder / "jobs.txt").write_text(jobs_txt([JOB | row for row in rows]))
-        return cluster_of(folder)
-
-    return having
-
-
-@pytest.fixture
-def simulated(cluster):
-    """Job 7, as the simulator gets it."""
-    return lambda *rows, **changes: QueueAtStart(cluster(*rows, **changes)).waiting.get("7")
 
 
 def as_job(cluster, options, queued_as=""):

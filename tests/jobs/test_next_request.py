@@ -131,6 +131,51 @@ def test_a_job_moves_where_its_partition_no_longer_takes_it():
 RAM, TIME, VRAM = map(Diagnosis, (capacity.RAM_FULL, slurm.TIMED_OUT, capacity.VRAM_FULL))
 
 
+@pytest.mark.parametrize(
+    ("gpu", "node", "trouble", "changed"),
+    [
+        ("gpu:RTX2080:1", "rtx01", capacity.VRAM_FULL, {"gres": "gpu:1", "constraint": "2080ti"}),
+        ("gpu:a100:1", "amp01", capacity.VRAM_FULL, {"constraint": "80gb"}),
+        ("gpu:t4:1", "mixed01", hardware.NO_BFLOAT16, {"gres": "gpu:a100:1"}),
+        ("gpu:t4:1", "mixed01", capacity.RAM_FULL, {"mem": "16G", "gres": "gpu:t4:1"}),
+        ("gpu:t4:1", "mixed01", slurm.TIMED_OUT, {"time": "02:00:00", "mem": "8G"}),
+    ],
+)
+def test_the_next_request_has_more_of_what_was_lacking(gpu, node, trouble, changed):
+    found = retried(f"--gres={gpu} -t 60", node, Diagnosis(trouble), limit_minutes=60)
+    assert found.verdict.outcome == "starts"
+    assert {name: found.request.get(name) for name in changed} == changed
+
+
+def test_where_no_card_is_larger_it_says_so():
+    found = retried("--gres=gpu:a100:1", "amp02", Diagnosis(capacity.VRAM_FULL))
+    assert [str(note).split(" is ")[0] for note in found.unmet] == ["no larger card"]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "asked", "had", "note"),
+    [
+        (capacity.RAM_FULL, "--mem=1000G", {"memory": 1024000}, "no node gives this job more than its 1000G of RAM"),
+        (
+            slurm.TIMED_OUT,
+            "-t 2-0",
+            {"limit_minutes": 2880},
+            "this job can have no more than its 2 days, so save checkpoints",
+        ),
+        (slurm.NODE_FAILED, "", {}, "nothing tells which of amp02 was at fault, so none is excluded"),
+    ],
+)
+def test_what_cannot_be_had_is_said_and_not_asked_for(trouble, asked, had, note):
+    found = retried(f"--gres=gpu:a100:1 {asked}", "amp02", Diagnosis(trouble), **had)
+    assert (found.verdict.outcome, found.bad_nodes) == ("starts", ())
+    assert [str(unmet)[: len(note)] for unmet in found.unmet] == [note]
+
+
+def test_a_program_that_was_not_built_for_its_card_gets_a_later_generation():
+    found = retried("--gres=gpu:p100:1", "mixed01", Diagnosis(hardware.NOT_BUILT_FOR_CARD))
+    assert found.request.get("gres") == "gpu:a100:1"
+
+
 def test_twice_the_memory_is_rounded_up_to_whole_gib():
     found = retried("--gres=gpu:t4:1 --mem=1100", "mixed01", RAM, memory=1100)
     assert (found.request.get("mem"), found.moves, found.unmet) == ("3G", False, ())

@@ -4,9 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.jobs.logs.diagnosis import Diagnosis
-from gputui.jobs.logs.troubles import capacity, hardware, slurm
-from gputui.jobs.next_request import Failure, after_failure
 from gputui.jobs.retry import retry_with
 from gputui.jobs.retry_options import logs_of_its_own
 from gputui.jobs.rows import row_named, rows_of, tasks_of
@@ -14,10 +11,8 @@ from gputui.jobs.submission import PastSubmission, words_of, wrap_readings
 from gputui.model.job import JobId, array_of
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
-from gputui.model.usage import Usage
 from gputui.syntax.options import Dialect
-from gputui.syntax.quantities import write_size
-from tests.support import IDLE, cluster_of, request_of
+from tests.support import request_of
 
 WORDS = st.text("ab-=é.", min_size=1, max_size=5)
 
@@ -88,53 +83,3 @@ def test_a_wrapped_command_may_end_before_an_option():
 )
 def test_a_log_whose_name_is_the_same_in_every_run_gets_the_id(options, changes):
     assert logs_of_its_own(request_of(options)) == changes
-
-
-@pytest.mark.parametrize(
-    ("gpu", "node", "trouble", "changed"),
-    [
-        ("gpu:RTX2080:1", "rtx01", capacity.VRAM_FULL, {"gres": "gpu:1", "constraint": "2080ti"}),
-        ("gpu:a100:1", "amp01", capacity.VRAM_FULL, {"constraint": "80gb"}),
-        ("gpu:t4:1", "mixed01", hardware.NO_BFLOAT16, {"gres": "gpu:a100:1"}),
-        ("gpu:t4:1", "mixed01", capacity.RAM_FULL, {"mem": "16G", "gres": "gpu:t4:1"}),
-        ("gpu:t4:1", "mixed01", slurm.TIMED_OUT, {"time": "02:00:00", "mem": "8G"}),
-    ],
-)
-def test_the_next_request_has_more_of_what_was_lacking(gpu, node, trouble, changed):
-    found = next_request(f"--gres={gpu}", node, Diagnosis(trouble))
-    assert found.verdict.outcome == "starts"
-    assert {name: found.request.get(name) for name in changed} == changed
-
-
-def test_where_no_card_is_larger_it_says_so():
-    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis(capacity.VRAM_FULL))
-    assert [str(note).split(" is ")[0] for note in found.unmet] == ["no larger card"]
-
-
-@pytest.mark.parametrize(
-    ("trouble", "had", "note"),
-    [
-        (capacity.RAM_FULL, {"memory": 1024000}, "no node gives this job more than its 1000G of RAM"),
-        (slurm.TIMED_OUT, {"minutes": 2880}, "this job can have no more than its 2 days, so save checkpoints"),
-        (slurm.NODE_FAILED, {}, "nothing tells which of amp02 was at fault, so none is excluded"),
-    ],
-)
-def test_what_cannot_be_had_is_said_and_not_asked_for(trouble, had, note):
-    found = next_request("--gres=gpu:a100:1", "amp02", Diagnosis(trouble), **had)
-    assert (found.verdict.outcome, found.bad_nodes) == ("starts", ())
-    assert [str(unmet)[: len(note)] for unmet in found.unmet] == [note]
-
-
-def test_a_program_that_was_not_built_for_its_card_gets_a_later_generation():
-    found = next_request("--gres=gpu:p100:1", "mixed01", Diagnosis(hardware.NOT_BUILT_FOR_CARD))
-    assert found.request.get("gres") == "gpu:a100:1"
-
-
-def next_request(gres, node, diagnosis, memory=8192, minutes=60):
-    request = request_of(f"--partition=gpu {gres} --mem={write_size(memory)} --time={minutes}")
-    unmeasured = dict.fromkeys(("cpu_seconds", "peak_memory", "gpu_load", "gpu_memory"))
-    held = {"seconds": 9, "limit_minutes": minutes, "cpus": 1, "memory": memory, "gpus": 1}
-    usage = Usage(
-        "7", "7", "FAILED", "1:0", request, (node,), **held, **unmeasured, killed_for_memory=False, gpu_source=""
-    )
-    return after_failure(cluster_of(IDLE), usage, [Failure(task("7"), diagnosis)])
