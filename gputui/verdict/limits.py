@@ -231,16 +231,21 @@ def is_within_quotas(cluster: Cluster, job: Job, amounts: dict[str, int], *, of_
 
     False also where the limit in question is not in sight: an association's, or else a QOS's.
     """
-    used, wants = _used_of_quotas(cluster), Counter(dict(job.tres) | amounts | {JOBS: 1})
-    quotas = [
-        quota
-        for partition in filter(cluster.partitions.__contains__, job.partition.split(","))
-        for quota in quotas_of(cluster, job.owner, partition, job.account, job.qos)
-    ]
-    is_in_sight = any((quota.holder[0] == "account") == of_association for quota in quotas if quota.allows)
-    return is_in_sight and all(
-        used[quota.holder, name] + wants[name] <= most for quota in quotas for name, most in quota.allows
-    )
+    quotas = (quota for quota in _quotas_of_job(cluster, job) if quota.allows)
+    is_in_sight = any((quota.holder[0] == "account") == of_association for quota in quotas)
+    return is_in_sight and keeps_quotas(cluster, job, amounts)
+
+
+def keeps_quotas(cluster: Cluster, job: Job, amounts: dict[str, int] | None = None) -> bool:
+    """The same for the limits that are in sight, if any are."""
+    used, wants = _used_of_quotas(cluster), Counter(dict(job.tres) | (amounts or {}) | {JOBS: 1})
+    quotas = _quotas_of_job(cluster, job)
+    return all(used[quota.holder, name] + wants[name] <= most for quota in quotas for name, most in quota.allows)
+
+
+def _quotas_of_job(cluster: Cluster, job: Job) -> list[Quota]:
+    partitions = filter(cluster.partitions.__contains__, job.partition.split(","))
+    return [quota for name in partitions for quota in quotas_of(cluster, job.owner, name, job.account, job.qos)]
 
 
 def jobs_allowed(cluster: Cluster, verdict: Verdict) -> float:

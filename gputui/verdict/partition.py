@@ -24,6 +24,7 @@ from gputui.verdict.preemption import is_preemptable
 from gputui.verdict.priority import job_priority, least_user_priority
 from gputui.verdict.queue_position import QueuePosition, bookings_for, position_in_queue
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Cause, Fit, Verdict, concluded, nodes_of
+from gputui.verdict.stalled import Stall, stall_beside
 
 _DEFAULT_NICE = 100  # of --nice without a value
 
@@ -31,6 +32,11 @@ _DEFAULT_NICE = 100  # of --nice without a value
 @fact
 def gpu_counter_is_closed(gres: str) -> str:
     return f"the site may count these GPUs as {gres}, of which your limit is 0"
+
+
+@fact
+def _room_is_not_given(stall: Message) -> str:
+    return f"there is room for it, but {stall}"
 
 
 class PartitionCheck:
@@ -89,6 +95,11 @@ class PartitionCheck:
             causes += [*counted.breaches, *now.causes]
             fits = self._fits(capable, now.placement)
             doubts += self._doubts_about_the_nodes(capable, now.placement, fits)
+            if now.placement and not causes and (stall := self._stall_beside(now.placement)):
+                if stall.is_general:
+                    causes.append(Cause("unknown", Code.HIDDEN, _room_is_not_given(stall.message), has_room=True))
+                else:
+                    doubts.insert(0, stall.message)
         found = concluded(allowing_for_hidden(cluster, resources, [partition], causes))
         return Verdict(
             found.outcome,
@@ -120,6 +131,12 @@ class PartitionCheck:
         if now and differs_now:  # no one node has room, so it spreads
             fits += [Fit(name, hardware, allocation, nodes, nodes) for hardware, nodes, allocation in now.chosen]
         return fits
+
+    def _stall_beside(self, now: Placement) -> Stall | None:
+        if self.request.get("reservation"):
+            return None
+        free, wants_gpus = nodes_of(now.candidates), bool(self.effective.resources.gres)
+        return stall_beside(self.cluster, self.partition.name, free, wants_gpus=wants_gpus, own_job=self.queued_as)
 
     def _doubts_about_the_host(self) -> Iterator[Message]:
         user, partition = self.cluster.user, self.partition

@@ -75,6 +75,7 @@ class _QueueOrder:
         self.only_backfill: dict[str, NodeSet] = {}  # by id, the claims that the main scheduler knows nothing of
         self.last_tested: dict[str, _Rank] = {}  # by backfill, in a partition or in _ANY
         self.last_tested_of_mine: dict[str, _Rank] = {}
+        self.tested: list[Job] = []  # by backfill, of those that are ready to start
         self._first_of_list: dict[str, _Rank] = {}  # by a job's partitions, with commas
         self._tested = Counter[tuple[str, str]]()  # by user and partition
         for rank, _, job in _ranked(cluster):
@@ -114,6 +115,8 @@ class _QueueOrder:
             tests = int(min(tasks, *(depth - tested[key] for key, depth in depths.items())))
             if not tests:
                 continue
+            if readiness is READY and job not in self.tested[-1:]:
+                self.tested.append(job)
             for (owner, scope), depth in depths.items():
                 tested[owner, scope] += tests
                 if tested[owner, scope] >= depth and owner in (_ANY, self._me):
@@ -123,6 +126,11 @@ class _QueueOrder:
 @remembered
 def _order_of(cluster: Cluster) -> _QueueOrder:
     return _QueueOrder(cluster)
+
+
+def tested_by_backfill(cluster: Cluster) -> list[Job]:
+    """The pending jobs that backfill tries to start, in its order."""
+    return _order_of(cluster).tested
 
 
 @remembered
@@ -187,12 +195,12 @@ def bookings_for(cluster: Cluster, ahead: tuple[JobId, ...], account: str, reser
         for other in cluster.reservations
         if other.name != reservation and not ("MAGNETIC" in other.flags and admits(cluster, other, account))
     ]
-    claims = _claims(cluster)
+    claims = claims_of(cluster)
     return Bookings([*filter(None, reserved), *(claim for job_id in ahead for claim in claims.get(job_id, ()))])
 
 
 @remembered
-def _claims(cluster: Cluster) -> dict[JobId, list[Booking]]:
+def claims_of(cluster: Cluster) -> dict[JobId, list[Booking]]:
     """The nodes and times that each pending job has a claim on."""
     claims = {job.id: [claim] for job in cluster.pending_jobs if (claim := _shown_claim(cluster, job))}
     planned = (job for job in cluster.pending_jobs if job.nodes and job.id in claims)
@@ -223,7 +231,7 @@ def _add_unshown_claims(cluster: Cluster, jobs: list[Job], claims: dict[JobId, l
             count = tasks
             if shown and not shown & ~nodes:  # the plan in sight is for one task in this partition
                 count, shown = tasks - 1, 0
-            nodes &= _suited(cluster, job)
+            nodes &= nodes_suited(cluster, job)
             if count and nodes & with_free_gpu and (tried := tried + nodes.bit_count()) <= _MOST_NODES_TRIED:
                 found = list(_further_claims(cluster, job, nodes, count * job.needs.nodes, promised))
                 claims[job.id] += found
@@ -241,7 +249,7 @@ def _note(promised: dict[int, list[Booking]], bookings: list[Booking]) -> None:
             promised.setdefault(at, []).append(booking)
 
 
-def _suited(cluster: Cluster, job: Job) -> NodeSet:
+def nodes_suited(cluster: Cluster, job: Job) -> NodeSet:
     topology, needs = cluster.topology, job.needs
     nodes = topology.named(job.nodes) if needs.nodelist or needs.reservation else ~cluster.occupancy.in_state("out")
     for gres in needs.gres:

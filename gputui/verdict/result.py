@@ -39,7 +39,7 @@ class Cause(NamedTuple):
     refused: bool = False  # at submission, instead of being left pending
     after: tuple[str, ...] = ()  # what is still to be met of its --dependency
     is_open_ended: bool = False  # a person decides when it ends, or a budget does: there is no forecast
-    has_room: bool = False  # all is free for it, and only a hidden queue could stand in its way
+    has_room: bool = False  # all is free for it, and only something hidden could stand in its way
     is_own_limit: bool = False  # a limit that counts this user's jobs alone
 
     def as_finding(self) -> Finding:
@@ -169,7 +169,7 @@ class Verdict(NamedTuple):
 
     @property
     def may_start(self) -> bool:
-        """Whether there is room now, and only a hidden queue could stand in the way."""
+        """Whether there is room now, and only something hidden could stand in the way."""
         return bool(self.causes) and all(cause.has_room for cause in self.causes)
 
     @property
