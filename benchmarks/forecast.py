@@ -1,6 +1,7 @@
 """The processor time and the memory of one forecast: `python benchmarks/forecast.py`. It needs no cluster.
 
-The large clusters are drawn here: eight kinds of GPU, nine in ten of them in use, and 300 users with fair shares.
+The large clusters are drawn here: eight kinds of GPU, nine in ten of them in use, 300 users with fair shares, and
+50 past jobs for each node, up to 50,000.
 """
 
 import json
@@ -54,6 +55,17 @@ def job(rng: random.Random, number: int, card: str, gpus: int, node: str = "") -
     return "".join(value + SEPARATOR for value in fields.values()) + "\n"
 
 
+def past_job(rng: random.Random, number: int, cards: tuple[str, ...], span: float) -> str:
+    """One that ended in the last `span` hours, as a line of past.txt."""
+    limit, gpus, card = rng.choice((1, 2, 4, 8, 12, 23)), rng.choice((1, 1, 2, 2, 4)), rng.choice(cards)
+    end = -rng.random() * span
+    start = end - rng.random() * limit * 0.8
+    eligible = moment(start - rng.expovariate(1 / 6))
+    given = f"cpu={4 * gpus},gres/gpu:{card}={gpus},gres/gpu={gpus},mem={32 * gpus}G,node=1"
+    who = f"{number}|someone{rng.randrange(300)}|{rng.choice(('all', card))}|normal"
+    return f"{who}|{eligible}|{eligible}|{moment(start)}|{moment(end)}|{60 * limit}|1|{given}|COMPLETED\n"
+
+
 def draw_cluster(folder: Path, node_count: int, queued: int) -> None:
     rng, cards, nodes, jobs = random.Random(1), CARDS[: node_count // 3], [], []
     for number in range(node_count):
@@ -66,13 +78,14 @@ def draw_cluster(folder: Path, node_count: int, queued: int) -> None:
             f"Gres=gpu:{card}:4 GresUsed=gpu:{card}:{used} Partitions=all,{card}\n"
         )
     jobs += [job(rng, 10**6 + at, rng.choice(cards), rng.choice((1, 1, 2, 2, 4, 4))) for at in range(queued)]
-    shutil.copytree(DEMO, folder)
+    shutil.copytree(DEMO, folder, ignore=shutil.ignore_patterns("history.json"))
     config = (folder / "config.txt").read_text().replace("basic", WEIGHTS)
     texts = {
         "nodes": nodes,
         "jobs": jobs,
         "partitions": [f"PartitionName={name} State=UP MaxTime=1-00:00:00\n" for name in ("all", *cards)],
         "config": [line for line in config.splitlines(keepends=True) if "SchedulerParameters" not in line],
+        "past": [past_job(rng, 10**7 + at, cards, 80) for at in range(50 * min(node_count, 1_000))],
         "shares": ["physics||0.5\n"],
         "reservations": [],
     }

@@ -30,6 +30,7 @@ KEYS = {"enter": "\r", "tab": "\t", "esc": "\x1b", "down": "\x1b[B", "f2": "\x1b
         "f5": "\x1b[15~", "f7": "\x1b[18~", "^c": "\x03", "^o": "\x0f", "^t": "\x14", "^y": "\x19",
         "^f": "\x06", "^z": "\x1a", "up": "\x1b[A"}  # fmt: skip
 
+TRACES = ROOT.parent / "shared" / "traces"
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="other sites' output is not part of the project")
 
 

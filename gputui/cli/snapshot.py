@@ -18,7 +18,7 @@ def run(args: CliArgs) -> int:
     else:
         answers, options = snapshot.load(args.origin.path or snapshot.DEMO)
     reading = ClusterReading(args.origin, answers, options)
-    answers = answers._replace(history=reading.history)
+    answers = answers._replace(history=lambda: reading.history)
     if answers.user is None:
         answers = answers._replace(user=live.this_user())
     snapshot.save(folders[0], anonymous(answers), reading.dialect.plugin_options)

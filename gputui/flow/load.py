@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from gputui.forecast.estimate import Forecaster
-from gputui.forecast.run_times import RunTimeHistory
+from gputui.forecast.past import History
 from gputui.forecast.wait import Wait
 from gputui.host.giving_way import give_way
 from gputui.host.site_file import load_site, misnamed_partitions
@@ -13,8 +13,8 @@ from gputui.model.job import Job
 from gputui.slurm import live, queries, snapshot
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.dry_run import SiteCheck
+from gputui.slurm.past_cache import live_history
 from gputui.slurm.reading import Answers, read_cluster
-from gputui.slurm.run_times import live_history
 from gputui.syntax.options import Dialect
 from gputui.verdict.result import Verdict
 
@@ -48,9 +48,9 @@ class ClusterReading:
         return Dialect(release, live.site_options(release) if self.origin.is_live else self._saved_options)
 
     @cached_property
-    def history(self) -> RunTimeHistory | None:
-        """How long jobs ran here. On a live cluster it may cost a call of `sacct`."""
-        return live_history(self.cluster, self.origin.cluster) if self.origin.is_live else self._saved_history
+    def history(self) -> History | None:
+        """The past jobs here. On a live cluster it may cost a call of `sacct`."""
+        return live_history(self.cluster, self.origin.cluster) if self.origin.is_live else self._saved_history()
 
     def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
         """Each request's wait, if it alone were submitted."""

@@ -123,7 +123,10 @@ class BackfillPlan:
             if packed.node_count == 1 or openings.count(start) >= packed.node_count:
                 break
         begin = start - self._rules.resolution / 2  # Slurm rounds it down
-        for node in [node for node, opening in zip(nodes, openings) if opening == start][: packed.node_count]:
+        able = [node for node, opening in zip(nodes, openings) if opening == start]
+        if len(able) > packed.node_count > 1:  # a wide job gathers the nodes as they come free
+            able.sort(key=lambda node: self._room.room_at(node, packed.need))
+        for node in able[: packed.node_count]:
             insort(self._promises.setdefault(node, []), (begin, begin + packed.time_limit))
             self._promised_from[node] = min(begin, self._promised_from.get(node, inf))
 

@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from math import inf
 from statistics import median
 
-from gputui.cluster.nodeset import Booking, NodeSet, positions, union
+from gputui.cluster.nodeset import Booking, NodeSet, lowest, positions, union
 from gputui.cluster.state import Cluster
 from gputui.forecast.inputs import CPUS, MEMORY, Awaited, NodeUse, SimJob, SimQueue, SimRequest
 from gputui.forecast.queued_requests import NodeCapacities, gres_amounts, requests_of
 from gputui.forecast.run_times import is_session
-from gputui.forecast.sampling import Sample, sample_of
+from gputui.forecast.sampling import Sample
+from gputui.forecast.site_factor import SiteFactor
 from gputui.forecast.wait import Pause, no_pause
 from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
@@ -23,7 +24,7 @@ from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in
 from gputui.verdict.eligible import booking_of
 from gputui.verdict.judge import judge
 from gputui.verdict.limits import JOBS, Quota, quotas_of
-from gputui.verdict.priority import age_points, user_priority
+from gputui.verdict.priority import age_points, user_priority, user_priority_bounds
 from gputui.verdict.result import Verdict
 
 _BUSY = (Reason.RESOURCES, Reason.PRIORITY)
@@ -35,14 +36,14 @@ class QueueAtStart:
     """The queue that every simulation begins from."""
 
     def __init__(self, cluster: Cluster, pause: Pause = no_pause) -> None:
-        self._cluster, self._capacity, self._pause = cluster, NodeCapacities(cluster), pause
-        self._plain_requests = cache(lambda needs: requests_of(cluster, self._capacity, needs))
-        self._requests = cache(self._with_quotas)
-        self._sample = sample_of(cluster, [row for row in cluster.jobs if row.pending or row.nodes])
-        rows = self._sample.jobs
+        self.cluster, self._capacity, self._pause = cluster, NodeCapacities(cluster), pause
+        self.plain_requests = cache(lambda needs: requests_of(cluster, self._capacity, needs))
+        self.requests = cache(self._with_quotas)
+        self.sample = Sample(cluster, [row for row in cluster.jobs if row.pending or row.nodes])
+        rows = self.sample.jobs
         self.is_whole = all(row.priority is not None for row in rows)
         self.by_priority = self.is_whole and not cluster.config.priority.is_first_come
-        self._extra_quotas = _unseen_limits(cluster, self._sample) | _throttles(rows)
+        self._extra_quotas = _unseen_limits(cluster, self.sample) | _throttles(rows)
         unforeseeable = (row.id for row in cluster.jobs if row.pending and not self._is_foreseeable(row))
         self._stuck = Stuck(cluster, unforeseeable)
         self._latest_of = {row.owner: row.id.number for row in rows if not row.pending}
@@ -51,40 +52,45 @@ class QueueAtStart:
         self.waiting: dict[str, SimJob] = {row.id: self._job(row) for row in pending}
         self.queue = self._whole_queue()
 
+    @cached_property
+    def site_factor(self) -> SiteFactor:
+        return SiteFactor(self.queue.jobs if self.by_priority else (), *user_priority_bounds(self.cluster))
+
     def _whole_queue(self) -> SimQueue:
-        cluster, backfill = self._cluster, self._cluster.config.scheduler
+        cluster, backfill = self.cluster, self.cluster.config.scheduler
         reserved = [booking for found in cluster.reservations if (booking := booking_of(cluster, found))]
         return SimQueue(
             self._capacity.amounts,
             self._in_service(reserved),
-            (*self.waiting.values(), *self._running([row for row in self._sample.jobs if not row.pending])),
+            (*self.waiting.values(), *self._running([row for row in self.sample.jobs if not row.pending])),
             tuple(
                 booking._replace(start=booking.start - cluster.now, end=booking.end - cluster.now)
                 for booking in reserved
             ),
-            backfill._replace(max_job_test=backfill.max_job_test * self._sample.share),
+            backfill._replace(max_job_test=backfill.max_job_test * self.sample.share),
             cluster.config.priority,
             self.is_whole,
-            self._sample.nodes if self._sample.share < 1 else 0,
+            self.sample.nodes if self.sample.is_a_part else 0,
+            self.sample.share,
         )
 
     def _in_service(self, reserved: list[Booking]) -> NodeSet:
-        in_state = self._cluster.occupancy.in_state
+        in_state = self.cluster.occupancy.in_state
         unexplained = in_state("reserved")
         for booking in reserved:
             unexplained &= ~booking.nodes
-        return self._sample.nodes & ~in_state("out") & ~unexplained
+        return self.sample.nodes & ~in_state("out") & ~unexplained
 
     def _is_foreseeable(self, row: Job) -> bool:
         """Whether a simulation can start this job: not if it waits for a person, a licence or a budget."""
-        dependency = dependencies_in(self._cluster).get(row.id)
+        dependency = dependencies_in(self.cluster).get(row.id)
         if dependency and (dependency.has_failed or not all(map(self._is_in_sight, dependency.conditions))):
             return False
         return reason_in(row.reason, row.partition).is_foreseeable
 
     def _is_in_sight(self, condition: Condition) -> bool:
         """Whether the queue shows when this is met. A delay counts from a start, which goes when the job ends."""
-        return not condition.minutes or bool(awaited_jobs(self._cluster, condition))
+        return not condition.minutes or bool(awaited_jobs(self.cluster, condition))
 
     def awaited(self, dependency: Dependency, dependant: str = "") -> tuple[Awaited, ...] | None:
         """The events that a dependency still needs. None if it waits for a job that no simulation starts."""
@@ -93,28 +99,27 @@ class QueueAtStart:
         return tuple(self._awaited(each) for each in self._stuck.open_conditions(dependency, dependant) if each.job)
 
     def _awaited(self, condition: Condition) -> Awaited:
-        rows, delay = awaited_jobs(self._cluster, condition), 60.0 * condition.minutes
+        rows, delay = awaited_jobs(self.cluster, condition), 60.0 * condition.minutes
         # A task that still shares a row with others is simulated as one of them.
         job = condition.job if len(rows) == 1 and rows[0].id == condition.job else JobId(condition.job).number
         if not rows:
             job = condition.job
         elif not any(row.pending for row in rows):
-            delay = max(0, delay + max(row.start or 0 for row in rows) - self._cluster.now) if delay else 0
+            delay = max(0, delay + max(row.start or 0 for row in rows) - self.cluster.now) if delay else 0
         return Awaited((job, "starts" if condition.awaits_start else "ends"), delay)
 
     def _with_quotas(self, needs: JobNeeds, owner: str | None, extra: tuple[Quota, ...]) -> tuple[SimRequest, ...]:
         return tuple(
-            request._replace(quotas=(*quotas_of(self._cluster, owner, name, needs.account, needs.qos), *extra))
-            for name, request in self._plain_requests(needs).items()
+            request._replace(quotas=(*quotas_of(self.cluster, owner, name, needs.account, needs.qos), *extra))
+            for name, request in self.plain_requests(needs).items()
         )
 
     def _job(self, row: Job) -> SimJob:
         self._pause()
-        cluster, number, now = self._cluster, row.id.number, self._cluster.now
+        cluster, number, now = self.cluster, row.id.number, self.cluster.now
         extra = tuple(filter(None, map(self._extra_quotas.get, (("array", number), ("unseen", row.owner)))))
-        requests = self._requests(row.needs, row.owner if self.is_whole or row.mine else None, extra)
+        requests = self.requests(row.needs, row.owner if self.is_whole or row.mine else None, extra)
         started = 0 if row.pending else min(0, (row.start or now) - now)
-        submitted = min(started, (row.submitted or now - 1) - now)
         eligible = self._eligible(row)
         dependency = dependencies_in(cluster).get(row.id, Dependency())
         after = self._awaited_by(row, dependency)
@@ -125,9 +130,8 @@ class QueueAtStart:
             owner=row.owner,
             requests=requests,
             user_priority=self._user_priority(row, requests, age=started - eligible),
-            submitted=submitted,
             eligible=eligible,
-            tasks=self._sample.tasks.get(row.id) or row.id.job_count,
+            tasks=self.sample.tasks.get(row.id) or row.id.job_count,
             after=after,
             started=started,
             is_blocked=row.mine and row.pending and self._is_blocked(row),
@@ -141,7 +145,7 @@ class QueueAtStart:
         """What is left of a job's priority without the points for the job itself and for its age."""
         if not (self.by_priority and requests and row.priority):
             return 0.0
-        rules = self._cluster.config.priority
+        rules = self.cluster.config.priority
         counted_age = max(0, age - rules.period / 2)  # Slurm worked it out half a period ago, on average
         return row.priority - max(request.job_priority for request in requests) - age_points(rules, counted_age)
 
@@ -154,7 +158,7 @@ class QueueAtStart:
 
     def _eligible(self, row: Job) -> float:
         """From when a job may start. A moment in the past is when it began to gain priority by age."""
-        now, rules, reason = self._cluster.now, self._cluster.config.priority, reason_of(row.reason)
+        now, rules, reason = self.cluster.now, self.cluster.config.priority, reason_of(row.reason)
         if reason is Reason.BEGIN_TIME and row.expected_start:
             return row.expected_start - now
         if row.eligible and row.eligible > now:
@@ -165,7 +169,7 @@ class QueueAtStart:
 
     def _is_blocked(self, row: Job) -> bool:
         """Whether one of this user's jobs lacks room now. Its reason tells that only once backfill has tried it."""
-        cluster, reason = self._cluster, reason_of(row.reason)
+        cluster, reason = self.cluster, reason_of(row.reason)
         is_fresh = row.eligible and cluster.now - row.eligible <= _FRESH_PASSES * cluster.config.scheduler.interval
         if is_fresh and reason in (*_BUSY, Reason.NONE) and row.request:
             return judge(cluster, row.request, row.id).outcome != "starts"
@@ -173,13 +177,13 @@ class QueueAtStart:
 
     def _running(self, rows: Sequence[Job]) -> list[SimJob]:
         """The running jobs with what they hold, and a stand-in wherever a node is used by no job that we see."""
-        cluster, capacity = self._cluster, self._capacity
+        cluster, capacity = self.cluster, self._capacity
         rows = sorted(rows, key=lambda row: (row.start or 0) + row.needs.time_limit)
         jobs, on_node = [self._job(row) for row in rows], dict[int, list[int]]()
         for number, row in enumerate(rows):
-            for name in row.nodes if jobs[number].requests else ():
-                if name in cluster.topology.position:
-                    on_node.setdefault(cluster.topology.position[name], []).append(number)
+            nodes = cluster.topology.named(row.nodes) if jobs[number].requests else 0
+            for at in positions(nodes & self.sample.nodes or lowest(nodes)):
+                on_node.setdefault(at, []).append(number)
         holds: list[list[NodeUse]] = [[] for _ in jobs]
         for at, numbers in on_node.items():
             for number, use in zip(
@@ -188,7 +192,7 @@ class QueueAtStart:
                 holds[number].append(use)
         running = [job._replace(holds=tuple(held), requests=job.requests[:1]) for job, held in zip(jobs, holds) if held]
         usual_limit = median([job.requests[0].time_limit for job in running] or [inf])
-        for at in positions(self._sample.nodes):
+        for at in positions(self.sample.nodes):
             node = cluster.nodes[at]
             if at not in on_node and node.free_cpus < node.hardware.cpus and node.availability != "passing":
                 unseen = SimRequest(0, 1, (), usual_limit, 0)
@@ -235,11 +239,11 @@ def job_for_verdict(cluster: Cluster, present: QueueAtStart, verdict: Verdict) -
     if not chances:
         return None
     requests = tuple(_sim_request(cluster, present, me, verdict, chance) for chance in chances)
-    job = SimJob(
-        "", me, requests, _own_priority(cluster, present, me, verdict), after=after, after_any_one=dependency.any_one
-    )
+    job = SimJob("", me, requests, after=after, after_any_one=dependency.any_one)
     if queued := present.waiting.get(verdict.queued_as):  # a change keeps its place
         job = job._replace(id=queued.id, user_priority=queued.user_priority, eligible=min(0, queued.eligible))
+    elif present.by_priority:
+        job = job._replace(user_priority=_own_priority(cluster, present, job, verdict))
     if not_before := [cause.until - cluster.now for cause in verdict.causes if cause.until]:
         job = job._replace(eligible=max(not_before))
     is_blocked = all(chance.outcome == "waits" for chance in chances)
@@ -266,6 +270,7 @@ def _sim_request(cluster: Cluster, present: QueueAtStart, me: str, verdict: Verd
         verdict.reservation,
         quotas_of(cluster, me, partition.name, chance.account, chance.qos),
         partition.name,
+        chance.qos,
     )
 
 
@@ -288,12 +293,10 @@ def _per_node(verdict: Verdict, chance: Verdict) -> Tres:
     return tuple(amounts.items())
 
 
-def _own_priority(cluster: Cluster, present: QueueAtStart, me: str, verdict: Verdict) -> float:
+def _own_priority(cluster: Cluster, present: QueueAtStart, job: SimJob, verdict: Verdict) -> float:
     """This user's points. Where the fair share is hidden, their other jobs tell it, or else the median serves."""
-    if not present.by_priority:
-        return 0
     known = user_priority(cluster, associations_in(cluster, verdict.partition).get(verdict.account))
     if known is not None:
-        return known
+        return known + present.site_factor.of(job.owner, job.requests[0])
     user_priorities = present.queue.user_priorities()
-    return user_priorities.get(me, median(user_priorities.values() or [0]))
+    return user_priorities.get(job.owner, median(user_priorities.values() or [0]))

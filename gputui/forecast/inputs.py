@@ -28,6 +28,7 @@ class SimRequest(NamedTuple):
     reservation: str = ""
     quotas: tuple[Quota, ...] = ()
     partition: str = ""
+    qos: str = ""
 
 
 class NodeUse(NamedTuple):
@@ -54,7 +55,6 @@ class SimJob(NamedTuple):
     owner: str
     requests: tuple[SimRequest, ...]  # one for each partition; a running job has one
     user_priority: float = 0  # the points for its owner's fair share and association
-    submitted: float = 0
     eligible: float = 0  # from when it may start, and ages
     tasks: int = 1
     after: tuple[Awaited, ...] = ()
@@ -66,6 +66,7 @@ class SimJob(NamedTuple):
     tasks_before: int = 0  # of its own, which go before the one whose wait is asked for
     runs_to_limit: bool = False
     is_at_own_limit: bool = False  # only its owner's running jobs are in its way, and their time limits are certain
+    stands_for: int = 1  # so many jobs, deep in a long queue
 
     def events(self, kind: Literal["starts", "ends"]) -> tuple[Event, Event]:
         return (self.id, kind), (self.task_id, kind)
@@ -82,6 +83,7 @@ class SimQueue(NamedTuple):
     priority: PriorityRules
     is_whole: bool = True
     sampled: NodeSet = 0  # where only these nodes are simulated, and their share of the jobs
+    share_of_jobs: float = 1
 
     def user_priorities(self) -> dict[str, float]:
         """Each owner's points, from their job whose priority Slurm worked out last.

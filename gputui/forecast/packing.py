@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from gputui.cluster.nodeset import Booking, NodeSet, positions
 from gputui.forecast.inputs import CPUS, GPUS, NODES, SimQueue, SimRequest
 from gputui.forecast.run_times import RunTimeDistribution, RunTimes
+from gputui.forecast.sampling import narrowed
 from gputui.forecast.wait import Pause, no_pause
 from gputui.model.cluster import PriorityRules
 from gputui.model.job import Tres
@@ -176,7 +177,7 @@ class RequestPacker:
         return PackedRequest(
             nodes=nodes,
             members=self._members[nodes],
-            node_count=request.node_count,
+            node_count=narrowed(request.node_count, request.nodes, self._queue.sampled),
             need=self.node_packing.need((*request.per_node, (JOBS, MOST_JOBS if request.exclusive else 1))),
             gpu_need=self.node_packing.need(tuple((name, count) for name, count in request.per_node if name == GPUS)),
             time_limit=min(request.time_limit, _YEAR),
@@ -197,7 +198,7 @@ class RequestPacker:
                 other for other in self._queue.reservations if other.nodes & nodes and other.name != request.reservation
             ),
             owner=self.owners[owner],
-            run_times=self._run_times.of(owner),
+            run_times=self._run_times.of_kind(owner, request.time_limit, request.node_count),
         )
 
 

@@ -150,6 +150,7 @@ def requests_of(cluster: Cluster, capacity: NodeCapacities, needs: JobNeeds) -> 
             needs.exclusive or partition.exclusive == "node",
             needs.reservation,
             partition=name,
+            qos=needs.qos,
         )
     return requests
 

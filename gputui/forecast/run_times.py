@@ -1,4 +1,4 @@
-"""How much of their time limit jobs really use: here, and by user.
+"""How much of their time limit jobs really use: here, by user, and by a user's kind of job.
 
 The limit is cut into slices, and for each we count the jobs that entered it and those that ended in it. So a job that
 still runs counts for as far as it has come, and a young history does not mistake the first to end for the rule.
@@ -7,6 +7,7 @@ still runs counts for as far as it has come, and a young history does not mistak
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _PRIOR_SURVIVAL = (1.0, 0.88, 0.8, 0.75, 0.69, 0.58, 0.49, 0.41, 0.34, 0.28, 0.2
 _PRIOR_JOBS = 10
 _PACE_JOBS = 8
 _SHAPE_JOBS = 20
+_KIND_JOBS = 4
 _SHELLS = ("interactive", "bash", "zsh", "tcsh", "fish", KEPT_NAME)
 OTHERS = ""  # in a snapshot's history, all who have no job in the queue
 
@@ -31,24 +33,14 @@ class Tally(NamedTuple):
     ended: tuple[float, ...]
 
 
-class RunTimeHistory(NamedTuple):
-    """How long past jobs ran: all that is kept of the accounting."""
-
-    tallies: Mapping[str, Tally]  # by a digest of the owner's name
-    span: float  # the seconds that it covers
-
-    @property
-    def ended_jobs(self) -> int:
-        return round(sum(sum(tally.ended) for tally in self.tallies.values()))
-
-
 class AccountedJob(NamedTuple):
     owner: str
     share: float  # of its time limit, so far
     ended: bool
     array: str = ""  # its id, if the job is a task of one
     seen_from: float = 0  # the share that it had used when the history begins
-    age: float = 0  # seconds since it started
+    time_limit: float = 0
+    nodes: int = 0
 
 
 def is_session(job_name: str) -> bool:
@@ -68,11 +60,12 @@ def merged(tallies: Collection[Tally]) -> Tally:
     return Tally(entered, tuple(map(sum, zip(*(tally.ended for tally in tallies)))))
 
 
-def summarize(jobs: Iterable[AccountedJob], span: float) -> RunTimeHistory:
+def tallies_of(jobs: Iterable[AccountedJob]) -> dict[str, Tally]:
+    """The run times, by a digest of the owner's name."""
     by_owner: dict[str, list[AccountedJob]] = {}
     for job in jobs:
         by_owner.setdefault(job.owner, []).append(job)
-    return RunTimeHistory({digest(owner): _tally(own) for owner, own in by_owner.items()}, span)
+    return {digest(owner): _tally(own) for owner, own in by_owner.items()}
 
 
 def _tally(jobs: list[AccountedJob]) -> Tally:
@@ -121,23 +114,30 @@ PRIOR = RunTimeDistribution(1 - after / before for before, after in pairwise(_PR
 
 
 class RunTimes:
-    """The distributions of a site and its users. With few jobs, a user's leans on the site's, and that on the prior."""
+    """The distributions of a site, its users and their kinds of job. With few jobs, each leans on the one before."""
 
-    def __init__(self, history: RunTimeHistory | None) -> None:
-        self._tallies = history.tallies if history else {}
+    def __init__(self, tallies: Mapping[str, Tally], recent: Iterable[AccountedJob] = ()) -> None:
+        self._tallies, self._of_kind = tallies, dict[tuple[str, float, int], list[AccountedJob]]()
+        for job in recent:
+            self._of_kind.setdefault((job.owner, job.time_limit, job.nodes), []).append(job)
+        self.of_kind = cache(self._learn_kind)
         self._by_owner: dict[str, RunTimeDistribution] = {}
         self.site = PRIOR
-        self.past_jobs = 0
         # Where accounting shows only this user's jobs, they speak for no others.
-        if history and (len(self._tallies) > 1 or OTHERS in self._tallies):
-            self.site = _learned(PRIOR, merged(self._tallies.values()), _PRIOR_JOBS, _PRIOR_JOBS)
-            self.past_jobs = history.ended_jobs
+        self.are_learned = len(tallies) > 1 or OTHERS in tallies
+        if self.are_learned:
+            self.site = _learned(PRIOR, merged(tallies.values()), _PRIOR_JOBS, _PRIOR_JOBS)
 
     def of(self, owner: str) -> RunTimeDistribution:
         if owner not in self._by_owner:
             tally = self._tallies.get(digest(owner))
             self._by_owner[owner] = _learned(self.site, tally, _PACE_JOBS, _SHAPE_JOBS) if tally else self.site
         return self._by_owner[owner]
+
+    def _learn_kind(self, owner: str, time_limit: float, nodes: int) -> RunTimeDistribution:
+        """A user's jobs with the same limit and number of nodes are mostly the same work."""
+        jobs = self._of_kind.get((owner, time_limit, nodes))
+        return _learned(self.of(owner), _tally(jobs), _KIND_JOBS, _KIND_JOBS) if jobs else self.of(owner)
 
 
 def _learned(belief: RunTimeDistribution, tally: Tally, pace_jobs: float, shape_jobs: float) -> RunTimeDistribution:

@@ -1,4 +1,4 @@
-"""One possible future: jobs end and arrive, and Slurm's two schedulers start what they can.
+"""One possible future: jobs end, and Slurm's two schedulers start what they can.
 
 Several asked jobs share a simulation as onlookers, which take nothing and hold no place. When a job from behind an
 onlooker is about to take its nodes, that place would matter, so the simulation forks and the onlooker goes on alone.
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
-from math import exp, inf, sqrt
+from math import inf
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -21,9 +21,8 @@ from gputui.forecast.simulation_input import QueueEntry, SimulationInput
 from gputui.verdict.priority import age_points
 
 _RERANK = 0.3  # priorities are worked out again once the time gone by has grown by this share
-_PERSISTENCE = 2.0  # a user's priority lasts so many times the span of usage that it rests on
-_SLOWEST = 3  # the most by which overtaking is taken to stretch a wait that no simulation reached
-_EVENT_WORK, _PASS_WORK = 14, 25  # against 1 for looking at a job or a node
+_TASKS_APART = 16  # for each of its nodes; of a longer array, several tasks are played as one
+_EVENT_WORK, _NODE_WORK, _PASS_WORK = 10, 4, 25  # against 1 for looking at a job or a node
 
 
 class _End(NamedTuple):
@@ -31,77 +30,62 @@ class _End(NamedTuple):
     serial: int  # settles ties
     shares: tuple[NodeShare, ...]
     entry: QueueEntry
+    tasks: int = 1
 
 
 class SimStart(NamedTuple):
     """When an asked job started in one simulation."""
 
     wait: float
-    reached: bool  # or guessed from how fast the queue moved, when the work ran out
     nodes: NodeSet = 0
-
-
-class JobsAhead(NamedTuple):
-    jobs: int = 0
-    seconds: float = 0  # that they would take, if as many ran at a time on its nodes as do now
 
 
 class Simulation:
     """The cluster at one moment. It begins as the present, of which `future` gives copies to play."""
 
     def __init__(self, given: SimulationInput) -> None:
-        self._input, self._rng = given, Random(0)
-        self._is_ordinary = True
+        self._input = given
+        self._rng: Random | None = None  # without one, every job runs to its limit
         self._now = self._last_pass = self._ranked_at = 0.0
         self._room, self._usage = given.room, given.usage
         self._freed_at: dict[int, float] = {}  # the nodes on which a job ended since the last pass
         self._tasks = [job.tasks for job in given.jobs]
         self._outstanding = dict(given.outstanding)
-        self._drift = [0.0] * len(given.leads)
         self._ends: list[_End] = []
         self._luck: dict[str, float] = {}  # by job id
         self._serial = len(given.running)
-        self._rate, self._next_arrival = 0.0, inf
         self._not_yet: list[QueueEntry] = []  # by the moment from which they may start, the latest first
         self._dependants: dict[Event, list[QueueEntry]] = {}
         self._queue = sorted(self._ready(given.waiting, 0), key=self._order)
         self._open = {entry.job for entry in given.waiting if entry.job < given.asked_count}
         self._onlookers = set(self._open) if len(self._open) > 1 and not given.are_queued else set()
         self._held_back: dict[int, NodeSet] = {}  # asked jobs, until a job ends on one of these nodes
-        self.ahead_at_first = self._ahead()
         self.starts: dict[int, SimStart] = {}  # by asked job; one that cannot start is left out
         self.work, self._most_work = 0, inf
 
-    def future(self, seed: int) -> "Simulation":
-        """A copy in which each running job's end, and the next arrival, have been drawn."""
+    def future(self, seed: int | None) -> "Simulation":
+        """A copy in which each running job's end has been drawn. Without a seed, all jobs run to their limits."""
         run = self._copy()
-        run._rng, run._is_ordinary = Random(seed), seed == 0
+        run._rng = None if seed is None else Random(seed)
         run._ends = [
             _End(run._end_of(job.entry, job.started), serial, job.shares, job.entry)
             for serial, job in enumerate(self._input.running)
         ]
         heapify(run._ends)
         run.work += 8 * len(run._ends)
-        if rate := self._input.arrivals.rate(run._surprise()):
-            run._rate, run._next_arrival = rate, run._rng.expovariate(rate)
         return run
 
     def play(self, most_work: float) -> None:
-        """Runs until every asked job has started. If the work runs out first, the other starts are guessed."""
+        """Runs until every asked job has started, or the work is used up."""
         self._most_work = most_work
         self._schedule()
         while self._open and self.work < most_work and self._advance():
             self._schedule()
-        if self.work >= most_work:
-            ahead = self._ahead()
-            self.starts |= {asked: SimStart(self._extrapolated(asked, ahead[asked]), False) for asked in self._open}
-
-    def _surprise(self) -> float:
-        """A normal deviate. It is 0 in the first simulation, which on a large cluster may be the only one."""
-        return 0 if self._is_ordinary else self._rng.gauss()
 
     def _luck_of(self, entry: QueueEntry) -> float:
         """The quantile of a job's run time. An array's tasks share one, as they run about as long as each other."""
+        if not self._rng:
+            return 1
         return self._luck.setdefault(entry.id, self._rng.random()) if entry.id else self._rng.random()
 
     def _end_of(self, entry: QueueEntry, started: float) -> float:
@@ -118,7 +102,7 @@ class Simulation:
     def _order(self, entry: QueueEntry) -> tuple[float, float, float]:
         packed = entry.packed
         age = age_points(self._input.queue.priority, self._ranked_at - entry.eligible)
-        return -packed.tier, -(entry.user_priority + self._drift[packed.owner] + packed.job_priority + age), entry.turn
+        return -packed.tier, -(entry.user_priority + packed.job_priority + age), entry.turn
 
     def _ready(self, entries: Iterable[QueueEntry], moment: float, *, in_a_pass: bool = False) -> list[QueueEntry]:
         """The entries that may start. Those that wait for another job or for their time are put aside."""
@@ -137,11 +121,11 @@ class Simulation:
                 ready.append(entry)
         return ready
 
-    def _happen(self, entry: QueueEntry, kind: Literal["starts", "ends"], moment: float) -> None:
+    def _happen(self, entry: QueueEntry, kind: Literal["starts", "ends"], moment: float, tasks: int) -> None:
         """Frees the jobs that depended on this start or end."""
         for event in self._input.jobs[entry.job].events(kind) if self._outstanding and entry.id else ():
             if event in self._outstanding:
-                self._outstanding[event] -= 1
+                self._outstanding[event] -= tasks
                 if not self._outstanding[event]:
                     for freed in self._ready(self._dependants.pop(event, ()), moment, in_a_pass=kind == "starts"):
                         self._enqueue(freed)
@@ -156,7 +140,6 @@ class Simulation:
         upcoming = min(
             self._ends[0].moment if self._ends else inf,
             self._not_yet[-1].eligible if self._not_yet else inf,
-            self._next_arrival,
             self._usage.eases_at,
             *(reservation.end for reservation in queue.reservations if reservation.end > self._now),
         )
@@ -164,46 +147,33 @@ class Simulation:
             return False
         self._last_pass, self._freed_at = self._now, {}
         # A pass starts one job in each place, so passes further apart than jobs run would leave the nodes idle.
-        step = min(self._now * self._input.step, self._input.arrivals.run_time / 3)
+        usual = self._input.usual_run_time
+        step = min((self._now + usual / 4) * self._input.step, usual / 3)
         self._now = max(upcoming, self._now + step + queue.backfill.interval)
         while self._ends and self._ends[0].moment <= self._now:
             self._finish(heappop(self._ends))
         while self._not_yet and self._not_yet[-1].eligible <= self._now:
             self._enqueue(self._not_yet.pop())
-        while self._next_arrival <= self._now:
-            self._arrive()
         if self._now >= self._ranked_at * (1 + _RERANK) + queue.priority.period:
             self._rerank()
         return True
 
     def _finish(self, end: _End) -> None:
-        self.work += _EVENT_WORK
+        self.work += _EVENT_WORK + _NODE_WORK * len(end.shares)
         for share in end.shares:
             self._room.give_back(share)
             self._freed_at[share.node] = end.moment
             if self._held_back:
                 self._held_back = {job: nodes for job, nodes in self._held_back.items() if not nodes >> share.node & 1}
         self._usage.count(end.entry.packed, end.shares[0].until, -1)
-        self._happen(end.entry, "ends", end.moment)
-
-    def _arrive(self) -> None:
-        arrival = self._input.arrivals.draw(self._rng)
-        for packed in arrival.requests:
-            self._enqueue(QueueEntry(len(self._tasks), packed, arrival.user_priority, self._next_arrival))
-        self._tasks.append(1)
-        self._next_arrival += self._rng.expovariate(self._rate)
+        self._happen(end.entry, "ends", end.moment, end.tasks)
 
     def _rerank(self) -> None:
-        """Draws the users' priorities anew. Fair share lifts who waits and lowers who runs, so they wander."""
-        given = self._input
-        kept = exp((self._ranked_at - self._now) / (_PERSISTENCE * given.usage_span))
-        spread = given.spread_of_leads * sqrt(1 - kept**2)
-        self._drift = [
-            (lead + drift) * kept + spread * self._surprise() - lead for lead, drift in zip(given.leads, self._drift)
-        ]
-        self._ranked_at, self._rate = self._now, given.arrivals.rate(self._surprise())
-        self._queue.sort(key=self._order)
-        self.work += 3 * len(self._queue) + 2 * len(self._drift)
+        """Counts the jobs' ages anew."""
+        self._ranked_at = self._now
+        if self._input.queue.priority.age:
+            self._queue.sort(key=self._order)
+            self.work += 3 * len(self._queue)
 
     def _schedule(self) -> None:
         """One pass of both schedulers: the main one keeps off `closed` nodes, and backfill off promised ones."""
@@ -281,27 +251,30 @@ class Simulation:
         return (room.with_gpus | room.with_cpus & given.for_cpu_jobs) & given.queue.in_service
 
     def _start(self, entry: QueueEntry, nodes: NodeSet) -> None:
-        self.work += _EVENT_WORK
+        self.work += _EVENT_WORK + _NODE_WORK * entry.packed.node_count
         # One pass stands for several, so the job is dated back to what let it start.
         members = list(positions(nodes))
         causes = [self._freed_at[node] for node in members if node in self._freed_at]
         moment = max([entry.eligible, *causes]) if causes or entry.eligible > self._last_pass else self._now
         if entry.job in self._open and self._tasks_before(entry.job) <= 0:
-            self.starts[entry.job] = SimStart(max(moment, self._last_pass), True, nodes)
+            self.starts[entry.job] = SimStart(max(moment, self._last_pass), nodes)
             if not self._input.are_queued:
                 self._settle(entry.job)
                 return
             self._open.remove(entry.job)
         packed = entry.packed
-        shares = tuple(NodeShare(node, packed.need, moment + packed.time_limit) for node in members)
+        left = self._tasks_before(entry.job) if entry.job in self._open else self._tasks[entry.job]
+        tasks = max(1, left // (_TASKS_APART * len(packed.members)))  # one after the other, in one place
+        until = moment + tasks * packed.time_limit
+        shares = tuple(NodeShare(node, packed.need, until) for node in members)
         for share in shares:
             self._room.take(share)
-        self._usage.count(packed, moment + packed.time_limit)
-        self._happen(entry, "starts", moment)
-        self._tasks[entry.job] -= 1
+        self._usage.count(packed, until)
+        self._happen(entry, "starts", moment, tasks)
+        self._tasks[entry.job] -= tasks
         self._serial += 1
-        end = moment + packed.nominal_limit * packed.run_times.share(self._luck_of(entry))
-        heappush(self._ends, _End(end, self._serial, shares, entry))
+        end = moment + tasks * packed.nominal_limit * packed.run_times.share(self._luck_of(entry))
+        heappush(self._ends, _End(end, self._serial, shares, entry, tasks))
 
     def _settle(self, asked: int) -> None:
         self._open.remove(asked)
@@ -312,7 +285,7 @@ class Simulation:
         for entry in passed_onlookers:
             if entry.packed.nodes & nodes and entry.job in self._open:
                 fork = self._alone_with(entry.job)
-                fork.play((self._most_work - self.work) / len(self._open))
+                fork.play(self._most_work - self.work)
                 self.work += fork.work
                 self.starts |= fork.starts
                 self._settle(entry.job)
@@ -334,18 +307,17 @@ class Simulation:
         twin.work = 6 * _PASS_WORK + len(self._tasks) // 4
         return twin
 
-    def _ahead(self) -> dict[int, JobsAhead]:
+    def jobs_ahead(self) -> dict[int, int]:
         """For each asked job that waits, the jobs before it that want some of its nodes."""
-        given, found = self._input, dict.fromkeys(self._open, JobsAhead())
+        given, found = self._input, dict.fromkeys(self._open, 0)
         firsts = {entry.job: entry for entry in reversed(self._queue) if entry.job in self._open}
         for nodes in {entry.packed.nodes for entry in firsts.values()}:
-            at_a_time = max(1, sum(bool(job.nodes & nodes) for job in given.running))
             unseen = {entry for entry in firsts.values() if entry.packed.nodes == nodes}
-            jobs, seconds, counted = 0, 0.0, set[int]()
+            jobs, counted = 0, set[int]()
             for entry in self._queue:
                 packed = entry.packed
                 if entry in unseen:
-                    found[entry.job] = JobsAhead(jobs + self._tasks_before(entry.job), seconds / at_a_time)
+                    found[entry.job] = jobs + self._tasks_before(entry.job)
                     unseen.remove(entry)
                     if not unseen:
                         break
@@ -357,18 +329,5 @@ class Simulation:
                     and self._usage.admit(packed, self._now)
                 ):
                     counted.add(entry.job)
-                    jobs += self._tasks[entry.job]
-                    seconds += self._tasks[entry.job] * packed.nominal_limit * packed.run_times.mean
+                    jobs += self._tasks[entry.job] * given.jobs[entry.job].stands_for
         return found
-
-    def _extrapolated(self, asked: int, left: JobsAhead) -> float:
-        """Guesses a wait from how fast the queue ahead has shrunk, which overtaking makes slower than it is served."""
-        if before := self._input.jobs[asked].tasks_before:
-            started = before - self._tasks_before(asked)
-            if started:  # the rest of its array goes at the same pace
-                return self._now * (before + 1) / started
-        shrunk = self.ahead_at_first[asked].seconds - left.seconds
-        slowness = min(self._now / shrunk, _SLOWEST) if shrunk > 0 else _SLOWEST
-        eligible = max(0, self._input.jobs[asked].eligible)
-        rest = max((self._now - eligible) / 2, left.seconds * max(1, slowness))
-        return max(self._now + rest, eligible)

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf, sqrt
+from math import inf
+from statistics import median
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, union
-from gputui.forecast.arrivals import Arrivals
 from gputui.forecast.inputs import Awaited, Event, SimJob, SimQueue
 from gputui.forecast.packing import FreeResources, LimitUsage, NodeShare, PackedRequest, RequestPacker
 from gputui.forecast.run_times import RunTimes
@@ -15,7 +15,7 @@ from gputui.forecast.wait import Pause
 from gputui.verdict.limits import JOBS
 
 # Events within a share of the time gone by are scheduled in one pass. It widens as passes grow dearer.
-_STEP, _STEP_PER_JOB, _WIDEST_STEP = 0.06, 1 / 50_000, 0.25
+_STEP, _STEP_PER_JOB, _WIDEST_STEP = 0.06, 1 / 10_000, 0.25
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,26 +42,15 @@ class SimulationInput:
     """The nodes, the limits and the queue as they are now."""
 
     def __init__(
-        self,
-        queue: SimQueue,
-        asked_jobs: Sequence[SimJob],
-        are_queued: bool,
-        run_times: RunTimes,
-        usage_span: float,
-        pause: Pause,
+        self, queue: SimQueue, asked_jobs: Sequence[SimJob], are_queued: bool, run_times: RunTimes, pause: Pause
     ) -> None:
-        """`asked_jobs` are those whose wait is asked for. The fair shares rest on `usage_span` seconds of usage."""
-        self.queue, self.usage_span, self.pause = queue, usage_span, pause
+        """`asked_jobs` are those whose wait is asked for."""
+        self.queue, self.pause = queue, pause
         self.jobs, self.asked_count, self.are_queued = (*asked_jobs, *queue.jobs), len(asked_jobs), are_queued
         with_asked = queue._replace(jobs=(*queue.jobs, *asked_jobs))
         real = with_asked if are_queued else queue
         self.step = min(_STEP + _STEP_PER_JOB * len(self.jobs), _WIDEST_STEP)
-        packer, user_priorities = RequestPacker(with_asked, run_times, pause), with_asked.user_priorities()
-        self.arrivals = Arrivals(real, packer, user_priorities, {job.owner for job in asked_jobs})
-        mean = sum(user_priorities.values()) / max(1, len(user_priorities))
-        # How far each owner's priority lies above the mean.
-        self.leads = [user_priorities[owner] - mean if queue.priority.fair_share else 0 for owner in packer.owners]
-        self.spread_of_leads = sqrt(sum(lead**2 for lead in self.leads) / max(1, len(self.leads)))
+        packer = RequestPacker(with_asked, run_times, pause)
         self._packing = packer.node_packing
         self.room = FreeResources(packer.node_packing, queue.capacities)
         self.usage = LimitUsage(packer, queue.priority)
@@ -69,6 +58,8 @@ class SimulationInput:
         self.waiting: list[QueueEntry] = []
         self.for_cpu_jobs: NodeSet = 0
         self._enter_jobs(packer)
+        requests = (entry.packed for entry in (*self.waiting, *(job.entry for job in self.running)))
+        self.usual_run_time = median([packed.nominal_limit * packed.run_times.mean for packed in requests] or [0])
         self.busy = union(job.nodes for job in self.running)
         self.outstanding = _outstanding(self.jobs, real.jobs)
         self.earliest: dict[int, float] = {}  # by asked job

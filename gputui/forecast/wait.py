@@ -14,10 +14,11 @@ class Basis(NamedTuple):
     """What a forecast rests on."""
 
     jobs_ahead: int = 0  # that want some of the same nodes; each task of an array counts
-    used_share: float = 0  # of their limit, by the jobs here
-    past_jobs: int = 0  # that this was learned from; with 0 it is assumed
+    has_history: bool = True  # of how long jobs run
     whole_queue: bool = True  # a snapshot of format 1 has only the jobs that Slurm had planned
     is_sampled: bool = False  # of a very large cluster only a part is simulated
+    like_jobs: str = ""  # how long they waited, in words
+    by_the_queue: float | None = None  # the wait in the simulations, where it is far from theirs
 
     def __str__(self) -> str:
         ahead = f"{count(self.jobs_ahead, 'job')} ahead" if self.jobs_ahead else "no earlier job wants its nodes"
@@ -25,9 +26,10 @@ class Basis(NamedTuple):
             ahead += ", going by a sample of this large cluster"
         if not self.whole_queue:
             ahead += " in Slurm's plan, which is all that this snapshot has of the queue"
-        if self.past_jobs:
-            return f"{ahead}; jobs here use {self.used_share:.0%} of their limit"
-        return f"{ahead}; with no history to go by, jobs are taken to use {self.used_share:.0%} of their limit"
+        if self.like_jobs:
+            joint = ";" if self.by_the_queue is None else f", so {rough(self.by_the_queue)}; but"
+            ahead += f"{joint} {self.like_jobs}"
+        return ahead if self.has_history else f"{ahead}; with no history to go by, run times are assumed"
 
 
 class Wait(NamedTuple):
@@ -38,30 +40,37 @@ class Wait(NamedTuple):
     high: int
     basis: Basis = Basis()
     nodes: NodeSet = 0  # where it most often lands
-    samples: tuple[float, ...] = ()  # the wait in each run; inf where it did not start
+    samples: tuple[float, ...] = ()  # the wait by each run, with the other sources; inf where it did not start
+    is_hard_to_tell: bool = False  # the sources are far apart, so that only the range says much
 
     @property
     def brief(self) -> str:
-        """Such as "~3 h"."""
-        return f"~{rough(self.likely)}" if self.high else "now"
+        """Such as "~3 h", or "~3 h?" where it is hard to tell."""
+        return f"~{rough(self.likely)}{'?' if self.is_hard_to_tell else ''}" if self.high else "now"
 
     @property
     def about(self) -> str:
         """Such as "about 3 h (1 to 9 h)"."""
         if not self.high:
             return "now"
+        if self.is_hard_to_tell:
+            return f"hard to tell ({between(self.low, self.high)})"
         if rough(self.low) == rough(self.high):
             return f"about {rough(self.likely)}"
-        (number, low_unit), (_, high_unit) = _rounded(self.low), _rounded(self.high)
-        low = number if low_unit == high_unit else rough(self.low)
-        return f"about {rough(self.likely)} ({low} to {rough(self.high)})"
+        return f"about {rough(self.likely)} ({between(self.low, self.high)})"
+
+    @property
+    def prospect(self) -> str:
+        """Such as "starts in about 3 h (1 to 9 h)"."""
+        return f"its wait is {self.about}" if self.is_hard_to_tell else f"starts in {self.about}"
 
     @property
     def explanation(self) -> str:
         return str(self.basis) if self.high else "there is room for it now"
 
     def as_json(self) -> dict[str, object]:
-        return {"likely": self.likely, "low": self.low, "high": self.high, "basis": self.explanation}
+        seconds = {"likely": self.likely, "low": self.low, "high": self.high}
+        return {**seconds, "basis": self.explanation, "hard_to_tell": self.is_hard_to_tell}
 
 
 NO_WAIT = Wait(0, 0, 0)
@@ -84,6 +93,14 @@ def rough(seconds: float) -> str:
     """Words a duration no finer than a forecast can be."""
     number, unit = _rounded(seconds)
     return f"{number} {unit}"
+
+
+def between(low: float, high: float) -> str:
+    """Such as "1 to 9 h" or "20 min to 4 h"."""
+    if rough(low) == rough(high):
+        return f"about {rough(high)}"
+    (number, low_unit), (_, high_unit) = _rounded(low), _rounded(high)
+    return f"{number if low_unit == high_unit else rough(low)} to {rough(high)}"
 
 
 def _rounded(seconds: float) -> tuple[int, str]:

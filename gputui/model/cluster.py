@@ -98,7 +98,6 @@ class PriorityRules(NamedTuple):
     tres: tuple[tuple[str, float], ...] = ()
     max_age: float = 7 * 86400
     period: float = 300
-    half_life: float = 7 * 86400
     favor_small: bool = False
     is_multifactor: bool = False  # only then are running jobs' minutes counted down, once a period
 

@@ -23,7 +23,7 @@ def options(request: Request) -> list[str]:
 
 
 def of_wait(wait: Wait | None) -> Json | None:
-    return {"likely": wait.likely, "low": wait.low, "high": wait.high, "basis": wait.explanation} if wait else None
+    return wait.as_json() if wait else None
 
 
 def of_assessment(found: Assessment, more_findings: Sequence[Finding] = ()) -> Json:

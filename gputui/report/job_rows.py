@@ -53,7 +53,7 @@ def _of_queued(row: JobRow) -> str:
     if row.stranded_by:
         return f"it never starts, since job {row.stranded_by} ended the wrong way"
     if row.wait:
-        return f"starts in {row.wait.about}" if row.wait.likely else "about to start"
+        return row.wait.prospect if row.wait.likely else "about to start"
     return reason_of(row.focus.reason).sentence if row.state == "PENDING" else ""
 
 

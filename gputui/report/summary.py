@@ -26,7 +26,10 @@ class Summary(NamedTuple):
     unforeseen: str = ""  # why it has none
 
     def __str__(self) -> str:
-        return f"{self.heading}: {self.detail}" + (f" It starts in {self.wait.about}." if self.wait else "")
+        if not self.wait:
+            return f"{self.heading}: {self.detail}"
+        opening = "The wait is" if self.wait.is_hard_to_tell else "It starts in"
+        return f"{self.heading}: {self.detail} {opening} {self.wait.about}."
 
     @property
     def forecast(self) -> str:

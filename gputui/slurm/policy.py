@@ -78,7 +78,6 @@ def _priority(fields: Fields) -> PriorityRules:
         tres=tuple(_weight(*pair) for pair in pairs(fields.get("PriorityWeightTRES", ""))),
         max_age=seconds("PriorityMaxAge", defaults.max_age),
         period=seconds("PriorityCalcPeriod", defaults.period),
-        half_life=seconds("PriorityDecayHalfLife", defaults.half_life),
         favor_small=fields.get("PriorityFavorSmall", "").lower() == "yes",
         is_multifactor=True,
     )

@@ -139,16 +139,8 @@ class _RowReader:
     def _read_needs(self, cells: tuple[str, ...]) -> JobNeeds:
         """What the job asks for. A cell that cannot be read counts as empty."""
         row = _set_fields(_NEEDS_COLUMNS, cells)
-        totals = dict(_tres(row.get("tres-alloc", "")))
-        return JobNeeds(
-            partition=row.get("Partition", ""),
+        return _amounts(row)._replace(
             account=row.get("Account", ""),
-            qos=row.get("QOS", ""),
-            nodes=max(1, totals.get("node", 1)),
-            cpus=totals.get("cpu", 1),
-            memory=totals.get("mem", 0),
-            billing=totals.get("billing", 0),
-            gres=_gres_needs(row, totals),
             time_limit=_seconds(row["TimeLimit"]) if "TimeLimit" in row else inf,
             constraint=row.get("Feature", ""),
             nodelist=row.get("ReqNodes", ""),
@@ -156,6 +148,24 @@ class _RowReader:
             reservation=row.get("Reservation", ""),
             nice=_integer(row.get("Nice", ""), 0),
         )
+
+
+def accounted_needs(partition: str, qos: str, time_limit: float, amounts: str) -> JobNeeds:
+    """As much as the accounting tells of what a job asked for."""
+    return _amounts({"Partition": partition, "QOS": qos, "tres-alloc": amounts})._replace(time_limit=time_limit)
+
+
+def _amounts(row: Fields) -> JobNeeds:
+    totals = dict(_tres(row.get("tres-alloc", "")))
+    return JobNeeds(
+        partition=row.get("Partition", ""),
+        qos=row.get("QOS", ""),
+        nodes=max(1, totals.get("node", 1)),
+        cpus=totals.get("cpu", 1),
+        memory=totals.get("mem", 0),
+        billing=totals.get("billing", 0),
+        gres=_gres_needs(row, totals),
+    )
 
 
 def _set_fields(names: Sequence[str], cells: Sequence[str]) -> Fields:

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.run_times import RunTimeHistory
+from gputui.forecast.past import History
 from gputui.model import releases
 from gputui.model.cluster import Config, JobRules, Partition, User
 from gputui.model.errors import InputError, SlurmError
@@ -34,7 +34,7 @@ class Answers(NamedTuple):
     user: User | None
     taken: float
     zone: tzinfo | None = None
-    history: RunTimeHistory | None = None  # a snapshot's
+    history: Callable[[], History | None] = lambda: None  # a snapshot's, which is read only once something waits
 
 
 def read_cluster(answers: Answers, site: Site) -> Cluster:

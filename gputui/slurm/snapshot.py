@@ -4,13 +4,16 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
+from functools import partial
 
-from gputui.forecast.run_times import OTHERS, RunTimeHistory, digest, is_session, merged
+from gputui.forecast.past import History
+from gputui.forecast.run_times import OTHERS, digest, is_session, merged
 from gputui.host import files
 from gputui.model.cluster import User
 from gputui.model.errors import InputError
-from gputui.slurm import queries, run_times
+from gputui.slurm import past_cache, past_listing, queries
 from gputui.slurm.queries import JOB_FIELDS, SEPARATOR
 from gputui.slurm.queue import COLUMN, job_rows
 from gputui.slurm.reading import Answers
@@ -20,13 +23,13 @@ from gputui.syntax.text import decode, plain_lines
 VERSION = 2
 LARGEST_FILE = 128 * 2**20
 DEMO = os.path.join(os.path.dirname(__file__), "demo")
-_HISTORY = "history.json"
+_HISTORY, _PAST = "history.json", "past.txt"
 _SOMEONE = "someone"
 _OWNER = COLUMN["UserName"]
 _CONFIG_KEYS = (  # those that gputui reads
     r"(AccountingStorage(Enforce|TRES|Type)|ClusterName|CliFilterPlugins|(Def|Max)MemPer\w+|EnforcePartLimits|GresTypes"
     r"|JobDefaults|JobFileAppend|JobSubmitPlugins|LaunchParameters|MaxArraySize|MaxTasksPerNode|Preempt(Type|Mode)"
-    r"|Priority(Type|Flags|Weight\w+|MaxAge|CalcPeriod|DecayHalfLife|FavorSmall)"
+    r"|Priority(Type|Flags|Weight\w+|MaxAge|CalcPeriod|FavorSmall)"
     r"|PrivateData|Scheduler(Type|Parameters)|SelectType\w*|SLURM_VERSION) *="
 )
 
@@ -46,10 +49,10 @@ def load(path: str) -> tuple[Answers, SiteOptions]:
             texts |= {name: _text(file)} if os.path.exists(file) else {}
         except InputError as error:
             failures[name] = str(error)
-    history = _history(os.path.join(path, _HISTORY))
     meta_path = os.path.join(path, "meta.json")
     if not os.path.exists(meta_path):
-        return Answers(texts, failures, None, _modified(os.path.join(path, "nodes.txt")), None, history), None
+        taken = _modified(os.path.join(path, "nodes.txt"))
+        return Answers(texts, failures, None, taken, None, partial(_history, path, taken, None)), None
     from gputui.host.formats import SnapshotMeta
 
     try:
@@ -57,18 +60,22 @@ def load(path: str) -> tuple[Answers, SiteOptions]:
     except InputError as error:
         raise InputError(f"cannot read {meta_path}: {error}") from None
     user = User(meta.user, meta.groups, meta.uid, meta.host)
-    zone = _zone(meta.zone, meta.time)
-    answers = Answers(texts, failures | meta.failures, user, meta.time.timestamp(), zone, history)
+    taken, zone = meta.time.timestamp(), _zone(meta.zone, meta.time)
+    answers = Answers(texts, failures | meta.failures, user, taken, zone, partial(_history, path, taken, zone))
     options = meta.site_options
     return answers, None if options is None else tuple(OptionSpec(name, value) for name, value in options.items())
 
 
-def _history(path: str) -> RunTimeHistory | None:
-    """The snapshot's run times. Without them, the forecast says that it assumes how long jobs run."""
+def _history(folder: str, taken: float, zone: tzinfo | None) -> History | None:
+    """The snapshot's past jobs. Without them, the forecast says that it has none to go by."""
+    listed = ""
+    with suppress(InputError):
+        listed = _text(os.path.join(folder, _PAST))
     try:
-        return run_times.from_stored(_text(path))
+        run_times = past_cache.from_stored(_text(os.path.join(folder, _HISTORY)))
     except InputError:
-        return None
+        return past_listing.read_history(listed, taken, zone) if listed else None
+    return past_listing.with_jobs(run_times, past_listing.read_jobs(listed, taken, zone))
 
 
 def _zone(name: str, taken: datetime) -> tzinfo:
@@ -104,7 +111,7 @@ def _is_ours(folder: str) -> bool:
 def save(folder: str, answers: Answers, options: SiteOptions) -> None:
     """Writes a snapshot into a new folder, or over one that gputui made."""
     assert answers.user
-    ours = {"meta.json", _HISTORY, *(f"{name}.txt" for name in queries.ALL)}
+    ours = {"meta.json", _HISTORY, _PAST, *(f"{name}.txt" for name in queries.ALL)}
     present = set(os.listdir(folder)) if os.path.isdir(folder) else set()
     linked = any(os.path.islink(os.path.join(folder, name)) for name in present & ours)
     if present and (linked or not _is_ours(folder)):
@@ -126,8 +133,9 @@ def save(folder: str, answers: Answers, options: SiteOptions) -> None:
     contents = {f"{name}.txt": text for name, text in answers.texts.items()} | {
         "meta.json": json.dumps(meta, indent=1) + "\n"
     }
-    if answers.history:
-        contents[_HISTORY] = json.dumps(run_times.as_stored(answers.history)) + "\n"
+    if history := answers.history():
+        contents[_HISTORY] = json.dumps(past_cache.as_stored(history)) + "\n"
+        contents |= {_PAST: past_listing.listing(history.jobs, answers.zone)} if history.jobs else {}
     for name, text in contents.items():
         files.write_atomically(os.path.join(folder, name), text.encode())
     for name in present & ours - contents.keys():
@@ -145,7 +153,8 @@ def anonymous(answers: Answers) -> Answers:
     if "jobs" in texts:
         names = _job_names([row for row in rows if row[_OWNER] == user.name])
         texts["jobs"] = "".join(_anonymous_job(row, labels, names.get(row[0], "")) for row in rows)
-    return answers._replace(texts=texts, history=answers.history and _anonymous_history(answers.history, labels))
+    history = answers.history()
+    return answers._replace(texts=texts, history=lambda: history and _anonymous_history(history, labels))
 
 
 def _anonymous_nodes(text: str, user: User) -> str:
@@ -191,13 +200,15 @@ def _anonymous_job(row: list[str], labels: dict[str, str], name: str) -> str:
     return SEPARATOR.join(cells)
 
 
-def _anonymous_history(history: RunTimeHistory, labels: dict[str, str]) -> RunTimeHistory:
-    """Keys the run times by the labels, as a digest could be matched with a list of users. The absent become one."""
+def _anonymous_history(history: History, labels: dict[str, str]) -> History:
+    """Goes by the labels, as a digest could be matched with a list of users. The run times of the absent become one."""
     renamed = {digest(name): digest(label) for name, label in labels.items()}
     tallies = {new: history.tallies[old] for old, new in renamed.items() if old in history.tallies}
     if absent := [tally for owner, tally in history.tallies.items() if owner not in renamed]:
         tallies[OTHERS] = merged(absent)
-    return history._replace(tallies=tallies)
+    others = dict.fromkeys(job.owner for job in history.jobs if job.owner not in labels)
+    labels = labels | {name: f"{_SOMEONE}{number}" for number, name in enumerate(others, len(labels))}
+    return past_listing.renamed(history._replace(tallies=tallies), str, labels.__getitem__)
 
 
 def _anonymous_assoc_mgr(text: str, user: User) -> str:

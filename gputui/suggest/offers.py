@@ -77,7 +77,8 @@ def fix_of(original: Original, candidate: Candidate) -> Fix:
 
 def with_wait(fix: Fix, wait: Wait | None) -> Fix:
     if wait and fix.only_waits:
-        return fix._replace(wait=wait, prospect=f"starts in about {rough(wait.likely)}", only_waits=False)
+        prospect = f"{'may start' if wait.is_hard_to_tell else 'starts'} in about {rough(wait.likely)}"
+        return fix._replace(wait=wait, prospect=prospect, only_waits=False)
     return fix._replace(wait=wait)
 
 

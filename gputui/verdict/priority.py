@@ -79,6 +79,12 @@ def user_priority(cluster: Cluster, association: Association | None) -> float | 
     return _own_points(cluster, association, _raw_factors(cluster)) + _trust(cluster).offset
 
 
+def user_priority_bounds(cluster: Cluster) -> tuple[float, float]:
+    """The least and the most that `user_priority` can be for anyone."""
+    offset = _trust(cluster).offset
+    return offset, offset + _points(_owner_terms(cluster, None), _raw_factors(cluster))
+
+
 def least_user_priority(cluster: Cluster, association: Association | None) -> float | None:
     """As much of `user_priority` as the priorities of the pending jobs bear out."""
     if (likely := user_priority(cluster, association)) is None:

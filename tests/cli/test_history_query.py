@@ -2,25 +2,27 @@
 
 import importlib
 import json
+import re
 import time
 
 import pytest
 
-from gputui.forecast import estimate
+from gputui.forecast import runs
 from gputui.forecast.run_times import digest
-from gputui.slurm import queries, run_times
+from gputui.slurm import past_cache, queries
 from tests.support import ROOT
 
 WAITS = "check", "--json", "-p", "gpu", "--gres=gpu:t4:1", "-t", "60"
+LEARNED = "jobs like it waited about 2 h this week"
 ASSUMED = "with no history to go by"
 
 
 @pytest.fixture
 def sacct(slurm, fake, tmp_path, monkeypatch):
-    """Two users' jobs of the last week, each of which used half its limit. Returns the calls so far."""
+    """Two users' jobs of the last week, each of which waited 2 h and used half its limit. Returns the calls so far."""
 
     def forget():
-        importlib.reload(run_times)  # as a new process would
+        importlib.reload(past_cache)  # as a new process would
 
     now = time.time()
 
@@ -31,9 +33,14 @@ def sacct(slurm, fake, tmp_path, monkeypatch):
         forget()
         return [line for line in log.read_text().splitlines() if line.startswith(program)]
 
-    rows = (f"{n}|{('ada', 'grace')[n % 2]}|{moment(n + 1)}|{moment(n)}|120|COMPLETED\n" for n in range(1, 169))
+    def row(n):
+        moments = "|".join(map(moment, (n + 3, n + 3, n + 1, n)))
+        given = "cpu=1,gres/gpu:t4=1,gres/gpu=1,mem=4G,node=1"
+        return f"{n}|{('ada', 'grace')[n % 2]}|gpu|normal|{moments}|120|1|{given}|CANCELLED by 4711\n"
+
+    rows = map(row, range(1, 169))
     (tmp_path / "past").write_text("".join(rows))
-    monkeypatch.setattr(estimate, "MOST_RUNS", 2)
+    monkeypatch.setattr(runs, "MOST_RUNS", 2)
     log = slurm()
     fake("sacct", f'echo "sacct $*" >>{log}; cat {tmp_path}/past')
     fake("sshare", f'echo "sshare $*" >>{log}')
@@ -43,13 +50,13 @@ def sacct(slurm, fake, tmp_path, monkeypatch):
 
 def test_it_is_asked_once_for_a_bounded_span_and_kept_without_names(gputui, sacct, tmp_path):
     first = gputui(*WAITS).json["wait"]["basis"]
-    assert "jobs here use 5" in first
+    assert LEARNED in first
     (asked,) = sacct("sacct ")
     assert "-S now-168hours" in asked
     assert gputui(*WAITS).json["wait"]["basis"] == first
     assert sacct("sacct ") == [asked]
     (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
-    assert "ada" not in kept.read_text().split('"') and "grace" not in kept.read_text()
+    assert not {"ada", "grace", "4711"} & set(re.split(r"\W", kept.read_text()))
     assert kept.stat().st_mode & 0o077 == 0
 
 
@@ -57,7 +64,8 @@ def test_the_cache_alone_cannot_be_matched_with_a_list_of_users(gputui, sacct, t
     def owners():
         gputui(*WAITS)
         (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
-        return set(json.loads(kept.read_text())["tallies"])
+        stored = json.loads(kept.read_text())
+        return {*stored["tallies"], *(line.split("|")[1] for line in stored["jobs"].splitlines())}
 
     first = owners()
     next((tmp_path / "home").rglob("history-key")).unlink()
@@ -83,8 +91,19 @@ def test_a_cache_of_the_first_format_is_replaced(gputui, sacct, tmp_path):
     kept.write_text(json.dumps(json.loads((ROOT / "tests/stored/history-1.json").read_text()) | current))
     kept.chmod(0o644)
     sacct()
-    assert "jobs here use 5" in gputui(*WAITS).json["wait"]["basis"]
-    assert (json.loads(kept.read_text())["version"], kept.stat().st_mode & 0o077) == (2, 0)
+    assert LEARNED in gputui(*WAITS).json["wait"]["basis"]
+    assert (json.loads(kept.read_text())["version"], kept.stat().st_mode & 0o077) == (3, 0)
+
+
+def test_a_cache_of_the_second_format_serves_without_the_waits(gputui, sacct, tmp_path):
+    gputui(*WAITS)
+    (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
+    ours = json.loads(kept.read_text())
+    current = {key: ours[key] for key in ("taken", "expires", "controller", "seal")}
+    kept.write_text(json.dumps(json.loads((ROOT / "tests/stored/history-2.json").read_text()) | current))
+    sacct()
+    basis = gputui(*WAITS).json["wait"]["basis"]
+    assert (ASSUMED in basis, LEARNED in basis, len(sacct("sacct "))) == (False, False, 1)
 
 
 def test_a_database_that_shows_only_ones_own_jobs_does_not_speak_for_the_site(gputui, sacct, tmp_path):
@@ -129,7 +148,10 @@ def test_a_damaged_cache_is_replaced(gputui, sacct, tmp_path):
     assert len(sacct("sacct ")) == 2
 
 
-def test_a_snapshot_takes_the_history_along(gputui, sacct):
+def test_a_snapshot_takes_the_history_along_without_names(gputui, sacct, tmp_path):
     live = gputui(*WAITS).json["wait"]["basis"]
     assert gputui("snapshot", "saved").status == 0
     assert gputui(*WAITS, "--from", "saved").json["wait"]["basis"] == live
+    past = (tmp_path / "saved" / "past.txt").read_text()
+    owners = {line.split("|")[1] for line in past.splitlines()}
+    assert len(owners) == 2 and all(owner.startswith("someone") for owner in owners) and "4711" not in past

@@ -1,14 +1,16 @@
 """Small queues for the simulator, on nodes with 8 CPUs and 4 GPUs, whose waits can be reasoned out."""
 
 from gputui.cluster.nodeset import positions
-from gputui.forecast.estimate import simulate
+from gputui.forecast.blend import from_runs
 from gputui.forecast.inputs import NodeUse, SimJob, SimQueue, SimRequest
-from gputui.forecast.run_times import AccountedJob, summarize
+from gputui.forecast.run_times import AccountedJob, RunTimes, tallies_of
+from gputui.forecast.runs import Player
+from gputui.forecast.wait import Basis, no_pause
 from gputui.model.cluster import Backfill, PriorityRules
 
 HOUR = 3600
 NODE = (("cpu", 8), ("gres/gpu", 4))
-FULL_LENGTH = summarize([AccountedJob("other", 1, True), AccountedJob("third", 1, True)] * 2500, 7 * 24 * HOUR)
+FULL_LENGTH = tallies_of([AccountedJob("other", 1, True), AccountedJob("third", 1, True)] * 2500)
 
 
 def job(gpus, hours, id="", nodes=1, count=1, tier=1, quotas=(), exclusive=False, owner="other", runs=False, **rest):
@@ -31,6 +33,21 @@ def either(job, other):
 def cluster(*jobs, size=2, in_service=None, reservations=(), priority=None, **backfill):
     rules = Backfill(**{"interval": 1, "resolution": 1} | backfill)
     return SimQueue((NODE,) * size, in_service or 2**size - 1, jobs, reservations, rules, priority or PriorityRules())
+
+
+def played(queue, tallies, asked, *, are_queued=False, effort=1, pause=no_pause):
+    return Player(RunTimes(tallies or {}), pause).play(queue, asked, 300_000 * effort, are_queued=are_queued)
+
+
+def simulate(queue, tallies, asked, **how):
+    """The waits by the runs alone."""
+    basis = Basis(0, bool(tallies), queue.is_whole, bool(queue.sampled))
+    return [
+        from_runs(
+            one, basis._replace(jobs_ahead=one.jobs_ahead), queue.backfill.interval, is_bounded=job.is_at_own_limit
+        )
+        for job, one in zip(asked, played(queue, tallies, asked, **how))
+    ]
 
 
 def hours(queue, *requests, **how):

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from gputui.forecast import estimate, sampling
+from gputui.forecast import runs, sampling
+from gputui.forecast.estimate import Forecaster
 from tests.slurm.listings import jobs_txt, rows_in
 from tests.support import DEMO, TESTS, altered
 
@@ -12,7 +13,7 @@ FULL = "--partition=pool", "--gres=gpu:a6000:1", "--cpus-per-task=4", "--mem=48G
 
 @pytest.fixture(autouse=True)
 def few_runs(monkeypatch):
-    monkeypatch.setattr(estimate, "MOST_RUNS", 20)
+    monkeypatch.setattr(runs, "MOST_RUNS", 20)
 
 
 def wait_of(gputui, *words, snapshot=DEMO):
@@ -90,8 +91,8 @@ def test_a_job_that_was_just_submitted_and_fits_is_about_to_start(gputui, tmp_pa
 
 def test_many_requests_share_one_forecast(gputui, monkeypatch):
     alone = wait_of(gputui, "check", *FULL)
-    forecasts, forecast = [], estimate.simulate
-    monkeypatch.setattr(estimate, "simulate", lambda *given, **more: forecasts.append(1) or forecast(*given, **more))
+    forecasts, forecast = [], Forecaster._waits
+    monkeypatch.setattr(Forecaster, "_waits", lambda *given, **more: forecasts.append(1) or forecast(*given, **more))
     lines = [" ".join(("sbatch", *FULL, f"--time={hours}:00:00")) for hours in (12, 11, 10, 9, 8, 72)]
     *waiting, too_long, unread = gputui("check", "--json", "--demo", *lines, "missing.sh").all
     assert len(forecasts) == 1

@@ -1,26 +1,16 @@
 from math import inf
-from random import Random
 
 import pytest
 
 from gputui.cluster.nodeset import Booking
-from gputui.forecast import arrivals
-from gputui.forecast.estimate import simulate
-from gputui.forecast.inputs import Awaited, NodeUse
-from gputui.forecast.packing import RequestPacker
-from gputui.forecast.run_times import PRIOR, AccountedJob, RunTimes, summarize
+from gputui.forecast.inputs import Awaited
+from gputui.forecast.run_times import PRIOR, AccountedJob, RunTimes, tallies_of
 from gputui.model.cluster import PriorityRules
 from gputui.verdict.limits import Quota
-from tests.forecast.queues import FULL_LENGTH, HOUR, cluster, hours, job
-
-
-@pytest.fixture(autouse=True)
-def no_arrivals(monkeypatch):
-    monkeypatch.setattr(arrivals, "LOAD", 0)
-
+from tests.forecast.queues import FULL_LENGTH, HOUR, cluster, hours, job, simulate
 
 HALF_FULL = job(2, 5, "1", runs=True)
-WHOLE_NODE = job(4, 3, "2", submitted=-1, eligible=-1)
+WHOLE_NODE = job(4, 3, "2", eligible=-1)
 BOTH_END = (Awaited(("1", "ends")), Awaited(("2", "ends")))
 METER = (Quota(("qos",), (), (("gres/gpu", 13 * 60),)),)
 METERED, MULTIFACTOR = job(2, 5, "1", runs=True, quotas=METER), PriorityRules(qos=1, is_multifactor=True)
@@ -111,41 +101,20 @@ def test_requests_that_share_the_runs_get_the_waits_that_they_would_alone():
     assert hours(queue, *requests) == [hours(queue, request) for request in requests] == [5, 5, 0, 0]
 
 
-def test_one_reading_gives_one_answer(monkeypatch):
-    monkeypatch.undo()
+def test_one_reading_gives_one_answer():
     queue, asked = cluster(HALF_FULL, WHOLE_NODE), [job(4, 1)]
     assert simulate(queue, None, asked, effort=0.05) == simulate(queue, None, asked, effort=0.05)
 
 
-def test_a_late_begin_is_no_sign_of_a_slow_queue_where_the_work_runs_out(monkeypatch):
-    monkeypatch.undo()
-    for begin in (HOUR * 1.2**step for step in range(40)):  # the work runs out shortly before one of them
-        asked = job(1, 1, nodes=0b10, eligible=begin)
-        (wait,) = simulate(cluster(job(1, 1, "1", runs=True)), FULL_LENGTH, [asked], effort=0.05)
-        assert wait.likely == pytest.approx(begin, abs=60)
-
-
-@pytest.mark.parametrize("backlog", [0, 30])
-def test_work_arrives_for_each_node_as_it_is_busy_however_long_its_queue(monkeypatch, backlog):
-    monkeypatch.setattr(arrivals, "LOAD", 1)
-    on_second = job(1, 2, "2", nodes=0b10)._replace(holds=(NodeUse(1, ()),))
-    queue = cluster(job(3, 2, "1", runs=True), on_second, *[job(1, 2, "3", nodes=0b10)] * backlog)
-    coming, rng = arrivals.Arrivals(queue, RequestPacker(queue, RunTimes(FULL_LENGTH)), {"other": 0}, set()), Random(0)
-    on_first = sum(coming.draw(rng).requests[0].nodes == 1 for _ in range(2000))
-    assert (coming.rate(0) * 2 * HOUR, on_first / 2000) == pytest.approx(
-        (2, 0.5), rel=0.06
-    )  # one job at a time on each
-
-
 def test_run_times_are_learned_by_user():
     past = [AccountedJob("brief", 0.15, True), AccountedJob("long", 0.85, True)] * 100
-    run_times = RunTimes(summarize(past, HOUR))
+    run_times = RunTimes(tallies_of(past))
     assert [run_times.of(owner).share(0.5) for owner in ("brief", "long")] == pytest.approx([0.15, 0.85], abs=0.03)
 
 
 def test_jobs_that_still_run_lengthen_the_run_times():
     ended = [AccountedJob("other", 0.1, True)] * 20
-    assert RunTimes(summarize(ended + [AccountedJob("", 0.8, False)] * 60, HOUR)).site.mean > 0.6
+    assert RunTimes(tallies_of(ended + [AccountedJob("", 0.8, False)] * 60)).site.mean > 0.6
 
 
 def test_a_job_never_ends_before_the_time_that_it_has_run():

@@ -2,10 +2,11 @@
 
 import pytest
 
+from gputui.forecast import sampling
 from gputui.forecast.from_cluster import QueueAtStart
 from gputui.forecast.node_schedule import spans_on
 from gputui.forecast.queued_requests import gpus_queued_for
-from gputui.forecast.sampling import LARGE_QUEUE, sample_of
+from gputui.forecast.sampling import LARGE_QUEUE, Sample
 from tests.forecast.conftest import MINE, NOW
 
 RUNNING = {"State": "RUNNING", "NodeList": "amp01", "Reason": "None", "StartTime": str(NOW - 60)}
@@ -59,11 +60,12 @@ def test_a_held_jobs_old_plan_is_not_drawn(cluster, reason, kinds):
     assert [span.kind for span in spans_on(planned, planned.topology.position["amp01"])] == kinds
 
 
-def test_a_sample_keeps_the_users_own_job_even_if_it_depends_on_another(cluster):
+def test_a_sample_keeps_the_users_own_job_even_if_it_depends_on_another(cluster, monkeypatch):
+    monkeypatch.setattr(sampling, "FEW_NODES", 1)
     dependent = {"Reason": "Dependency", "Dependency": "afterok:1(unfulfilled)"}
     two = cluster(dependent | MINE, dependent | {"JobArrayID": "8"})
     mine, other = two.jobs
-    assert [job.id for job in sample_of(two, [mine, *[other] * LARGE_QUEUE]).jobs] == ["7"]
+    assert [job.id for job in Sample(two, [mine, *[other] * 2 * LARGE_QUEUE]).jobs] == ["7"]
 
 
 def test_a_job_on_several_nodes_is_drawn_with_its_share_of_the_gpus(cluster):

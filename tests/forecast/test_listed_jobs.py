@@ -6,11 +6,12 @@ from math import inf
 
 import pytest
 
-from gputui.forecast import arrivals, estimate, sampling
+from gputui.forecast import runs, sampling
 from gputui.forecast.estimate import Forecaster
 from gputui.forecast.from_cluster import QueueAtStart, job_for_verdict
 from gputui.forecast.inputs import Awaited
 from gputui.forecast.node_schedule import Span, spans_on
+from gputui.forecast.past import History
 from gputui.forecast.queued_requests import NodeCapacities, gpus_queued_for
 from gputui.forecast.wait import NO_WAIT, Wait
 from gputui.verdict.judge import judge
@@ -54,9 +55,8 @@ def names(cluster, nodes):
 
 
 @pytest.fixture(autouse=True)
-def few_runs_and_no_arrivals(monkeypatch):
-    monkeypatch.setattr(arrivals, "LOAD", 0)
-    monkeypatch.setattr(estimate, "MOST_RUNS", 5)
+def few_runs(monkeypatch):
+    monkeypatch.setattr(runs, "MOST_RUNS", 5)
 
 
 def as_job(cluster, options, queued_as=""):
@@ -174,9 +174,9 @@ def test_a_node_that_is_used_by_no_job_in_sight_is_taken_for_as_long_as_jobs_usu
     assert (len(seen), node, dict(amounts)["gres/gpu"], unseen.requests[0].time_limit) == (3, 0, 3, 2 * HOUR)
 
 
-def test_a_running_job_knows_when_it_was_submitted_and_when_it_started(cluster):
-    (job,) = QueueAtStart(cluster(RUNNING | {"SubmitTime": str(NOW - 900), "JobArrayID": "6_2"})).queue.jobs
-    assert (job.submitted, job.started, job.id, job.task_id) == (-900, -600, "6", "6_2")
+def test_a_running_job_knows_when_it_started(cluster):
+    (job,) = QueueAtStart(cluster(RUNNING | {"JobArrayID": "6_2"})).queue.jobs
+    assert (job.started, job.id, job.task_id) == (-600, "6", "6_2")
 
 
 @pytest.mark.parametrize("state", ["IDLE+DRAIN", "DOWN", "IDLE+RESERVED"])
@@ -345,19 +345,26 @@ def test_each_verdict_gets_its_own_wait_in_its_own_place(cluster):
     read = cluster(FOR_FIVE_HOURS, **amp01())
     options = "-w amp01", "-w amp02", "-t 9-0", "--begin=now+2hours", "-w amp01", "--hold"
     verdicts = [judge(read, request_of(f"-p gpu --gres=gpu:1 {each}")) for each in options]
-    assert list(map(in_hours, Forecaster(read, FULL_LENGTH).waits_for(verdicts))) == [5, 0, None, 2, 5, None]
+    assert list(map(in_hours, Forecaster(read, History(FULL_LENGTH, HOUR)).waits_for(verdicts))) == [
+        5,
+        0,
+        None,
+        2,
+        5,
+        None,
+    ]
 
 
 def test_a_changed_job_does_not_wait_behind_itself(cluster):
     read = cluster(FOR_FIVE_HOURS, MINE | ALL_OF_AMP01, ALL_OF_AMP01 | {"JobArrayID": "8"}, **amp01())
-    forecaster, request = Forecaster(read, FULL_LENGTH), request_of("-p gpu -w amp01 --gres=gpu:2")
+    forecaster, request = Forecaster(read, History(FULL_LENGTH, HOUR)), request_of("-p gpu -w amp01 --gres=gpu:2")
     changed, new = (forecaster.waits_for([judge(read, request, queued_as)])[0] for queued_as in ("7", ""))
     assert [(in_hours(wait), wait.basis.jobs_ahead) for wait in (changed, new)] == [(5, 0), (7, 2)]
 
 
 def test_a_task_waits_for_the_tasks_that_are_listed_before_it(cluster):
     read = cluster(FOR_FIVE_HOURS, MINE | ALL_OF_AMP01 | {"JobArrayID": "7_[2-3,10-14:2]"}, **amp01())
-    forecaster, (array,) = Forecaster(read, FULL_LENGTH), read.my_jobs
+    forecaster, (array,) = Forecaster(read, History(FULL_LENGTH, HOUR)), read.my_jobs
     assert [in_hours(forecaster.wait_of_job(array, task)) for task in (None, 2, 3, 12, 99)] == [5, 5, 6, 8, 9]
 
 
@@ -453,6 +460,12 @@ def test_a_sample_has_some_of_each_sort_of_node_their_jobs_and_their_share_of_th
 def test_a_sample_of_half_the_nodes_has_every_other_single_job(cluster, halved):
     read = cluster(*(ON_HOPPER | {"JobArrayID": id} for id in "1234"))
     assert list(QueueAtStart(read).waiting) == ["1", "3"]
+
+
+def test_in_a_sample_jobs_on_several_nodes_all_stay(cluster, halved):
+    wide = ON_HOPPER | {"NumNodes": "2", "tres-alloc": "cpu=2,mem=2G,node=2,gres/gpu=2"}
+    present = QueueAtStart(cluster(*(wide | {"JobArrayID": id} for id in "1234")))
+    assert present.queue.sampled and list(present.waiting) == list("1234")
 
 
 def test_a_queue_that_is_just_not_too_large_is_played_whole(cluster, halved):

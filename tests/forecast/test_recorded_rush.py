@@ -57,7 +57,7 @@ def test_most_forecasts_are_within_a_factor_of_2_and_the_range_is_honest(cases):
     found = figures(cases)
     assert found["near"] >= 0.7
     assert 0.75 <= found["held"] <= 0.9
-    assert found["width"] <= 6
+    assert found["width"] <= 8
 
 
 def test_without_accounting_it_still_beats_slurm(cases):

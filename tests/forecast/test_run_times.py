@@ -6,13 +6,12 @@ from gputui.forecast.run_times import (
     PRIOR,
     AccountedJob,
     RunTimeDistribution,
-    RunTimeHistory,
     RunTimes,
     Tally,
     digest,
     is_session,
     merged,
-    summarize,
+    tallies_of,
 )
 
 SLICES = len(EDGES) - 1
@@ -22,7 +21,7 @@ TWO_HUMPS = RunTimeDistribution({0.2: 0.5, 0.6: 1}.get(edge, 0) for edge in EDGE
 
 def counted(*jobs):
     """How many jobs entered and ended in each slice that any entered, by where the slice begins."""
-    tally = summarize(jobs, 1).tallies[digest("ann")]
+    tally = tallies_of(jobs)[digest("ann")]
     return {edge: (round(entered, 6), ended) for edge, entered, ended in zip(EDGES, *tally) if entered or ended}
 
 
@@ -48,10 +47,9 @@ def test_each_array_counts_as_one_job():
     assert counted(*tasks, *[AccountedJob("ann", 0.02, True)] * 3) == {0: (5, 0), 0.01: (5, 5)}
 
 
-def test_a_history_keeps_its_span_and_the_ended_jobs_but_no_names():
-    history = summarize([AccountedJob("ann", 0.5, True), *(AccountedJob("bob", 0.5, end) for end in (True, False))], 99)
-    assert (history.span, history.ended_jobs, len(history.tallies)) == (99, 2, 2)
-    assert not {"ann", "bob"} & set(history.tallies)
+def test_the_tallies_hold_no_names():
+    tallies = tallies_of([AccountedJob("ann", 0.5, True), *(AccountedJob("bob", 0.5, end) for end in (True, False))])
+    assert set(tallies) == {digest("ann"), digest("bob")}
 
 
 def test_tallies_are_added_slice_by_slice():
@@ -71,37 +69,48 @@ def test_the_mean_lies_between_two_equal_humps():
 
 
 def test_without_a_history_the_documented_run_times_are_assumed():
-    assumed = RunTimes(None)
-    assert (assumed.past_jobs, round(assumed.site.mean, 2)) == (0, 0.38)
+    assumed = RunTimes({})
+    assert (assumed.are_learned, round(assumed.site.mean, 2)) == (False, 0.38)
     assert assumed.of("ann").share(0.2) == pytest.approx(0.03)
     assert assumed.of("ann").share(0.89) < assumed.of("ann").share(0.91) == 1
 
 
 def test_the_jobs_of_one_user_alone_speak_for_no_others():
-    run_times = RunTimes(summarize([AccountedJob("ann", 0.85, True)] * 200, 1))
-    assert (run_times.past_jobs, run_times.of("bob").mean) == (0, PRIOR.mean)
+    run_times = RunTimes(tallies_of([AccountedJob("ann", 0.85, True)] * 200))
+    assert (run_times.are_learned, run_times.of("bob").mean) == (False, PRIOR.mean)
     assert run_times.of("ann").share(0.5) == pytest.approx(0.85, abs=0.02)
 
 
 def test_a_snapshots_pooled_jobs_speak_for_the_site():
-    (tally,) = summarize([AccountedJob("ann", 0.85, True)] * 200, 1).tallies.values()
-    run_times = RunTimes(RunTimeHistory({OTHERS: tally}, 1))
-    assert (run_times.past_jobs, run_times.of("bob").share(0.5)) == (200, pytest.approx(0.85, abs=0.02))
+    (tally,) = tallies_of([AccountedJob("ann", 0.85, True)] * 200).values()
+    run_times = RunTimes({OTHERS: tally})
+    assert (run_times.are_learned, run_times.of("bob").share(0.5)) == (True, pytest.approx(0.85, abs=0.02))
 
 
 def test_a_user_with_one_past_job_leans_on_the_site():
-    run_times = RunTimes(summarize([AccountedJob("ann", 0.05, True), *[AccountedJob("bob", 0.85, True)] * 500], 1))
+    run_times = RunTimes(tallies_of([AccountedJob("ann", 0.05, True), *[AccountedJob("bob", 0.85, True)] * 500]))
     assert 0.7 < run_times.of("ann").mean < run_times.site.mean
 
 
 def test_a_user_whose_jobs_fail_at_once_is_taken_to_end_sooner_at_later_points_too():
-    own = RunTimes(summarize([AccountedJob("ann", 0.005, True)] * 5, 1)).of("ann")
+    own = RunTimes(tallies_of([AccountedJob("ann", 0.005, True)] * 5)).of("ann")
     assert own.share(0.5, used=0.5) < PRIOR.share(0.5, used=0.5) - 0.02
+
+
+def test_a_users_jobs_of_one_limit_and_size_are_judged_by_each_other():
+    past = [
+        AccountedJob("ann", share, True, time_limit=limit, nodes=1) for share, limit in ((0.15, 60), (0.85, 600))
+    ] * 20
+    run_times = RunTimes(tallies_of(past), past)
+    assert [run_times.of_kind("ann", limit, 1).share(0.5) for limit in (60, 600)] == pytest.approx(
+        [0.15, 0.85], abs=0.02
+    )
+    assert run_times.of_kind("ann", 60, 2) is run_times.of("ann")
 
 
 def test_an_empty_tally_changes_no_belief():
     nothing = Tally((0,) * SLICES, (0,) * SLICES)
-    assert RunTimes(RunTimeHistory({OTHERS: nothing}, 1)).site.chances == pytest.approx(PRIOR.chances)
+    assert RunTimes({OTHERS: nothing}).site.chances == pytest.approx(PRIOR.chances)
 
 
 def test_shells_and_notebooks_are_told_by_their_names():

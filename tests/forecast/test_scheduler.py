@@ -1,28 +1,27 @@
-"""Who starts when and where, if every job runs to its limit and none arrives."""
+"""Who starts when and where, if every job runs to its limit."""
 
 from math import inf
 
 import pytest
 
 from gputui.cluster.nodeset import Booking
-from gputui.forecast import arrivals, estimate
-from gputui.forecast.estimate import simulate
+from gputui.forecast import runs
+from gputui.forecast.deep_queue import shortened
 from gputui.forecast.inputs import Awaited
-from gputui.forecast.run_times import AccountedJob, summarize
+from gputui.forecast.run_times import AccountedJob, tallies_of
 from gputui.model.cluster import PriorityRules
 from gputui.verdict.limits import Quota
-from tests.forecast.queues import FULL_LENGTH, HOUR, asking, cluster, either, hours, job
+from tests.forecast.queues import FULL_LENGTH, HOUR, asking, cluster, either, hours, job, played, simulate
 
 FULL, HALF_FULL, WHOLE_NODE = job(4, 5, "1", runs=True), job(2, 5, "1", runs=True), job(4, 3, "2", eligible=-1)
-QUARTER_LENGTH = summarize([AccountedJob("other", 0.25, True), AccountedJob("third", 0.25, True)] * 500, HOUR)
+QUARTER_LENGTH = tallies_of([AccountedJob("other", 0.25, True), AccountedJob("third", 0.25, True)] * 500)
 CERTAIN = cluster(FULL._replace(runs_to_limit=True))
 WEIGHED = PriorityRules(qos=1, is_multifactor=True)
 
 
 @pytest.fixture(autouse=True)
-def few_runs_and_no_arrivals(monkeypatch):
-    monkeypatch.setattr(arrivals, "LOAD", 0)
-    monkeypatch.setattr(estimate, "MOST_RUNS", 21)
+def few_runs(monkeypatch):
+    monkeypatch.setattr(runs, "MOST_RUNS", 21)
 
 
 def wait_of(queue, asked, history=FULL_LENGTH, effort=1):
@@ -246,14 +245,20 @@ def test_the_jobs_ahead_are_the_earlier_tasks_that_may_run_on_its_nodes():
 
 
 def test_the_jobs_ahead_in_a_sample_are_scaled_up_to_all_its_nodes():
-    queue = cluster(FULL, job(4, 1, "2", tasks=2), size=4, in_service=0b1001)._replace(sampled=0b1001)
+    queue = cluster(FULL, job(4, 1, "2", tasks=2), size=4, in_service=0b1001)._replace(
+        sampled=0b1001, share_of_jobs=0.25
+    )
     assert wait_of(queue, job(4, 1, nodes=0b0111)).basis.jobs_ahead == 6
 
 
 def test_running_and_waiting_jobs_end_as_early_as_their_owners_jobs_did():
     wait = wait_of(cluster(job(4, 8, "1", runs=True), job(4, 16, "2")), job(4, 1), QUARTER_LENGTH)
     assert wait.likely == pytest.approx(6 * HOUR, rel=0.12)
-    assert (wait.basis.past_jobs, wait.basis.used_share) == (1000, pytest.approx(0.25, abs=0.01))
+
+
+def test_the_plan_by_limits_trusts_every_limit():
+    (found,) = played(cluster(job(4, 8, "1", runs=True), job(4, 16, "2")), QUARTER_LENGTH, [job(4, 1)])
+    assert found.by_limits == 24 * HOUR > 3 * max(found.runs)
 
 
 def test_a_running_shell_lasts_until_its_limit_however_early_other_jobs_end():
@@ -266,24 +271,52 @@ def test_a_job_without_a_limit_is_taken_to_run_the_longer_the_longer_it_has_run(
     assert 0 < young < 48 < old < 1000
 
 
-@pytest.mark.parametrize("tasks", [300, 3000])
-def test_where_the_work_runs_out_the_wait_is_guessed_from_the_pace_of_the_queue(tasks):
+@pytest.mark.parametrize("tasks", [300, 3000, 1_000_000])
+def test_a_run_gets_through_an_array_of_any_length_however_small_its_budget(tasks):
     """Two nodes each get through one task an hour."""
     running = [job(4, 1, "1", nodes=nodes, runs=True) for nodes in (0b01, 0b10)]
     wait = wait_of(cluster(*running, job(4, 1, "2", nodes=0b11, tasks=tasks)), job(4, 1, nodes=0b11), effort=0.005)
-    assert (wait.nodes, wait.likely) == (0, pytest.approx(tasks / 2 * HOUR, rel=0.25))
+    assert wait.nodes and wait.likely == pytest.approx(tasks / 2 * HOUR, rel=0.02)
 
 
-def test_a_far_task_of_an_array_is_guessed_from_the_pace_of_the_first():
-    array = job(4, 1, "2", tasks=1000, tasks_before=900)
-    (wait,) = simulate(cluster(), FULL_LENGTH, [array], are_queued=True, effort=0.02)
-    assert (wait.nodes, wait.likely) == (0, pytest.approx(900 * HOUR, rel=0.15))
+def test_a_run_reaches_a_far_task_of_an_array_and_the_end_of_all():
+    array, after = (
+        job(4, 1, "2", tasks=1000, tasks_before=900),
+        job(1, 1, "3", nodes=0b10, after=(Awaited(("2", "ends")),)),
+    )
+    assert hours(cluster(), array, after, are_queued=True) == [900, 1000]
+
+
+def test_a_run_that_is_cut_off_gives_only_the_starts_that_it_reached(monkeypatch):
+    monkeypatch.setattr(runs, "_WORK_TO_FINISH", 2000)
+    queue = cluster(FULL, *(job(4, 1, str(number)) for number in range(2, 200)))
+    late, at_once = played(queue, FULL_LENGTH, [job(4, 1), job(4, 1, nodes=0b10)], effort=0.001)
+    assert (late.runs, late.by_limits, at_once.runs) == ((), inf, (0,))
+
+
+def test_deep_in_a_very_long_queue_one_job_is_played_for_several_and_the_wait_is_the_same():
+    queue = cluster(FULL, *(job(4, 1, str(number)) for number in range(2, 3002)))
+    first, last = simulate(queue, FULL_LENGTH, [job(4, 1, user_priority=1), job(4, 1)], effort=0.05)
+    assert (round(first.likely / HOUR), last.basis.jobs_ahead) == (5, 3000)
+    assert last.likely == pytest.approx(3005 * HOUR, rel=0.02)
+    assert len(shortened(queue, []).jobs) < 200
+
+
+def test_a_job_that_another_depends_on_is_never_left_out_of_a_long_queue():
+    queue = cluster(*(job(4, 1, str(number)) for number in range(1, 2001)))
+    assert "1999" in {one.id for one in shortened(queue, [job(1, 1, after=(Awaited(("1999", "ends")),))]).jobs}
+
+
+def test_a_wide_job_is_as_much_narrower_in_a_sample_as_its_nodes_are_fewer():
+    running = job(4, 5, "1", nodes=0b01, runs=True), job(4, 2, "2", nodes=0b10, runs=True)
+    queue = cluster(*running, size=8, in_service=0b11)._replace(sampled=0b11)
+    assert hours(queue, job(4, 1, nodes=0xFF, count=4), job(4, 1, nodes=0xFF, count=8)) == [2, 5]
 
 
 def test_a_forecast_gives_way_to_the_screen():
     pauses = []
     simulate(cluster(FULL), None, [job(4, 1)], pause=lambda: pauses.append(1))
-    assert len(pauses) >= estimate.MOST_RUNS
+    assert len(pauses) >= runs.MOST_RUNS
 
 
 def test_a_job_that_can_start_waits_for_one_pass_of_backfill():
@@ -292,9 +325,9 @@ def test_a_job_that_can_start_waits_for_one_pass_of_backfill():
 
 def test_the_likely_wait_is_the_median_of_the_runs_and_the_range_holds_four_in_five():
     wait = wait_of(cluster(FULL), job(4, 1), None)
-    runs = sorted(wait.samples)
-    assert (len(runs), wait.likely) == (21, pytest.approx(runs[10], abs=2))
-    assert runs[0] <= wait.low <= runs[2] + 2 and wait.high > runs[18]
+    waits = sorted(wait.samples)
+    assert (len(waits), wait.likely) == (21, pytest.approx(waits[10], abs=2))
+    assert waits[0] <= wait.low <= waits[2] + 2 and wait.high > waits[18]
 
 
 def test_the_range_begins_no_sooner_than_any_of_many_runs():
@@ -307,8 +340,8 @@ def test_behind_the_users_own_jobs_the_range_ends_with_their_limit():
 
 
 def test_few_runs_widen_the_range_at_both_ends(monkeypatch):
-    def with_runs(runs):
-        monkeypatch.setattr(estimate, "MOST_RUNS", runs)
+    def with_runs(number):
+        monkeypatch.setattr(runs, "MOST_RUNS", number)
         return wait_of(CERTAIN, job(4, 1, is_at_own_limit=True))
 
     one, some = with_runs(1), with_runs(9)
@@ -350,23 +383,6 @@ def test_an_owners_points_come_from_the_job_whose_priority_is_freshest():
     newer, older = (job(1, 9, runs=True, user_priority=age, started=-age) for age in (3, 4))
     queues = cluster(waiting, newer, dependent), cluster(newer, older, dependent)
     assert [queue.user_priorities() for queue in queues] == [{"other": 1}, {"other": 3}]
-
-
-@pytest.mark.parametrize(
-    ("rules", "history", "expected"),
-    [
-        (PriorityRules(fair_share=100, half_life=HOUR), FULL_LENGTH, 5),
-        (PriorityRules(fair_share=100), FULL_LENGTH._replace(span=HOUR), 5),
-        (PriorityRules(fair_share=100), FULL_LENGTH, 8),
-        (PriorityRules(association=100, half_life=HOUR), FULL_LENGTH, 8),
-    ],
-    ids=["short half-life", "young cluster", "long memory", "no fair share"],
-)
-def test_a_lead_in_fair_share_fades_as_fast_as_usage_is_forgotten(monkeypatch, rules, history, expected):
-    monkeypatch.setattr(estimate, "MOST_RUNS", 1)  # the first has no chance in it
-    queue = cluster(FULL, WHOLE_NODE._replace(user_priority=100), priority=rules)
-    wait = wait_of(queue, asking(job(4, 1, owner="me"), job_priority=50), history)
-    assert round(wait.likely / HOUR) == expected
 
 
 def test_the_tasks_of_an_array_run_as_long_as_each_other_and_other_jobs_do_not():

@@ -3,6 +3,7 @@ import pytest
 from gputui.forecast.wait import NO_WAIT, Basis, Wait, rough
 
 MINUTE, HOUR = 60, 3600
+LIKE = "jobs like it waited 2 to 9 h this week"
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,7 @@ def test_a_longer_wait_is_worded_more_coarsely(seconds, words):
         (Wait(3 * HOUR, HOUR, 9 * HOUR), "~3 h", "about 3 h (1 to 9 h)"),
         (Wait(HOUR, 20 * MINUTE, 4 * HOUR), "~1 h", "about 1 h (20 min to 4 h)"),
         (Wait(3 * HOUR, 3 * HOUR - 99, 3 * HOUR + 99), "~3 h", "about 3 h"),
+        (Wait(3 * HOUR, 20 * MINUTE, 30 * HOUR, is_hard_to_tell=True), "~3 h?", "hard to tell (20 min to 30 h)"),
         (Wait(0, 0, 30), "~10 s", "about 10 s (10 to 30 s)"),
     ],
 )
@@ -55,14 +57,19 @@ def test_a_range_names_a_unit_once_and_is_left_out_where_its_ends_read_alike(wai
     ],
 )
 def test_the_basis_tells_the_jobs_ahead_and_how_much_of_the_queue_was_seen(basis, ahead):
-    assert str(basis._replace(used_share=0.25, past_jobs=9)) == f"{ahead}; jobs here use 25% of their limit"
+    assert str(basis) == ahead
+    assert str(basis._replace(like_jobs=LIKE)) == f"{ahead}; {LIKE}"
 
 
 def test_the_basis_admits_to_having_no_history():
-    assert str(Basis(2, 0.38)) == "2 jobs ahead; with no history to go by, jobs are taken to use 38% of their limit"
+    assert str(Basis(2, has_history=False)) == "2 jobs ahead; with no history to go by, run times are assumed"
+
+
+def test_the_basis_gives_both_sides_of_a_dispute():
+    assert str(Basis(2, like_jobs=LIKE, by_the_queue=20 * MINUTE)) == f"2 jobs ahead, so 20 min; but {LIKE}"
 
 
 def test_json_has_the_seconds_and_the_basis_in_words():
-    basis = Basis(2, 0.5, 9)
-    assert Wait(20, 10, 30, basis).as_json() == {"likely": 20, "low": 10, "high": 30, "basis": str(basis)}
-    assert NO_WAIT.as_json() == {"likely": 0, "low": 0, "high": 0, "basis": "there is room for it now"}
+    seconds = {"likely": 20, "low": 10, "high": 30}
+    assert Wait(20, 10, 30, Basis(2)).as_json() == seconds | {"basis": "2 jobs ahead", "hard_to_tell": False}
+    assert NO_WAIT.as_json()["basis"] == "there is room for it now"
