@@ -1,7 +1,12 @@
 """The forecast on real Slurm: its history, and that the commands agree about one job."""
 
+import json
+from datetime import UTC
+from math import inf
+
 import pytest
 
+from gputui.slurm.past_listing import read_jobs
 from tests.live.conftest import PROGRAM
 
 pytestmark = pytest.mark.slurm
@@ -26,3 +31,5 @@ def test_check_build_and_why_agree_and_one_history_serves_them(new_lab):
     assert queued["basis"].startswith("1 job ahead") and checked["basis"].startswith("1 job ahead")
     (kept,) = (lab.work / "cache" / "gputui").glob("history-*")
     assert '"tallies": {"' in kept.read_text() and "labother" not in kept.read_text()
+    running = [job for job in read_jobs(json.loads(kept.read_text())["jobs"], inf, UTC) if job.end == inf]
+    assert any(job.needs.gres and job.needs.partition == "gpu" and job.needs.time_limit < inf for job in running)
