@@ -5,7 +5,7 @@ from statistics import quantiles
 
 from gputui.forecast.like_jobs import LikeWaits
 from gputui.forecast.runs import Played
-from gputui.forecast.track_record import RUNS_ALONE, BySource, TrackRecord, answers, believed_weights
+from gputui.forecast.track_record import USUAL_ERROR, BySource, TrackRecord, answers, believed_weights
 from gputui.forecast.wait import Basis, Wait
 
 _MANY_RUNS = 20
@@ -23,9 +23,7 @@ def from_runs(played: Played, basis: Basis, interval: float, *, is_bounded: bool
     if not (said := answers(later, None, slack)):
         return None
     runs = [log(wait + slack) for wait in later.runs if wait < inf]
-    low, high = _range(
-        said.runs, runs, hypot(_OF_PAST_ERRORS * TrackRecord().error(RUNS_ALONE), _unseen(basis, len(runs)))
-    )
+    low, high = _range(said.runs, runs, hypot(_OF_PAST_ERRORS * USUAL_ERROR, _unseen(basis, len(runs))))
     if len(runs) >= _MANY_RUNS:  # no wait lies below all of them
         low, high = max(low, min(runs)), min(high, max(runs) if is_bounded else inf)
     likely, low, high = (round(played.earliest + exp(value)) for value in (said.runs, low, high))

@@ -3,8 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from math import inf
-from statistics import median
 
 from gputui.cluster.state import Cluster
 from gputui.forecast.blend import from_all, from_runs
@@ -121,4 +119,4 @@ def _waits_its_turn(job: SimJob, played: Played) -> bool:
     """Whether it waits as other jobs do, and not for a fixed moment, for certain jobs, or just for the next pass."""
     if job.after or job.tasks_before or job.is_at_own_limit or played.earliest > 0:
         return False
-    return job.is_blocked or median(played.runs or [inf]) > 0
+    return job.is_blocked or played.median > 0

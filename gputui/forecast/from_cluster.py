@@ -21,7 +21,7 @@ from gputui.model.reasons import Reason, limit_named, reason_in, reason_of
 from gputui.syntax.dependency import Condition, Dependency, read_dependency
 from gputui.verdict.access import associations_in
 from gputui.verdict.dependencies import Stuck, awaited_jobs, dependencies_in
-from gputui.verdict.eligible import booking_of
+from gputui.verdict.eligible import reservation_bookings
 from gputui.verdict.judge import judge
 from gputui.verdict.limits import JOBS, Quota, quotas_of
 from gputui.verdict.priority import age_points, user_priority, user_priority_bounds
@@ -54,11 +54,21 @@ class QueueAtStart:
 
     @cached_property
     def site_factor(self) -> SiteFactor:
-        return SiteFactor(self.queue.jobs if self.by_priority else (), *user_priority_bounds(self.cluster))
+        return SiteFactor(self.queue.jobs, *user_priority_bounds(self.cluster))
+
+    def points_of(self, owner: str) -> float:
+        """An owner's points as their jobs show them, or else the median of everyone's."""
+        by_owner, usual = self._owners_points
+        return by_owner.get(owner, usual)
+
+    @cached_property
+    def _owners_points(self) -> tuple[dict[str, float], float]:
+        by_owner = self.queue.user_priorities()
+        return by_owner, median(by_owner.values() or [0])
 
     def _whole_queue(self) -> SimQueue:
         cluster, backfill = self.cluster, self.cluster.config.scheduler
-        reserved = [booking for found in cluster.reservations if (booking := booking_of(cluster, found))]
+        reserved = reservation_bookings(cluster)
         return SimQueue(
             self._capacity.amounts,
             self._in_service(reserved),
@@ -74,7 +84,7 @@ class QueueAtStart:
             self.sample.share,
         )
 
-    def _in_service(self, reserved: list[Booking]) -> NodeSet:
+    def _in_service(self, reserved: Sequence[Booking]) -> NodeSet:
         in_state = self.cluster.occupancy.in_state
         unexplained = in_state("reserved")
         for booking in reserved:
@@ -294,9 +304,8 @@ def _per_node(verdict: Verdict, chance: Verdict) -> Tres:
 
 
 def _own_priority(cluster: Cluster, present: QueueAtStart, job: SimJob, verdict: Verdict) -> float:
-    """This user's points. Where the fair share is hidden, their other jobs tell it, or else the median serves."""
+    """This user's points. Where the fair share is hidden, the queue tells them."""
     known = user_priority(cluster, associations_in(cluster, verdict.partition).get(verdict.account))
     if known is not None:
         return known + present.site_factor.of(job.owner, job.requests[0])
-    user_priorities = present.queue.user_priorities()
-    return user_priorities.get(job.owner, median(user_priorities.values() or [0]))
+    return present.points_of(job.owner)

@@ -3,13 +3,13 @@
 from math import inf
 from typing import Literal, NamedTuple
 
-from gputui.cluster.nodeset import Booking, NodeSet, lowest, union
+from gputui.cluster.nodeset import NodeSet, lowest, union
 from gputui.cluster.state import Cluster, remembered
 from gputui.forecast.wait import Wait
 from gputui.model.base import UNLIMITED
 from gputui.model.job import Job
 from gputui.model.reasons import READY, reason_in
-from gputui.verdict.eligible import booking_of
+from gputui.verdict.eligible import reservation_bookings
 from gputui.verdict.result import Verdict
 
 
@@ -26,7 +26,7 @@ class Span(NamedTuple):
 def spans_on(cluster: Cluster, node: int, verdict: Verdict | None = None, wait: Wait | None = None) -> list[Span]:
     """The spans on the node at this position. Jobs mostly end early, so the request may overlap those that run."""
     spans = [_span(cluster, job) for job in _jobs_by_node(cluster).get(cluster.nodes[node].name, ())]
-    for booking in _reserved(cluster):
+    for booking in reservation_bookings(cluster):
         if booking.nodes >> node & 1:
             spans.append(Span("reserved", max(0, booking.start - cluster.now), booking.end - cluster.now, 0, False))
     if verdict and wait and (wait.nodes or _first_free(verdict)) >> node & 1:
@@ -46,11 +46,6 @@ def _span(cluster: Cluster, job: Job) -> Span:
     return Span(
         "queued" if job.pending else "running", max(0, start), max(0, start + job.needs.time_limit), gpus, job.mine
     )
-
-
-@remembered
-def _reserved(cluster: Cluster) -> list[Booking]:
-    return [booking for reservation in cluster.reservations if (booking := booking_of(cluster, reservation))]
 
 
 @remembered

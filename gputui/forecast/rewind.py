@@ -5,11 +5,10 @@ and its owner has the points that they have now.
 """
 
 from collections.abc import Collection, Sequence
-from statistics import median
 
 from gputui.cluster.nodeset import NodeSet, positions
 from gputui.forecast.from_cluster import QueueAtStart
-from gputui.forecast.inputs import NodeUse, SimJob, SimQueue, SimRequest
+from gputui.forecast.inputs import NodeUse, SimJob, SimQueue
 from gputui.forecast.packing import Packing
 from gputui.forecast.past import RecentJob
 from gputui.forecast.sampling import narrowed
@@ -18,8 +17,6 @@ from gputui.forecast.sampling import narrowed
 class Rewinder:
     def __init__(self, present: QueueAtStart, jobs: Sequence[RecentJob]) -> None:
         self._present, self._jobs, self._now = present, jobs, present.cluster.now
-        self._priorities = present.queue.user_priorities()
-        self._usual_priority = median(self._priorities.values() or [0])
         self._accounts = {row.owner: row.account for row in present.cluster.jobs}
         capacities = present.queue.capacities
         self._packing = Packing(name for amounts in set(capacities) for name, _ in amounts)
@@ -48,7 +45,7 @@ class Rewinder:
         """The job as it waited then."""
         needs = job.needs if job.needs.account else job.needs._replace(account=self._accounts.get(job.owner, ""))
         queued, since = self._present.waiting.get(job.id), job.eligible - moment
-        points = queued.user_priority if queued else self._priorities.get(job.owner, self._usual_priority)
+        points = queued.user_priority if queued else self._present.points_of(job.owner)
         return SimJob(job.id.number, job.owner, self._present.requests(needs, job.owner, ()), points, since)
 
     def _placed(
@@ -58,7 +55,7 @@ class Rewinder:
         waiting, queue = self.job_at(job, moment), self._present.queue
         if not waiting.requests:
             return []
-        request: SimRequest = waiting.requests[0]
+        request = waiting.requests[0]
         need, guards, holds = self._packing.need(request.per_node), self._packing.guards, list[NodeUse]()
         count = request.node_count if known else narrowed(request.node_count, request.nodes, queue.sampled)
         for at in positions((known or request.nodes) & queue.in_service & ~full.get(need, 0)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
-from statistics import mode
+from statistics import median, mode
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, union
@@ -26,6 +26,11 @@ class Played(NamedTuple):
     earliest: float  # if no other job were there
     nodes: NodeSet  # where it most often lands
     jobs_ahead: int
+
+    @property
+    def median(self) -> float:
+        """Of the runs; inf where none reached its start."""
+        return median(self.runs or [inf])
 
 
 class Player:

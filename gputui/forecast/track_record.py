@@ -7,7 +7,6 @@ the answers against what happened. A job that still waits counts against the sou
 from collections.abc import Iterable, Iterator, Sequence
 from math import exp, inf, log
 from operator import mul
-from statistics import median
 from typing import NamedTuple
 
 from gputui.forecast.from_cluster import QueueAtStart
@@ -21,7 +20,7 @@ _SETTLED = 0.75  # the moments lie as far back as this share of the waits take
 # The weights before any trial, each from its least to its most. `_SOME` like jobs count half as much as very many.
 _OF_LIMITS, _OF_LIKE_JOBS, _SOME = (0.1, 0.45), (0.35, 0.9), 4
 _FIRMNESS, _PER_TRIAL = 10, 0.2  # of the weights before any trial, and of a trial, which is much like its neighbours
-_USUAL_ERROR, _USUAL_TRIALS = 0.6, 5
+USUAL_ERROR, _USUAL_TRIALS = 0.6, 5
 _STEPS = 6
 
 
@@ -36,7 +35,6 @@ class BySource(NamedTuple):
         return sum(value * weight for value, weight in zip(self, weights))
 
 
-RUNS_ALONE = BySource(1, 0, 0)
 _MIXES = [
     BySource(runs / _STEPS, limits / _STEPS, (_STEPS - runs - limits) / _STEPS)
     for runs in range(_STEPS + 1)
@@ -46,7 +44,7 @@ _MIXES = [
 
 def answers(played: Played, like: LikeWaits | None, slack: float) -> BySource | None:
     """Each source's wait, plus `slack` so that minutes make no large factor. The runs stand in for a silent one."""
-    if (runs := median(played.runs or [inf])) == inf:
+    if (runs := played.median) == inf:
         return None
     waits = runs, played.by_limits if played.by_limits < inf else runs, like.left if like else runs
     return BySource(*(log(wait + slack) for wait in waits))
@@ -81,7 +79,7 @@ class Trial(NamedTuple):
 
 
 class TrackRecord:
-    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+    def __init__(self, trials: Iterable[Trial]) -> None:
         self._trials = list(trials)
         self._misfits = [sum(trial.error(mix) for trial in self._trials) for mix in _MIXES]
 
@@ -99,7 +97,7 @@ class TrackRecord:
         """By how much the logarithm of such a mix has been off here, on average."""
         ended = [trial for trial in self._trials if not trial.still_waits]
         errors = sum(trial.error(weights) for trial in ended)
-        return (errors + _USUAL_TRIALS * _USUAL_ERROR) / (len(ended) + _USUAL_TRIALS)
+        return (errors + _USUAL_TRIALS * USUAL_ERROR) / (len(ended) + _USUAL_TRIALS)
 
 
 def _mean_mix(penalties: Sequence[float]) -> list[float]:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from sys import intern
 
 from gputui.forecast.past import NOT_THE_JOBS_DOING, History, RecentJob, accounted
+from gputui.forecast.queued_requests import gres_amounts
 from gputui.forecast.run_times import tallies_of
 from gputui.host.giving_way import give_way
 from gputui.model.job import JobId, JobNeeds
@@ -78,8 +79,7 @@ def listing(jobs: Iterable[RecentJob], zone: tzinfo | None) -> str:
         needs, moments = job.needs, map(stamp, (job.submitted, job.eligible, job.start, job.end))
         minutes = round(needs.time_limit / 60) if needs.time_limit < inf else "UNLIMITED"
         amounts = [f"billing={needs.billing},cpu={needs.cpus},mem={needs.memory}M,node={needs.nodes}"]
-        for name, type, total in needs.gres:
-            amounts += [f"gres/{name}={total}", *([f"gres/{name}:{type}={total}"] if type else ())]
+        amounts += [f"{name}={total}" for gres in needs.gres for name, total in gres_amounts(*gres)]
         cells = (
             job.id,
             job.owner,

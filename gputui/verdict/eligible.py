@@ -180,6 +180,11 @@ def booking_of(cluster: Cluster, reservation: Reservation) -> Booking | None:
 
 
 @remembered
+def reservation_bookings(cluster: Cluster) -> tuple[Booking, ...]:
+    return tuple(booking for reservation in cluster.reservations if (booking := booking_of(cluster, reservation)))
+
+
+@remembered
 def _hidden_names(cluster: Cluster) -> frozenset[str]:
     """The cloud nodes that sleep. Before 23.02 Slurm hides them, and wakes them for a job all the same."""
     return frozenset(name for partition in cluster.partitions.values() for name in partition.hidden_nodes)

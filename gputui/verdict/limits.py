@@ -231,15 +231,18 @@ def is_within_quotas(cluster: Cluster, job: Job, amounts: dict[str, int], *, of_
 
     False also where the limit in question is not in sight: an association's, or else a QOS's.
     """
-    quotas = (quota for quota in _quotas_of_job(cluster, job) if quota.allows)
-    is_in_sight = any((quota.holder[0] == "account") == of_association for quota in quotas)
-    return is_in_sight and keeps_quotas(cluster, job, amounts)
-
-
-def keeps_quotas(cluster: Cluster, job: Job, amounts: dict[str, int] | None = None) -> bool:
-    """The same for the limits that are in sight, if any are."""
-    used, wants = _used_of_quotas(cluster), Counter(dict(job.tres) | (amounts or {}) | {JOBS: 1})
     quotas = _quotas_of_job(cluster, job)
+    is_in_sight = any((quota.holder[0] == "account") == of_association for quota in quotas if quota.allows)
+    return is_in_sight and _keeps(cluster, quotas, dict(job.tres) | amounts)
+
+
+def keeps_quotas(cluster: Cluster, job: Job) -> bool:
+    """Whether a pending job keeps the quotas that are in sight, if any are."""
+    return _keeps(cluster, _quotas_of_job(cluster, job), dict(job.tres))
+
+
+def _keeps(cluster: Cluster, quotas: list[Quota], amounts: dict[str, int]) -> bool:
+    used, wants = _used_of_quotas(cluster), Counter(amounts | {JOBS: 1})
     return all(used[quota.holder, name] + wants[name] <= most for quota in quotas for name, most in quota.allows)
 
 

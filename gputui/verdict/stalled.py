@@ -9,7 +9,8 @@ from gputui.model.findings import Message, fact
 from gputui.model.format import count, duration, listed
 from gputui.model.job import Job, Tres
 from gputui.model.reasons import Reason, reason_of
-from gputui.verdict.eligible import booking_of
+from gputui.verdict.effective import ceiling
+from gputui.verdict.eligible import reservation_bookings
 from gputui.verdict.limits import keeps_quotas
 from gputui.verdict.queue_position import claims_of, nodes_suited, tested_by_backfill
 
@@ -49,7 +50,7 @@ def _like_jobs_wait(ids: tuple[str, ...], minutes: int) -> str:
 def _stalled(cluster: Cluster) -> list[tuple[Job, NodeSet]]:
     """The jobs that could start now, each with the nodes on which."""
     least_age = max(_LEAST_AGE, _PASSES * cluster.config.scheduler.interval)
-    promised = [booking for found in cluster.reservations if (booking := booking_of(cluster, found))]
+    promised = list(reservation_bookings(cluster))
     stalled, tried = [], 0
     for job in islice(tested_by_backfill(cluster), 5 * _MOST_TRIED):
         room = _room_for(cluster, job.partition, job.tres) if reason_of(job.reason) in _NO_CAUSE else 0
@@ -64,10 +65,15 @@ def _stalled(cluster: Cluster) -> list[tuple[Job, NodeSet]]:
 def _room_for(cluster: Cluster, partition: str, totals: Tres) -> NodeSet:
     """The nodes with so much free. This much of a job is known without reading its details."""
     occupancy, amounts = cluster.occupancy, dict(totals)
-    each = {name: -(-amount // max(1, amounts.get("node", 1))) for name, amount in totals}
+    each = {name: ceiling(amount, max(1, amounts.get("node", 1))) for name, amount in totals}
     nodes = cluster.topology.in_partition.get(partition, 0) & ~occupancy.in_state("out", "passing", "reserved")
     nodes &= occupancy.free_cpus.at_least(each.get("cpu", 1)) & occupancy.free_memory.at_least(each.get("mem", 0))
     return nodes & occupancy.free_gres("gpu", None).at_least(gpus) if (gpus := each.get("gres/gpu")) else nodes
+
+
+@remembered
+def _nodes_with_jobs(cluster: Cluster) -> NodeSet:
+    return cluster.topology.named(cluster.occupancy.running_on)
 
 
 def _open_to(cluster: Cluster, job: Job, room: NodeSet, promised: list[Booking]) -> NodeSet:
@@ -75,8 +81,8 @@ def _open_to(cluster: Cluster, job: Job, room: NodeSet, promised: list[Booking])
     if job.dependency or needs.nodelist or needs.reservation:
         return 0
     for name, type, total in needs.gres:
-        room &= occupancy.free_gres(name, type).at_least(-(-total // needs.nodes))
+        room &= occupancy.free_gres(name, type).at_least(ceiling(total, needs.nodes))
     if needs.exclusive or cluster.partitions[job.partition].exclusive:
-        room &= ~cluster.topology.named(occupancy.running_on)
+        room &= ~_nodes_with_jobs(cluster)
     taken = union(booking.nodes for booking in promised if booking.start < cluster.now + needs.time_limit)
     return room & nodes_suited(cluster, job) & ~taken
