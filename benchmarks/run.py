@@ -188,6 +188,18 @@ def large_clusters() -> None:
     child.close(force=True)
 
 
+def models() -> None:
+    """What --model adds to `build`. The folder has as many tensors as DeepSeek-V3's."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    from tests.vram.models import write_model
+
+    write_model(Path("shards"), size=60 * 10**9, shards=200, tensors=450)
+    flags = [(), ("--vram", "66G"), ("--model", "org/Chat-30B"), ("--model", "shards")]
+    times = in_turns({words: whole_run(GPUTUI, "build", "--demo", *words) for words in flags})
+    for words, took in times.items():
+        report(f"build --demo {' '.join(words)}", took, "ms", times[flags[0]])
+
+
 def growth() -> None:
     """Ten times the input should take at most ten times as long."""
     for what, size, make in CASES:
@@ -196,7 +208,7 @@ def growth() -> None:
             report(f"{what}: {count:,}", took, "ms", times[size])
 
 
-PARTS = [starting, after_a_job, many_scripts, left_open, growth]
+PARTS = [starting, after_a_job, many_scripts, left_open, models, growth]
 if LISTING.exists():
     PARTS += [verdicts, large_clusters]
 with tempfile.TemporaryDirectory() as folder:

@@ -32,6 +32,7 @@ SCENES = {  # the size, the colours, gputui's words, and the keys
     "builder": ((80, 24), DARK, f"{WAITING} train.py", []),
     "fix": ((80, 24), DARK, "", ["r", "tab", "4", "tab", *"32", "tab", *"410G"]),
     "light": ((80, 24), LIGHT, "--vram 40G --time=4:00:00", ["right"]),
+    "model": ((80, 24), DARK, "", ["f9", *"Qwen/Qwen3-8B", "tab", "right", "right"]),
     "wide": ((160, 48), DARK, f"{WAITING} train.py", []),
     "script": ((100, 32), DARK, "--gres=gpu:RTX2080:2 train.py", ["f3", "tab", "right", "right"]),
     "jobs": ((80, 24), DARK, "", ["f4"]),

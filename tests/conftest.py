@@ -39,7 +39,21 @@ def isolated(request, monkeypatch, tmp_path, tools):
     if request.node.get_closest_marker("slurm"):
         return
     for name in list(os.environ):
-        if name.startswith(("SLURM", "SBATCH", "SALLOC", "XDG_", "GPUTUI_", "CUDA_", "TMUX", "DISPLAY", "WAYLAND")):
+        if name.startswith(
+            (
+                "SLURM",
+                "SBATCH",
+                "SALLOC",
+                "XDG_",
+                "GPUTUI_",
+                "CUDA_",
+                "TMUX",
+                "HF_HOME",
+                "HF_HUB_CACHE",
+                "DISPLAY",
+                "WAYLAND",
+            )
+        ):
             monkeypatch.delenv(name)
     (tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{tools}")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from gputui.cli.usage import COMMANDS, FLAGS, HELP, VERSION
@@ -11,6 +12,7 @@ from gputui.slurm.cluster_source import ClusterSource, has_slurm
 from gputui.slurm.queries import QueryBatch
 
 _CLUSTERS = ("--clusters", "--cluster")
+_OF_MANY_PROGRAMS = ("--for", "--batch-size", "--tokens", "--no-recompute")
 
 
 class CliArgs(NamedTuple):
@@ -67,7 +69,8 @@ def _flags_and_words(command: str, words: list[str], program_at: int) -> Iterato
         is_the_programs = len(words) - len(ahead) >= program_at
         word = ahead.pop()
         name, equals, value = ("--clusters", word[2:], word[2:]) if word.startswith("-M") else word.partition("=")
-        if name not in (_flags_anywhere(command) if is_the_programs else (*FLAGS, *_CLUSTERS)):
+        is_ours = name in (_flags_anywhere(command) if is_the_programs else (*FLAGS, *_CLUSTERS))
+        if not is_ours or _is_the_scripts(command, words, len(words) - len(ahead) - 1):
             yield None, word
             continue
         if _value_name(name) and not equals and ahead and not ahead[-1].startswith("--"):
@@ -76,6 +79,14 @@ def _flags_and_words(command: str, words: list[str], program_at: int) -> Iterato
         yield name, value
     rest = ahead[::-1] if COMMANDS[command].takes_program else ahead[-2::-1]
     yield from ((None, word) for word in rest)
+
+
+def _is_the_scripts(command: str, words: list[str], at: int) -> bool:
+    """Whether a flag such as --batch-size, which many programs have too, follows a script and goes with no --model."""
+    if words[at].partition("=")[0] not in _OF_MANY_PROGRAMS or not COMMANDS[command].takes_slurm_options:
+        return False
+    has_model = any(word.partition("=")[0] == "--model" for word in takewhile("--".__ne__, words))
+    return not has_model and _first_argument(words[:at])[1] is not None
 
 
 def _value_name(flag: str) -> str:
@@ -113,13 +124,14 @@ def program_start(command: str, words: list[str]) -> ProgramStart:
     if not COMMANDS[command].takes_slurm_options:
         return ProgramStart(end)
     flags = {at: flag for at in range(end) if (flag := _flag_in(words[at])) and flag not in _flags_anywhere(command)}
+    flags = {at: flag for at, flag in flags.items() if not _is_the_scripts(command, words, at)}
     tool, at = _first_argument(words[: max(flags, default=0)])
     if at is None:
         return ProgramStart(end)
     word, later = words[at], ", ".join(dict.fromkeys(flag for place, flag in flags.items() if place > at))
     if tool in ("salloc", "srun") or _is_program(command, word):
         return ProgramStart(at, f"{word} gets {later}, like every word after its name; gputui's flags go before it")
-    if command != "check" and os.path.isfile(word) and not has_directives(word):
+    if command != "check" and os.path.isfile(word) and ("--model" in later or not has_directives(word)):
         return ProgramStart(end, f"gputui takes {later} for itself; for {word} to get it, write -- before {word}")
     return ProgramStart(end)
 

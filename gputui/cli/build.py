@@ -9,18 +9,17 @@ from functools import partial
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.choices import choices_of, need_of
+from gputui.cli.choices import choices_of
 from gputui.cli.reading import load_cluster
 from gputui.cli.verdicts import show_assessment
 from gputui.flow.build import Build, build_request
 from gputui.flow.inputs import login_node_for
 from gputui.flow.launch import make_log_folders
 from gputui.flow.load import ClusterReading
-from gputui.gpus.vram import arithmetic
 from gputui.host import presets
 from gputui.model.choices import UserChoices
 from gputui.model.findings import Finding
-from gputui.report import as_json, kept
+from gputui.report import as_json, kept, model_need
 from gputui.suggest.sooner import soonest
 
 
@@ -35,12 +34,14 @@ def run(args: CliArgs) -> int:
         output.tell(f"gputui: the preset {args.value('--save-preset')} was not saved, since the request fails")
     elif preset:
         presets.save(preset, choices)
-    if need := need_of(args):
-        output.tell("\n".join(arithmetic(need)))
     if "--json" in args.flags:
         script = {"script": os.fsdecode(build.script)} if choices.script_options else {}
-        output.show_json(as_json.of_assessment(build.assessment, of_the_script) | script)
+        output.show_json(
+            as_json.of_assessment(build.assessment, of_the_script) | model_need.as_json(build.need) | script
+        )
     else:
+        if build.need.model:
+            output.tell(model_need.explanation(build.need.model) + "\n")
         _show(build, of_the_script)
     return int(fails)
 

@@ -6,11 +6,11 @@ import shutil
 from dataclasses import replace
 
 from gputui.cli.args import CliArgs
-from gputui.cli.usage import COMMANDS, SCRIPT_FLAGS
+from gputui.cli.usage import COMMANDS, MODEL_FLAGS, SCRIPT_FLAGS
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import Input, line_input, script_input
 from gputui.flow.load import ClusterReading
-from gputui.gpus.vram import ModelSize, read_model_size
+from gputui.flow.workload import WorkloadField, with_workload_text
 from gputui.host import presets
 from gputui.host.files import has_directives
 from gputui.host.python_envs import (
@@ -35,26 +35,36 @@ from gputui.syntax.source import TOOLS, CommandLine, RequestSource, is_pasted, r
 from gputui.syntax.values import value_fault
 
 _CANNOT_BE_MEANT = (Code.UNKNOWN_OPTION, Code.AMBIGUOUS_OPTION)
+_WORKLOAD_FIELDS: dict[str, WorkloadField] = {
+    "--model": "model",
+    "--for": "use",
+    "--precision": "precision",
+    "--batch-size": "batch_size",
+    "--tokens": "tokens",
+}
 
 
-def need_of(args: CliArgs) -> ModelSize | None:
-    """The VRAM that the model of --model needs."""
-    if "--model" in args.flags:
-        training = "training" if "--training" in args.flags else ""
-        return read_model_size(f"{args.value('--model')} {args.value('--precision')} {training}")
-    if "--precision" in args.flags or "--training" in args.flags:
-        raise InputError("--precision and --training go with --model, such as --model 7B")
-    return None
-
-
-def vram_asked(args: CliArgs) -> int:
-    """The MiB of VRAM that --vram and --model ask for together."""
-    need = need_of(args)
-    try:
-        stated = typed_size(args.value("--vram"), "g") if "--vram" in args.flags else 0
-    except InputError as error:
-        raise InputError(f"--vram: {error}") from None
-    return max(stated, need.mib if need else 0)
+def with_card_flags(choices: UserChoices, args: CliArgs) -> UserChoices:
+    """Lays --vram, --model and what goes with that over the choices."""
+    vram, workload = choices.vram, choices.workload
+    if "--vram" in args.flags or "--model" in args.flags:  # either displaces what a preset says of the card
+        vram, workload = 0, workload._replace(model=None)
+    for flag in ("--vram", *_WORKLOAD_FIELDS):
+        try:
+            if flag in args.flags and flag in _WORKLOAD_FIELDS:
+                workload = with_workload_text(workload, _WORKLOAD_FIELDS[flag], args.value(flag))
+            elif flag in args.flags:
+                vram = typed_size(args.value(flag), "g")
+        except InputError as error:
+            raise InputError(f"{flag}: {error}") from None
+    if not workload.model and (idle := [flag for flag in MODEL_FLAGS if flag in args.flags]):
+        raise InputError(f"{idle[0]} goes with --model, such as --model 7B")
+    if "--training" in args.flags and "--for" not in args.flags:
+        workload = workload._replace(use="full")
+    elif "--training" in args.flags and workload.use in ("infer", "serve"):
+        raise InputError(f"--training means --for full, so it does not go with --for {workload.use}")
+    recompute = workload.recompute and "--no-recompute" not in args.flags
+    return replace(choices, vram=vram, workload=workload._replace(recompute=recompute))
 
 
 def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tuple[UserChoices, Input | None]:
@@ -83,12 +93,7 @@ def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tupl
     elif "--sweep" in args.flags:
         raise InputError("--sweep writes a script of its own; give it the program: -- python train.py --lr {lr}")
     _refuse_keep_without_shell(args, choices.request)
-    return _with_vram(choices, args), given if choices.as_written else None
-
-
-def _with_vram(choices: UserChoices, args: CliArgs) -> UserChoices:
-    need, vram = need_of(args), vram_asked(args)
-    return replace(choices, vram=vram, model_vram=need.mib if need else 0) if vram else choices
+    return with_card_flags(choices, args), given if choices.as_written else None
 
 
 def _with_python_found(args: CliArgs, options: ScriptOptions | None) -> tuple[list[str], ScriptOptions | None]:
@@ -107,7 +112,7 @@ def _over_preset(preset: UserChoices, typed: Request, args: CliArgs) -> UserChoi
     kept = preset.request.edited({name: None for group in groups for name in group})
     request = Request(kept.options | typed.options, typed.program or kept.program, typed.tool)
     names_type = any(":" in typed.options.get(name, "").removeprefix("gpu:") for name in GPU_OPTIONS)
-    kind = None if names_type or "--vram" in args.flags else preset.kind
+    kind = None if names_type or args.flags.keys() & {"--vram", "--model"} else preset.kind
     return replace(preset, request=request, kind=kind, as_written=False, keep=preset.keep or "--keep" in args.flags)
 
 

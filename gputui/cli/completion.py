@@ -9,6 +9,7 @@ from gputui.host import presets
 from gputui.host.python_envs import environments_here
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.script_options import SCRIPT_LAUNCHERS, SCRIPT_OPTIONS, ScriptOption
+from gputui.model.workload import PRECISIONS, USES
 from gputui.slurm.allocation import own_jobs
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.history import lately_ended
@@ -34,7 +35,11 @@ complete -o default -F _gputui gputui""",
 compdef _gputui gputui""",
 }
 _SHORT = {"-p": "--partition", "-C": "--constraint", "-G": "--gpus"}
-_FIXED_VALUES = {"--precision": ["fp32", "bf16", "fp16", "fp8", "int8", "int4"], "completion": ["bash", "zsh"]}
+_FIXED_VALUES: dict[str, list[str]] = {
+    "--precision": list(PRECISIONS),
+    "--for": list(USES),
+    "completion": ["bash", "zsh"],
+}
 _OF_THE_CLUSTER = ("--partition", "--constraint", "--gres", "--gpus", "--gpus-per-node", "--gpus-per-task")
 _MOST_ENDED_JOBS = 30
 _SECONDS = 2  # a Tab key must not hang
@@ -85,6 +90,10 @@ def _job_ids(command: str) -> list[str]:
 
 
 def _values(option: str, origin: ClusterSource) -> list[str]:
+    if option == "--model":
+        from gputui.host.model_files import cached_models
+
+        return list(cached_models())
     if option in _OF_THE_CLUSTER:
         return _values_of_the_cluster(option, origin)
     if row := next((row for row in SCRIPT_OPTIONS.values() if row.flag == option), None):

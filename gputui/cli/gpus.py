@@ -1,50 +1,45 @@
 """gputui gpus: each kind of GPU."""
 
-from typing import NamedTuple
-
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.choices import need_of, vram_asked
+from gputui.cli.choices import with_card_flags
 from gputui.cli.reading import load_cluster
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import waits_of_kinds
 from gputui.forecast.wait import Wait
-from gputui.gpus.identify import GpuIdentity
-from gputui.gpus.vram import arithmetic
+from gputui.gpus.kinds import GpuKind
+from gputui.gpus.need import CardNeed
 from gputui.lint.guidance import gpus_come_with_node
 from gputui.model import format
-from gputui.report import inventory
+from gputui.model.choices import UserChoices
+from gputui.model.request import Request
+from gputui.report import inventory, model_need
 from gputui.report.inventory import GpuRow, queued_gpus
+from gputui.suggest.card_need import need_for
 
 _HEADINGS = ("GPU", "VRAM", "Free", "Queued", "Wait", "CPUs/GPU", "RAM/GPU", "Partitions", "Max time")
 
 
-class _VramNeeded(NamedTuple):
-    """In MiB; 0 where the user did not say."""
-
-    as_sold: int
-    by_model: int
-
-
 def run(args: CliArgs) -> int:
     args.arguments(0)
-    model = need_of(args)
-    needed = _VramNeeded(vram_asked(args), model.mib if model else 0)
+    need = need_for(with_card_flags(UserChoices(Request({})), args))
     reading = load_cluster(args)
     cluster, rows = reading.cluster, inventory.inventory(reading.cluster)
     waits = waits_of_kinds(reading, [row.kind for row in rows])
     problems = [*(str(problem.message) for problem in cluster.problems), *reading.site_problems]
     if "--json" in args.flags:
-        gpus = [_as_json(cluster, row, wait, needed) for row, wait in zip(rows, waits)]
-        asked = {"vram_needed_gb": round(needed.as_sold / 1024, 1)} if needed.as_sold else {}
+        gpus = [_as_json(cluster, row, wait, need) for row, wait in zip(rows, waits)]
+        asked = model_need.as_json(need)
         output.show_json({"gpus": gpus, "problems": problems, "missing": sorted(cluster.missing), **asked})
         return 0
-    if model:
-        output.show("\n".join(arithmetic(model)) + "\n")
+    if need.model:
+        output.show(model_need.explanation(need.model) + "\n")
     if rows:
-        headings = (*_HEADINGS, f"{needed.as_sold / 1024:.3g} GB" if needed.as_sold else "")
-        cells = (_cells(cluster, row, wait, needed) for row, wait in zip(rows, waits))
-        output.table([headings, *cells], right=range(1, 7))
+        headings = (*_HEADINGS, need.shown if need else "")
+        table = [headings, *(_cells(cluster, row, wait, need) for row, wait in zip(rows, waits))]
+        if need.model:  # its column takes the room of the two shares
+            table = [(*cells[:5], *cells[7:]) for cells in table]
+        output.table(table, right=range(1, 5 if need.model else 7))
     else:
         output.show("This cluster has no GPUs.")
     _tell_what_is_unknown(cluster, problems)
@@ -61,7 +56,7 @@ def _tell_what_is_unknown(cluster: Cluster, problems: list[str]) -> None:
         output.tell(f"gputui: the snapshot has no {format.listed((f'{name}.txt' for name in lacking), 'or', 8)}")
 
 
-def _cells(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeeded) -> tuple[str, ...]:
+def _cells(cluster: Cluster, row: GpuRow, wait: Wait | None, need: CardNeed) -> tuple[str, ...]:
     queued, unit = queued_gpus(cluster, row.kind), " nodes" if cluster.topology.has_undeclared_gpus else ""
     partitions = " ".join(row.open) if len(row.open) <= 3 else f"{' '.join(row.open[:2])} +{len(row.open) - 2}"
     unforeseen = "?" if row.usable else ""
@@ -75,18 +70,23 @@ def _cells(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeeded
         format.size(row.share.memory),
         partitions if row.usable else "no access",
         format.duration(row.max_minutes) if row.max_minutes else "",
-        _whether_it_holds(row.kind.identity, needed) if needed.as_sold else "",
+        _whether_it_will_do(row.kind, need) if need else "",
     )
 
 
-def _whether_it_holds(identity: GpuIdentity, needed: _VramNeeded) -> str:
-    holds = identity.holds(*needed)
-    if holds is False and identity.holds(needed.as_sold, 0) is not False:  # by its size as sold it would do
-        return f"ruled out: {max(identity.real_mib):,} MiB"
-    return {False: "ruled out", True: "not ruled out", None: "cannot tell"}[holds]
+def _whether_it_will_do(kind: GpuKind, need: CardNeed) -> str:
+    fits = need.fits(kind)
+    if fits is not False:
+        is_half = need.model and need.model.falls_back_to_fp16(kind)
+        return "cannot tell" if fits is None else "enough, in fp16" if is_half else "enough"
+    if lacking := need.lacking_in(kind):
+        return f"ruled out: {lacking}"
+    if max(kind.identity.sizes) >= need.gb:  # by its size as sold it would do
+        return f"ruled out: {max(kind.identity.real_mib):,} MiB"
+    return f"ruled out; {fewest} would do" if (fewest := need.fewest_of(kind)) else "ruled out"
 
 
-def _as_json(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeeded) -> dict[str, object]:
+def _as_json(cluster: Cluster, row: GpuRow, wait: Wait | None, need: CardNeed) -> dict[str, object]:
     kind, identity, card = row.kind, row.kind.identity, row.kind.identity.card
     are_counted = not cluster.topology.has_undeclared_gpus
     told: dict[str, object] = {
@@ -106,7 +106,8 @@ def _as_json(cluster: Cluster, row: GpuRow, wait: Wait | None, needed: _VramNeed
         "bf16": card and card.bf16,
         "fp8": card and card.fp8,
     }
-    if needed.as_sold:
-        holds = identity.holds(*needed)
-        told["ruled_out"] = None if holds is None else not holds
+    if need:
+        told["ruled_out"] = None if (fits := need.fits(kind)) is None else not fits
+    if need.model:
+        told["gpus_needed"] = need.fewest_of(kind)
     return told | {"wait": wait and wait.as_json()}

@@ -33,9 +33,13 @@ FLAGS = {
     "--demo": Flag("", "use the bundled demo cluster"),
     "--from": Flag("PATH", "use a snapshot folder, or a file of `scontrol show nodes` output"),
     "--vram": Flag("SIZE", "land only on cards with this much VRAM, such as 60G"),
-    "--model": Flag("SIZE", "rule out cards too small for a model, such as 7B"),
-    "--precision": Flag("NAME", "with --model: fp32, bf16 (the default), fp16, fp8, int8 or int4"),
-    "--training": Flag("", "with --model: count gradients and Adam's state too"),
+    "--model": Flag("MODEL", "take a card that holds it: Qwen/Qwen3-8B, a folder or 7B"),
+    "--for": Flag("USE", "infer (the default), serve, lora, qlora or full"),
+    "--training": Flag("", "the same as --for full"),
+    "--precision": Flag("NAME", "of its weights: fp32, bf16, fp16, fp8, int8 or int4"),
+    "--batch-size": Flag("N", "the sequences on each GPU at once; 1 by default"),
+    "--tokens": Flag("N", "the tokens in each sequence, such as 8192 or 8k"),
+    "--no-recompute": Flag("", "train without gradient checkpointing"),
     "--preset": Flag("NAME", "start from a saved request"),
     "--save-preset": Flag("NAME", "save this request under a name"),
     "--keep": Flag("", "keep the shell's GPU when the connection drops; `gputui shell` returns to it"),
@@ -48,13 +52,23 @@ FLAGS = {
     "--on": Flag("NODE", "in a job with several nodes, enter this one"),
 }
 _CLUSTER = ("--demo", "--from")
-_MODEL = ("--model", "--precision", "--training")
-_BUILDER = (*_CLUSTER, "--vram", *_MODEL, "--preset", "--save-preset", "--keep", "--sbatch", "--script", *SCRIPT_FLAGS)
+MODEL_FLAGS = ("--model", "--for", "--training", "--precision", "--batch-size", "--tokens", "--no-recompute")
+_BUILDER = (
+    *_CLUSTER,
+    "--vram",
+    *MODEL_FLAGS,
+    "--preset",
+    "--save-preset",
+    "--keep",
+    "--sbatch",
+    "--script",
+    *SCRIPT_FLAGS,
+)
 
 COMMANDS = {
     "": Subcommand("[OPTIONS | SCRIPT]", "open the builder, filled in from Slurm's options or a script", _BUILDER),
     "gpus": Subcommand(
-        "", "list each kind of GPU: VRAM, free and total, partitions", ("--json", *_CLUSTER, "--vram", *_MODEL)
+        "", "list each kind of GPU: VRAM, free and total, partitions", ("--json", *_CLUSTER, "--vram", *MODEL_FLAGS)
     ),
     "build": Subcommand(
         "[OPTIONS] [-- PROGRAM...]",

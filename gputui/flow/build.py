@@ -13,6 +13,7 @@ from gputui.cluster.state import Cluster
 from gputui.flow.inputs import Input
 from gputui.flow.load import ClusterReading
 from gputui.flow.site_check import spell_for_site
+from gputui.gpus.need import CardNeed
 from gputui.host import files
 from gputui.host.giving_way import give_way
 from gputui.host.login_node import LoginNode
@@ -30,7 +31,8 @@ from gputui.report.assessment import Assessment
 from gputui.scripts.batch import batch_script, options_for
 from gputui.scripts.commands import interactive_argv, program_text, program_words, unwrapped, with_program_in_wrap
 from gputui.scripts.vendors import vendor_of
-from gputui.suggest.defaults import complete, in_users_terms, suits
+from gputui.suggest.card_need import model_findings, need_for
+from gputui.suggest.defaults import complete, in_users_terms
 from gputui.suggest.gpu_choice import count_unknown, gpus_of
 from gputui.suggest.search import Built
 from gputui.suggest.spelling.changes import AtSite, spelling_findings
@@ -109,6 +111,7 @@ class Build:
     choices: UserChoices
     opened: Input | None  # the user's script, where the choices came from one
     keeps: bool  # it only takes the GPU, for a shell that outlives the connection
+    need: CardNeed
     wanted: Built  # before it is written as the site wants it
     request: Request
     verdict: Verdict  # of the request alone; the assessment's also counts what sbatch refuses in a script
@@ -189,6 +192,9 @@ def build_request(
         source, shell = RequestSource("build", request), login_node.variables.get("SHELL") or "/bin/bash"
         argv = interactive_argv(replace(request, program=()) if opened else request, resources, cluster.config, shell)
 
+    need = need_for(listed)
+    if need.model:
+        remarks = (*remarks, *model_findings(need.model, kinds_on(cluster, resources, verdict.capable), verdict))
     assessment = Assessment(
         source,
         cluster,
@@ -196,7 +202,8 @@ def build_request(
         reading.waits_for,
         judged=verdict,
         command=argv,
-        suits=suits(replace(choices, kind=None)) if choices.vram else None,
+        suits=need.is_met_by if need else None,
+        with_model=listed if need.model else None,
         site=site,
         of_the_build=(
             *count_unknown(cluster, gpus_of(parse_resources(listed.request, None)), wanted.request),
@@ -206,7 +213,19 @@ def build_request(
     )
     needs_saving = request.tool == "sbatch" and (unsaved or _differs_from_the_disk(file))
     return Build(
-        reading, login_node, choices, opened, keeps, wanted, request, verdict, assessment, file, name, needs_saving
+        reading,
+        login_node,
+        choices,
+        opened,
+        keeps,
+        need,
+        wanted,
+        request,
+        verdict,
+        assessment,
+        file,
+        name,
+        needs_saving,
     )
 
 

@@ -52,7 +52,7 @@ def port(given: Input, reading: ClusterReading, login_node: LoginNode) -> Port:
     result, changes = ported(
         cluster,
         script,
-        demands_of(login_node.body(given.read_for(reading))),
+        demands_of(login_node.body(given.read_for(reading)), login_node.find_model),
         _local_checks(script, reading),
         spell=partial(spell_for_site, check, ask=ask) if check.can_ask(cluster) else None,
         forecast=reading.waits_for,

@@ -47,6 +47,11 @@ class Card(NamedTuple):
         return self.model.partition(" ")[2]
 
     @property
+    def capability(self) -> float | None:
+        """NVIDIA's compute capability. None for other makers, whose cards have names in its place."""
+        return float(self.compute) if self.compute[:1].isdecimal() else None
+
+    @property
     def all_sizes(self) -> tuple[int, ...]:
         return tuple(sorted((*self.sizes, *self.rare_sizes)))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gputui.gpus.catalogue import read_name, says_something
 from gputui.gpus.identify import GpuIdentity, identify, undeclared_card, with_partitions
-from gputui.model.choices import GpuKindKey, UserChoices
+from gputui.model.choices import GpuKindKey
 from gputui.model.node import GPU_GRES, Hardware, Node
 from gputui.model.site import NodeRule
 
@@ -34,10 +34,6 @@ class GpuKind(NamedTuple):
     @property
     def has_bf16(self) -> bool | None:
         return self.identity.card.bf16 if self.identity.card else None
-
-    def has_vram_for(self, choices: UserChoices) -> bool:
-        """Whether it has the VRAM that the user asks for. A card whose size is unsettled counts at its smallest."""
-        return not choices.vram or bool(self.identity.holds(choices.vram, choices.model_vram))
 
     @property
     def name(self) -> str:

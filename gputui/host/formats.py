@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 
 from gputui.model import format
@@ -14,6 +23,7 @@ from gputui.model.errors import InputError
 from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
+from gputui.model.workload import Workload
 from gputui.syntax import hostlist
 from gputui.syntax.options import ALIASES, options_of
 from gputui.syntax.quantities import typed_size, typed_time
@@ -84,14 +94,25 @@ class Format(BaseModel):
 
 
 class Preset(Format):
-    version: Literal[1, 2, 3]  # 3 has the recipe's runs
+    version: Literal[1, 2, 3, 4]  # 3 has the recipe's runs
     given: Request
     kind: GpuKindKey | None = None
     vram: int = 0
     recipe: ScriptOptions | None = None
     as_written: bool = False
-    model_vram: int = 0  # from format 2
+    model_vram: int = 0  # in formats 2 and 3, the MiB of a model that they do not name
+    workload: Workload = Workload()  # from format 4
     keep: bool = False  # from format 2
+
+    @field_validator("workload")
+    @classmethod
+    def _has_sizes(cls, workload: Workload) -> Workload:
+        model = workload.model
+        sizes = (model.parameters, model.shape.layers, model.shape.heads, model.shape.kv_heads) if model else ()
+        others = (workload.batch_size, workload.tokens, *((model.stored_bytes, *model.shape) if model else ()))
+        if 0 in sizes or not all(0 <= size < 2**60 for size in (*sizes, *others)):
+            raise InputError("it has a size that no model has")
+        return workload
 
 
 class SubmittedFile(Format):

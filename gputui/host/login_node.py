@@ -4,7 +4,7 @@ Each file is read once, so that an edit on the screen waits for no disk.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.request import Request
 from gputui.model.site import Site
+from gputui.model.workload import Model
 from gputui.syntax import hostlist
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import LARGEST
@@ -50,6 +51,7 @@ class LoginNode:
         self.read_script = lru_cache(4)(read_script)  # from its name and its bytes
         self.script_at = cache(self._script_at)
         self.size_of = cache(files.size_of)
+        self._models = cache(self._model_named)
         self._is_folder = cache(os.path.isdir)
         self._nodes_in = cache(_nodes_in)
 
@@ -66,6 +68,7 @@ class LoginNode:
             self._site_problems,
             self.node_files(source.request, beside),
             existing,
+            self.find_model,
             self.folder,
             partial(self._absent, self.folder, beside) if self.folder else None,
         )
@@ -91,6 +94,19 @@ class LoginNode:
         """The commands of a script, as they would run if it were submitted from here."""
         resources = parse_resources(source.request, None)
         return body_of(source, JobContext(source.request, resources, verdict, None, self.variables, self.folder))
+
+    def find_model(self, name: str, variables: Mapping[str, str]) -> Model:
+        """The model that a command names: by its files where they are here, and else by its name."""
+        return self._models(name, tuple(variables.items()))
+
+    def _model_named(self, name: str, variables: tuple[tuple[str, str], ...]) -> Model:
+        from gputui.gpus.model_names import model_by_name
+        from gputui.host.model_files import find_model
+
+        try:
+            return find_model(name, self.variables | dict(variables))
+        except InputError:
+            return model_by_name(name)
 
     def _absent(
         self, folder: str, script_folder: str, needs: Sequence[Prerequisite]

@@ -10,10 +10,10 @@ from gputui.host import files
 from gputui.model import format
 from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
-from gputui.model.script_options import ScriptOptions
+from gputui.model.workload import Workload
 from gputui.syntax.text import decode, plain_lines
 
-VERSION = 3
+VERSION = 4
 
 
 def preset_path(name: str) -> str:
@@ -48,9 +48,13 @@ def load(path: str) -> UserChoices:
         stored = Preset.read(json.loads(plain_lines(decode(files.read_bytes(path, 2**20, "a preset"), "it"))))
     except (ValueError, RecursionError) as error:
         raise InputError(f"the saved request {path} cannot be read: {error}") from None
-    return UserChoices(
-        stored.given, stored.kind, stored.vram, stored.recipe, stored.as_written, stored.model_vram, stored.keep
-    )
+    vram, workload = stored.vram, stored.workload
+    if stored.model_vram > 0:  # it becomes a model with weights of that size
+        from gputui.gpus.model_names import model_by_name
+
+        workload = Workload(model_by_name(f"{max(0.001, stored.model_vram * 2**20 / 2e9):.4g}B"))
+        vram = vram if vram > stored.model_vram else 0
+    return UserChoices(stored.given, stored.kind, vram, stored.recipe, stored.as_written, workload, stored.keep)
 
 
 def save(path: str, choices: UserChoices) -> None:
@@ -61,12 +65,13 @@ def save(path: str, choices: UserChoices) -> None:
         except InputError:
             with contextlib.suppress(OSError):
                 os.link(path, f"{path}.unread-{os.urandom(3).hex()}")
-    values = asdict(choices) | {"script_options": _stored_options(choices.script_options)}
+    values = asdict(choices) | {name: _with_keys(getattr(choices, name)) for name in ("script_options", "workload")}
     stored = {"version": VERSION, "given": values.pop("request"), "recipe": values.pop("script_options"), **values}
     files.store(path, json.dumps(stored, indent=1).encode() + b"\n")
 
 
-def _stored_options(options: ScriptOptions | None) -> dict[str, object] | None:
-    if options is None:
-        return None
-    return options._asdict() | {"sweeps": [sweep._asdict() for sweep in options.sweeps]}
+def _with_keys(value: object) -> object:
+    """Named tuples as objects, which JSON would make lists."""
+    if hasattr(value, "_asdict"):
+        return {name: _with_keys(field) for name, field in value._asdict().items()}
+    return list(map(_with_keys, value)) if isinstance(value, tuple) else value

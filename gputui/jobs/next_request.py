@@ -292,12 +292,18 @@ class _CardSearch(Search[_OnCard, tuple[bool, bool]]):
 def _larger_card(details: Details, used: Sequence[GpuKind]) -> Suits:
     """Tells the larger cards of the same maker, with bfloat16 as before. Any other would be the next cause of death."""
     had, makers = _vram_had(details, used), frozenset({kind.maker or USUAL_MAKER for kind in used} or {USUAL_MAKER})
+    least = had * 1024 + details.lacking_mib if details.lacking_mib else details.least_mib
     goal = Goal(
-        vram_gb=int(max(had, (details.wanted_mib or 0) / 1024)) + 1,
+        vram_gb=int(max(had, least / 1024)) + 1,
         makers=makers,
         needs_bf16=bool(used) and all(kind.has_bf16 for kind in used),
     )
-    return lambda kind: bool(had and (kind.maker or USUAL_MAKER in makers)) and goal.is_met_by(kind)
+
+    def is_larger(kind: GpuKind) -> bool:
+        holds = goal.is_met_by(kind) and kind.identity.holds(0, math.ceil(least))
+        return bool(had and (kind.maker or USUAL_MAKER in makers) and holds)
+
+    return is_larger
 
 
 def _vram_had(details: Details, used: Sequence[GpuKind]) -> float:
@@ -332,9 +338,7 @@ def _card_of_another_age(diagnosis: Diagnosis, used: Sequence[GpuKind]) -> Suits
 
 
 def _capability(kind: GpuKind) -> float | None:
-    """NVIDIA's compute capability. None for other makers, whose cards have names in its place."""
-    compute = kind.identity.card.compute if kind.identity.card else ""
-    return float(compute) if compute[:1].isdecimal() else None
+    return kind.identity.card and kind.identity.card.capability
 
 
 def _same_counts(cluster: Cluster, request: Request, other: Request) -> bool:

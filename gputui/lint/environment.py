@@ -10,12 +10,14 @@ from gputui.model.releases import Release
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
+from gputui.model.workload import Model
 from gputui.syntax.arguments import spell
 from gputui.syntax.options import GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, InheritedOption
 from gputui.syntax.resources import Resources
 from gputui.verdict.result import Cause, Verdict
 
 PrerequisiteKind = Literal["module", "program", "file", "folder", "venv", "image"]
+FindModel = Callable[[str, Mapping[str, str]], Model]  # by a name, and the variables that a script sets
 CONDAS = ("conda", "mamba", "micromamba")
 _ALWAYS_FILLED = ("partition", "time", "job-name", "cpus-per-task", *MEMORY_OPTIONS)
 _CHECKPOINTING = ("signal", "requeue", "no-requeue", "open-mode")
@@ -81,6 +83,7 @@ class Environment(NamedTuple):
     site_problems: tuple[str, ...]
     node_files: NodeFiles
     log_folders: frozenset[str]  # those of the request's that exist
+    find_model: FindModel
     folder: str | None = None  # the present one, where this machine belongs to the cluster
     # Looks prerequisites up, where this machine belongs to the cluster.
     absent: Callable[[Sequence[Prerequisite]], Sequence[MissingPrerequisite]] | None = None

@@ -20,6 +20,7 @@ from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.script import is_shell_script, read_script
 from gputui.syntax.source import CommandLine, RequestSource, read_source
 from gputui.syntax.values import value_fault
+from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import Verdict
 
 if TYPE_CHECKING:
@@ -173,11 +174,14 @@ class Linter:
                 message = f"the script has over {LONGEST_BODY:,} characters, so only its directives are checked"
                 yield Finding(Code.PROCESSES, message)
             return
-        from gputui.lint.body import prerequisites, rules
+        from gputui.lint.body import model_fit, prerequisites, rules
 
         has_no_layout = (source.script and source.script.heterogeneous) or _has_unreadable_count(self.resources)
         found = list(rules.shell_mistakes(body) if has_no_layout else rules.body_findings(body))
         found += _of_inner_jobs(body)
+        if self.cluster and not has_no_layout:
+            kinds = kinds_on(self.cluster, self.resources, self.verdict.capable)
+            found += model_fit.unfit_models(body, kinds, self.environment.find_model)
         if source.request.tool != "srun":
             found += inherited_variables(body, self.cluster)
         if absent:

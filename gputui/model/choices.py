@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gputui.model.base import record
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
+from gputui.model.workload import Workload
 
 KEPT_NAME = "gputui-keep"  # of a job that is kept for a shell, unless the user names it
 
@@ -20,8 +21,8 @@ class GpuKindKey(NamedTuple):
 class UserChoices:
     request: Request
     kind: GpuKindKey | None = None
-    vram: int = 0  # MiB, against a card's size as sold; never less than model_vram
+    vram: int = 0  # MiB, against a card's size as sold
     script_options: ScriptOptions | None = None  # None: no script is generated
     as_written: bool = False  # a user's own script, to which nothing is added
-    model_vram: int = 0  # MiB, against what a card really holds
+    workload: Workload = Workload()
     keep: bool = False  # an interactive shell's allocation outlives the connection

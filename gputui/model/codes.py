@@ -110,6 +110,7 @@ class Code(StrEnum):
     PARTITION_LIMIT = "partition-limit", "error"
     JOB_LIMIT = "job-limit", "error"
     VRAM_TOO_SMALL = "vram-too-small", "error"
+    UNSUITABLE_CARD = "unsuitable-card", "error"
     DEAD_DEPENDENCY = "dead-dependency", "error"
 
     # The site's submit plugin
@@ -132,6 +133,9 @@ class Code(StrEnum):
     STRANDS_GPUS = "strands-gpus", "advice"
     ALLOCATION_DIFFERS = "allocation-differs", "advice"
     VRAM = "vram", "advice"
+    MODEL_TOO_LARGE = "model-too-large", "warning"
+    RAM_FOR_MODEL = "ram-for-model", "warning"
+    USE_FP16 = "use-fp16", "advice"
     COST = "cost", "advice"
     PREEMPTABLE = "preemptable", "advice"
     UNLIKE_CARDS = "unlike-cards", "advice"

@@ -11,12 +11,15 @@ from gputui.lint import inside_job
 from gputui.lint.environment import Environment
 from gputui.lint.linter import Linter
 from gputui.model import format
+from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.request import Request
+from gputui.suggest.card_need import UNMET
 from gputui.suggest.fixes import fixes_for
 from gputui.suggest.gpu_choice import Suits
 from gputui.suggest.loss import as_run
+from gputui.suggest.more_cards import cards_that_hold, still_holds
 from gputui.suggest.offers import Fix, with_fixes
 from gputui.suggest.sooner import sooner_fixes, with_waits
 from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
@@ -46,6 +49,7 @@ class Assessment:
     judged: Verdict | None = None  # the request's verdict, where it is known already
     command: Sequence[str] = ()  # what would be run, where that is not simply the request
     suits: Suits | None = None  # the GPUs that a fix may move to
+    with_model: UserChoices | None = None  # the choices, where they name a model that every fix must hold
     site: AtSite | None = None  # for asking the site's submit plugin about a fix
     of_the_build: Sequence[Finding] = ()
     fix_search: FixSearch = "full"
@@ -153,7 +157,10 @@ class Assessment:
             respelt = spelling_as_fix(cluster, self._request, self.site.own_spelling())
         if respelt or all(cause.code == Code.SITE_REFUSES for cause in verdict.causes):
             return respelt
-        edits = fixes_for(cluster, as_run(self._request, verdict), verdict, self.suits, pause=self.pause)
+        if self.with_model and any(cause.code in UNMET for cause in verdict.causes):
+            edits = cards_that_hold(cluster, self.with_model, self.pause)
+        else:
+            edits = fixes_for(cluster, as_run(self._request, verdict), verdict, self.suits, pause=self.pause)
         return self._as_the_site_takes(cluster, edits)
 
     def _as_the_site_takes(self, cluster: Cluster, edits: list[Fix]) -> list[Fix]:
@@ -164,6 +171,8 @@ class Assessment:
     def _offered(self, edits: list[Fix]) -> tuple[Fix, ...]:
         """Puts the node files' paths back, and offers first to mend the writing, where that is enough."""
         request, mended = self.source.request, self._once_mended
+        if self.cluster and self.with_model:
+            edits = [fix for fix in edits if still_holds(self.cluster, self.with_model, mended, fix)]
         edits = [fix._replace(request=self.environment.node_files.with_paths(fix.request)) for fix in edits]
         if self.verdict is mended or mended.outcome not in ("starts", "waits"):
             return tuple(edits)

@@ -7,9 +7,10 @@ from gputui.cluster.state import Cluster, remembered
 from gputui.forecast.queued_requests import gpus_queued_for
 from gputui.forecast.wait import Wait
 from gputui.gpus.kinds import GpuKind
+from gputui.gpus.need import CardNeed
 from gputui.lint.guidance import PerGpuShare, share_of
 from gputui.model import format
-from gputui.model.choices import GpuKindKey, UserChoices
+from gputui.model.choices import GpuKindKey
 from gputui.model.codes import Code
 from gputui.suggest.partitions import nodes_in, offered_partitions, reachable
 from gputui.syntax import quantities
@@ -29,7 +30,7 @@ class GpuRow(NamedTuple):
 
 class CardList(NamedTuple):
     suitable: list[GpuRow]
-    too_small: list[GpuRow]
+    ruled_out: list[GpuRow]
     closed: list[GpuRow]
 
 
@@ -90,12 +91,12 @@ def card_names(cluster: Cluster) -> dict[GpuKindKey, str]:
     }
 
 
-def card_list(cluster: Cluster, choices: UserChoices) -> CardList:
-    """The rows, sorted into those that suit the user's VRAM, those too small, and those closed to the user."""
+def card_list(cluster: Cluster, need: CardNeed) -> CardList:
+    """The rows, sorted into those that meet the need, those that do not, and those closed to the user."""
     usable = [row for row in inventory(cluster) if row.usable]
     return CardList(
-        [row for row in usable if row.kind.has_vram_for(choices)],
-        [row for row in usable if not row.kind.has_vram_for(choices)],
+        [row for row in usable if need.is_met_by(row.kind)],
+        [row for row in usable if not need.is_met_by(row.kind)],
         [row for row in inventory(cluster) if not row.usable],
     )
 

@@ -12,6 +12,7 @@ from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
 from gputui.model.codes import Code
 from gputui.model.request import Request, Tool
+from gputui.suggest.card_need import need_for, unmet, vram_words
 from gputui.suggest.filling import MINUTES, left_out, with_defaults
 from gputui.suggest.gpu_choice import Changes, Suits, gpu_item, on_whole_nodes, restrict_to_gpu, with_gpu
 from gputui.suggest.loss import Goal, billing_of, broken_site_rules
@@ -89,7 +90,8 @@ def complete(cluster: Cluster, choices: UserChoices, pause: Pause = no_pause) ->
 
 def suits(choices: UserChoices) -> Suits:
     """Tells whether a kind of GPU is what the user chose."""
-    return lambda kind: choices.kind in (None, kind.key) and kind.has_vram_for(choices)
+    need = need_for(choices)
+    return lambda kind: choices.kind in (None, kind.key) and need.is_met_by(kind)
 
 
 def ranked_requests(cluster: Cluster, choices: UserChoices, pause: Pause) -> Iterator[tuple[Preference, Built]]:
@@ -101,7 +103,7 @@ def ranked_requests(cluster: Cluster, choices: UserChoices, pause: Pause) -> Ite
         given = with_gpu(given, spelling=cluster.site.gpu_option or next(allowed, None))
     kinds = _kinds_to_try(cluster, choices, given)
     if not kinds:
-        hopeless = judge.with_verdict(given, Verdict("never", (_too_little_vram(cluster, choices, given),)))
+        hopeless = judge.with_verdict(given, Verdict("never", (_no_card_will_do(cluster, choices, given),)))
         yield preference_for(hopeless), hopeless.built
         return
     search = _Builder(judge, choices, given, kinds)
@@ -120,7 +122,7 @@ class _Builder(Search[GpuKind | None, Preference]):
     def __init__(self, judge: Judge, choices: UserChoices, given: Request, kinds: Sequence[GpuKind | None]) -> None:
         super().__init__(judge)
         self._choices, self._given, self._kinds = choices, given, kinds
-        self._left_out = left_out(self.cluster, choices)
+        self._left_out, self._need = left_out(self.cluster, choices), need_for(choices)
 
     def leads(self) -> Sequence[GpuKind | None]:
         return self._kinds
@@ -160,7 +162,7 @@ class _Builder(Search[GpuKind | None, Preference]):
         best, given = self.found[0].order, self._given
         strays = best.leaves_default_partition and "partition" not in given
         is_cut = best.cuts_default_time and "time" not in given
-        starves = best.starves_gpus and not self._choices.vram and not given.first_of(*CPU_OPTIONS)
+        starves = best.starves_gpus and not self._need and not given.first_of(*CPU_OPTIONS)
         return not (best.broken_site_rules or best.may_get_mig_slice or strays or is_cut or starves)
 
     def may_gain_by_a_type(self, has_default_gpu: bool) -> bool:
@@ -201,11 +203,16 @@ class _Builder(Search[GpuKind | None, Preference]):
                 break
 
     def _smaller_defaults(self, candidate: Candidate) -> Iterator[Changes]:
-        """A default gives way to a limit, and by up to a half to what is free just now."""
+        """A default gives way to a limit, and by up to a half to what is free just now, but not the RAM for a model."""
         for cause in candidate.verdict.causes:
             fixed = {*self._given.options, *self._left_out, *GPU_OPTIONS, *TASK_OPTIONS}
             for shortfall, changes in cuts_for(candidate, cause):
-                is_mild = cause.outcome != "waits" or 2 * shortfall.allowed >= shortfall.asked
+                least = (
+                    self._need.model.ram_mib_for(self._need.model.gpus)
+                    if self._need.model and shortfall.resource == "mem"
+                    else 0
+                )
+                is_mild = cause.outcome != "waits" or shortfall.allowed >= max(least, shortfall.asked / 2)
                 if shortfall.resource in ("cpu", "mem", "time", "billing") and is_mild and fixed.isdisjoint(changes):
                     yield changes
 
@@ -271,11 +278,11 @@ def presented(choices: UserChoices, candidate: Candidate) -> Built:
 
 def in_users_terms(choices: UserChoices, built: Built) -> Built:
     """Where the user named a size and no card, says which size a partition's missing card stands for."""
-    if not choices.vram or choices.kind or not choices.request.get("partition"):
+    if choices.kind or not choices.request.get("partition") or not (need := need_for(choices)):
         return built
 
     def with_size(cause: Cause) -> Cause:
-        return cause._replace(message=f"for {_vram(choices.vram)}, {cause.message}")
+        return cause._replace(message=f"for {vram_words(need)}, {cause.message}")
 
     causes = (with_size(cause) if cause.code == Code.NO_GPU_HERE else cause for cause in built.verdict.causes)
     return built._replace(verdict=built.verdict._replace(causes=tuple(causes)))
@@ -305,17 +312,19 @@ def _usable(cluster: Cluster, given: Request) -> list[GpuKind]:
 
 def _kinds_to_try(cluster: Cluster, choices: UserChoices, given: Request) -> Sequence[GpuKind | None]:
     """The cards to try in turn; None leaves the choice to Slurm. Empty if no card has the VRAM that was asked for."""
-    asked = gpu_item(given)
+    asked, need = gpu_item(given), need_for(choices)
     type, count = (asked.item.type, asked.item.count) if asked else (None, 0)
     if cluster.topology.has_undeclared_gpus and count and not choices.as_written:
         kinds = _undeclared_kinds(cluster, choices, given, type)
-    elif choices.kind or choices.vram or (cluster.site.typed_gpus and not type and not choices.as_written):
-        wants_whole = count > 1 or not choices.vram  # slices do not add up, so several GPUs mean whole ones
+    elif choices.kind or need or (cluster.site.typed_gpus and not type and not choices.as_written):
+        wants_whole = count > 1 or not need  # slices do not add up, so several GPUs mean whole ones
         kinds = _suitable_kinds(cluster, choices, given, type)
         kinds.sort(key=lambda kind: (wants_whole and not kind.is_whole, kind.identity.least_gb))
     else:
         kinds = []
-    return kinds if kinds or choices.vram else [None]
+    if not kinds and need.model and not need.vram and not any(kind.identity.sizes for kind in _usable(cluster, given)):
+        return [None]  # the estimate rules out no card whose size is unknown
+    return kinds if kinds or need else [None]
 
 
 def _undeclared_kinds(cluster: Cluster, choices: UserChoices, given: Request, type: str | None) -> list[GpuKind]:
@@ -361,30 +370,9 @@ def _lacks_such_gpus(partition: Partition) -> Verdict:
     return Verdict("never", (Cause("never", Code.NO_GPU_HERE, message, ("partition",)),))
 
 
-def _too_little_vram(cluster: Cluster, choices: UserChoices, given: Request) -> Cause:
+def _no_card_will_do(cluster: Cluster, choices: UserChoices, given: Request) -> Cause:
     usable = [kind for kind in _usable(cluster, given) if kind.gres == "gpu"]
     chosen = [kind for kind in usable if kind.key == choices.kind]
     if not choices.kind and (asked := gpu_item(given)) and asked.item.type:
         chosen = [kind for kind in usable if kind.type == asked.item.type]
-    largest = max(chosen or usable, key=lambda kind: kind.identity.least_gb, default=None)
-    if largest is None or not largest.identity.sizes:
-        return Cause("never", Code.VRAM_TOO_SMALL, f"no card that you may use is known to have {_vram(choices.vram)}")
-    message = _falls_short(largest, choices, is_chosen=bool(chosen))
-    return Cause("never", Code.VRAM_TOO_SMALL, message, GPU_OPTIONS if chosen else ())
-
-
-def _falls_short(kind: GpuKind, choices: UserChoices, *, is_chosen: bool) -> str:
-    need, has = _vram(choices.vram), kind.identity.vram
-    if kind.identity.least_gb * 1024 >= choices.vram:  # only its real size falls short
-        need, has = f"{choices.model_vram:,} MiB of VRAM", f"{min(kind.identity.real_mib):,} MiB"
-    if is_chosen:
-        return f"you ask for {need}, and {kind.name} has {has}"
-    unsettled = ", which counts at its smallest" if len(kind.identity.sizes) > 1 else ""
-    return (
-        f"no card that you may use has {need}; the largest is {kind.name}, with {has}{unsettled}. "
-        "Several cards add up only if the program splits the model; then ask for each card's share"
-    )
-
-
-def _vram(mib: int) -> str:
-    return f"{mib / 1024:.4g} GB of VRAM"
+    return unmet(need_for(choices), usable, chosen)

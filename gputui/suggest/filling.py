@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster, remembered
+from gputui.gpus.need import ModelNeed
 from gputui.lint.guidance import PerGpuShare, share_of
 from gputui.lint.site_rules import rules_on
 from gputui.model import releases
@@ -16,10 +17,11 @@ from gputui.model.errors import InputError
 from gputui.model.node import Hardware
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_LAUNCHERS
+from gputui.suggest.card_need import need_for
 from gputui.suggest.gpu_choice import Changes, telling_features
 from gputui.suggest.loss import least_vram
 from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, TASK_OPTIONS, options_of
-from gputui.syntax.quantities import write_size, write_time
+from gputui.syntax.quantities import slurm_size, write_size, write_time
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.layout import Layout, is_lone_task, kinds_on, layout_of
 
@@ -46,6 +48,10 @@ def with_defaults(
     if not _takes_whole_nodes(cluster, resources, nodes):
         on_node = _on_each_node(cluster, resources, layout, nodes, has_node_count=bool(node_count))
         added |= _cpus_and_memory(cluster, request, resources, partition, on_node)
+        if "mem" in added and (model := need_for(choices).model):
+            added["mem"] = write_size(
+                max(slurm_size(added["mem"] or ""), _to_load(cluster, model, nodes, on_node.gpus))
+            )
     if "time" not in request:
         minutes = min(cluster.site.default_time or MINUTES, partition.max_minutes if partition else UNLIMITED)
         added["time"] = write_time(max(resources.min_minutes, minutes))
@@ -116,6 +122,12 @@ def _cpus_and_memory(
             memory = min(memory, cap.mib * (on_node if cap.per == "cpu" else 1))
         added["mem"] = write_size(int(memory // 1024 * 1024 or memory) or 1)
     return added
+
+
+def _to_load(cluster: Cluster, model: ModelNeed, nodes: NodeSet, gpus: int) -> int:
+    """The MiB in which a node loads its part of a model. That may pass the GPUs' share, but no rule of the site."""
+    allowed = (rule.memory_per_gpu * gpus for rule, _ in rules_on(cluster, nodes) if rule.memory_per_gpu)
+    return min(model.ram_mib_for(gpus), *allowed, UNLIMITED)
 
 
 def _gres_of(resources: Resources) -> str:

@@ -4,10 +4,12 @@ A new preference about cards is a field of `Goal`, a test in its methods and a f
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
+from gputui.gpus.need import ModelNeed
 from gputui.lint.site_rules import broken_amounts, broken_options
 from gputui.model.codes import Code
 from gputui.model.request import Request
@@ -29,7 +31,7 @@ class Goal(NamedTuple):
     shape: Shape = Shape(1, 0)
     vram_gb: int = 0  # of each card
     unknown_vram_loss: float = 1  # the share of that which a card of unknown size is taken to lack
-    model_gb: float = 0  # of all the cards together
+    model: ModelNeed | None = None  # that a script names
     makers: frozenset[str] = frozenset()  # that the program is built for
     needs_bf16: bool = False  # the program fails without it
     had_bf16: bool = False  # so the program may use it
@@ -138,7 +140,9 @@ def mixes_cards(kinds: Iterable[GpuKind], shape: Shape) -> bool:
 
 def _room_lost(goal: Goal, kinds: Sequence[GpuKind], shape: Shape) -> float:
     sized = [kind for kind in kinds if kind.identity.sizes]
-    return share_lost(goal.model_gb, least_vram(sized) * shape.gpus) if sized else 0
+    if not goal.model or not sized:
+        return 0
+    return share_lost(replace(goal.model, gpus=max(1, min(goal.model.gpus, shape.gpus))).gb, least_vram(sized))
 
 
 def kinds_given(cluster: Cluster, goal: Goal, request: Request, verdict: Verdict) -> list[GpuKind]:

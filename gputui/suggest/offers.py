@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gputui.forecast.wait import Wait, rough
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.vram import vram_span
+from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.findings import Finding, Message
 from gputui.model.format import amount, duration, ended, listed, size
@@ -63,6 +64,7 @@ class Fix(NamedTuple):
     wait: Wait | None = None  # where it was forecast
     tradeoffs: tuple[Tradeoff, ...] = ()
     only_waits: bool = False  # the prospect says no more than that, so a forecast improves on it
+    choices: UserChoices | None = None  # where it changes only those, and the builder fills in the rest
 
 
 def fix_to(before: Request, after: Request, verdict: Verdict, tradeoffs: Sequence[Tradeoff]) -> Fix:

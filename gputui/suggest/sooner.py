@@ -12,6 +12,7 @@ from gputui.forecast.wait import NO_WAIT, Forecast, Pause, Wait, no_pause
 from gputui.gpus.kinds import GpuKind
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
+from gputui.suggest.card_need import need_for
 from gputui.suggest.defaults import presented, ranked_requests, suits
 from gputui.suggest.fixes import MOST_FIXES, fixes_for, smallest_changes
 from gputui.suggest.gpu_choice import Suits, gpu_item
@@ -99,7 +100,7 @@ def _widened(cluster: Cluster, choices: UserChoices, finalists: list[Built], pau
             yield wider
     asked = gpu_item(choices.request)
     names_card = choices.kind or (asked and asked.item.type) or choices.request.first_of("constraint", "nodelist")
-    if choices.vram and not names_card and (anywhere := on_any_card(originals[0])):
+    if need_for(choices) and not names_card and (anywhere := on_any_card(originals[0])):
         yield anywhere
 
 

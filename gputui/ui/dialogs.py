@@ -13,7 +13,7 @@ from textual.widgets import Static
 
 from gputui.host import presets
 from gputui.model.errors import InputError
-from gputui.report import summary
+from gputui.report import model_need, summary
 from gputui.ui.controls import entitle
 from gputui.ui.form.draft import RUN_KINDS
 from gputui.ui.form.opening import standing_notice
@@ -124,6 +124,9 @@ def _about_request(state: ScreenState, width: int) -> list[Text]:
     rows = [_heading("This request"), *hanging("", summary.sentence(assessment.cluster, assessment.verdict), width)]
     if wait and wait.likely:
         rows += hanging(("forecast: ", "dim"), f"{wait.about}; {wait.explanation}", width)
+    if need := state.draft.build.need.model:
+        for line in model_need.explanation(need, with_flags=False).splitlines():
+            rows += [text(line)] if line.startswith(" ") else hanging("", line, width)
     for fix in state.estimates.fixes or ():
         rows += hanging(("fix: ", "dim"), summary.of_fix(fix), width)
     try:

@@ -103,6 +103,7 @@ class MainScreen(Screen[None]):
             "next_fix": editing.next_fix,
             "switch_tool": editing.switch_tool,
             "more": partial(navigation.toggle_page, "more"),
+            "model": partial(navigation.toggle_page, "model"),
             "script": partial(navigation.toggle_page, "script"),
             "save": navigation.save,
             "edit": editing.edit_script,
@@ -223,7 +224,7 @@ class MainScreen(Screen[None]):
         """Puts the focus on the first control of the page."""
         state = self.store.state
         if state.tab == "new":
-            first = {"form": "cards", "more": state.first_of_more, "script": "script"}[state.page]
+            first = {"form": "cards", "more": state.first_of_more}.get(state.page, state.page)
             self.set_focus(self._new.control(first))
         elif state.tab == "jobs" and self._jobs:
             self.set_focus(self._jobs.log_panel if state.jobs.is_enlarged else self._jobs.table)

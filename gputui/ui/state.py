@@ -23,7 +23,7 @@ from gputui.ui.runtime import ExitAction, run_worker
 
 WIDE = 130  # columns from which More and the latest job have panels of their own
 IDLE_SECONDS = 600  # without a key, after which Slurm is left alone
-Page = Literal["form", "more", "script"]
+Page = Literal["form", "more", "model", "script"]
 Stage = Literal["editing", "confirming", "submitting"]
 
 

@@ -1,7 +1,6 @@
 import pytest
 
 from gputui.gpus.identify import identify, undeclared_card, with_partitions
-from gputui.gpus.vram import read_model_size
 from gputui.model.node import Gres, Hardware
 from tests.support import CORPUS, needs_corpus
 
@@ -63,12 +62,6 @@ def test_site_gres():
 
 def test_a_size_feature_is_not_applied_where_a_node_has_two_types():
     assert sizes("p100", "16gb", 512, Gres("gpu", "t4", 2)) == (12, 16)
-
-
-def test_the_arithmetic_of_a_model():
-    assert read_model_size("7B").gb == pytest.approx(7e9 * 2 / 2**30)
-    assert read_model_size("7b fp32 training").gb == pytest.approx(7e9 * 16 / 2**30)
-    assert read_model_size("70B int4").gb == pytest.approx(35e9 / 2**30)
 
 
 @needs_corpus

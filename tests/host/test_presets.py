@@ -67,22 +67,27 @@ def test_a_full_disk_leaves_the_old_preset(gputui, monkeypatch):
     assert [file.read_bytes() for file in path.parent.iterdir()] == [(TESTS / "stored/preset-1.json").read_bytes()]
 
 
-def test_a_preset_of_format_2_opens():
+def test_the_unnamed_model_of_format_2_keeps_its_weights():
     choices = presets.load(str(TESTS / "stored/preset-2.json"))
-    assert choices == UserChoices(Request({"gres": "gpu:1"}, tool="salloc"), vram=13352, model_vram=13352)
+    assert (choices.request, choices.vram) == (Request({"gres": "gpu:1"}, tool="salloc"), 0)
+    assert (choices.workload.model.name, choices.workload.model.stored_bytes) == ("7B", 14e9)
 
 
-def test_a_preset_of_format_3_opens_and_is_what_saving_writes(tmp_path):
-    choices = presets.load(str(TESTS / "stored/preset-3.json"))
-    assert choices.script_options == ScriptOptions(checkpoint=True, runs=3)
+def test_a_preset_of_format_3_opens():
+    assert presets.load(str(TESTS / "stored/preset-3.json")).script_options == ScriptOptions(checkpoint=True, runs=3)
+
+
+def test_a_preset_of_format_4_opens_and_is_what_saving_writes(tmp_path):
+    choices = presets.load(str(TESTS / "stored/preset-4.json"))
+    assert (choices.workload.model.name, *choices.workload[1:]) == ("Qwen3-8B", "lora", "fp16", 2, 512, False)
     presets.save(str(tmp_path / "again.json"), choices)
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-3.json").read_text())
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-4.json").read_text())
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"version": 4, "given": {}}', "version: its format is version 4, and this gputui reads 1, 2 or 3"),
+        ('{"version": 5, "given": {}}', "version: its format is version 5, and this gputui reads 1, 2, 3 or 4"),
         ('{"version": 1}', "given: this key is needed"),
         ('{"version": 1, "given": {"options": {"time": 5}}}', "given.options.time: 5 is not a text in quotes"),
         ("[]", "[] is not a table"),

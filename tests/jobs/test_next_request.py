@@ -227,6 +227,18 @@ def test_the_next_card_is_the_smallest_that_holds_the_allocation_that_failed(wan
     assert card_of(retried("--gres=gpu:t4:1", "mixed01", full)) == [card]
 
 
+@pytest.mark.parametrize(
+    ("details", "card"),
+    [
+        (Details(held_mib=14 * GIB, wanted_mib=2 * GIB), ("V100", 32)),
+        (Details(held_mib=14 * GIB, wanted_mib=20 * GIB), ("A100", 40)),
+        (Details(lacking_mib=40 * GIB), ("A100", 80)),
+    ],
+)
+def test_the_next_card_holds_what_the_program_had_too(details, card):
+    assert card_of(retried("--gres=gpu:t4:1", "mixed01", VRAM._replace(details=details))) == [card]
+
+
 @pytest.mark.parametrize(("reported", "card"), [(12198, ("T4", 16)), (16276, ("V100", 32)), (None, ("V100", 32))])
 def test_the_log_tells_which_size_of_its_model_the_card_was(reported, card):
     full = VRAM._replace(details=Details(card_mib=reported))

@@ -128,6 +128,13 @@ def test_vram_lands_only_on_cards_that_large(lab):
     assert lab.run("sbatch", "--nodelist=mig01", *options, "--wrap=true").status == 1
 
 
+def test_a_model_gets_the_cards_and_the_ram_that_it_needs(lab):
+    job = lab.starts(lab.gputui("build", "--json", "--model", "70B").json["fixes"][0]["options"])
+    assert (job["NodeList"], "gres/gpu=2" in job["TRES"]) == ("amp02", True)
+    job = lab.starts(lab.gputui("build", "--json", "--model", "70B", "--for", "qlora").json["options"])
+    assert (job["NodeList"], job["MinMemoryNode"]) == ("amp02", "135G")
+
+
 def test_first_fixes_start(lab):
     cases = map(json.loads, (LAB / "campus/cases.jsonl").read_text().splitlines())
     hopeless = [

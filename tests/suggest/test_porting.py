@@ -172,7 +172,7 @@ def test_what_is_kept_and_what_is_given_up(port, options, expected, lost):
     ("name", "expected", "told"),
     [
         ("adds-gpu-to-cpu-job", {"--partition=cpu"}, "asks for no GPU"),
-        ("ignores-model-size", {"--gpus-per-node=a100:4"}, "about 72 GB"),
+        ("ignores-model-size", {"--gpus-per-node=a100:4"}, "GB of VRAM on each of 4 GPUs"),
         ("default-ram-unmentioned", {"--gpus=a100:1"}, "here it gets 2G of RAM"),
         ("mixes-cards-across-nodes", {"--gres=gpu:a100:4", "--nodes=2"}, "8 GPUs on 2 nodes instead of 32"),
         ("spreads-one-node-launcher", {"--gres=gpu:a100:4", "--nodes=1"}, "4 GPUs on 1 node instead of 8"),
@@ -217,7 +217,7 @@ def test_a_gpu_is_added_only_where_the_node_would_have_brought_one(port, options
     ("body", "least_gb", "lost"),
     [
         ("python t.py --model_name_or_path org/Llama-2-13b-hf", 32, None),
-        ("vllm serve org/Big-70B-Instruct", 80, "about 156 GB"),
+        ("vllm serve org/Big-70B-Instruct", 80, "about 147 GB"),
         ("python t.py --precision bf16-mixed", 40, None),
     ],
 )
@@ -225,6 +225,11 @@ def test_the_card_suits_the_model_and_the_precision(port, body, least_gb, lost):
     answer = port(script_of("-pbig -G1 -t60", body))
     assert min(VRAM_ON[node] for fit in answer["fits"] for node in fit["nodes"]) >= least_gb
     assert [lost in message for message in given_up(answer)] == ([True] if lost else [])
+
+
+def test_a_served_model_overrules_a_card_that_cannot_have_held_it(port):
+    answer = port(script_of("-pbig --gres=gpu:v100:1 -t60", "vllm serve Qwen/Qwen3-32B"))
+    assert min(VRAM_ON[node] for fit in answer["fits"] for node in fit["nodes"]) == 80
 
 
 @pytest.mark.parametrize("words", ["--model org/Big-70B-AWQ", "--data web-100B", "--bf16 False", "--out runs/bf16/a"])

@@ -71,12 +71,10 @@ async def test_a_snapshot_launches_nothing_and_a_copy_is_not_claimed():
 
 
 @on_screen
-async def test_vram_and_model_fields():
+async def test_the_vram_field():
     async with screen() as user:
         await user.press("f2", *["tab"] * 6, *"60")
         assert "--gres=gpu:a100:1 --constraint=80gb" in user.command
-        await user.press("tab", *"70B")
-        user.sees("130.4 GB at least", "NEVER")
 
 
 @on_screen

@@ -110,7 +110,8 @@ async def test_the_palette_has_the_tabs_own_commands_and_each_does_what_it_says(
     await open_palette(SimpleNamespace(app=SimpleNamespace(search_commands=search)), "cluster", lambda *given: given)
     assert found["Ask for this card in New  (Enter)"] == ("use_card",) and found["Run a sweep"] == ("run", "sweep")
     assert {action for action, *_ in found.values()} == {
-        *("more", "script", "afresh", "use_card", "filter", "jobs", "cluster", "refresh", "help", "quit", "run")
+        *("more", "model", "script", "afresh", "use_card", "filter"),
+        *("jobs", "cluster", "refresh", "help", "quit", "run"),
     }
 
 

@@ -80,12 +80,6 @@ def test_blanks_stay_in_a_field_and_out_of_the_request():
     assert (draft.texts["partition"], draft.build.request.get("partition")) == (" gpu ", "gpu")
 
 
-@pytest.mark.parametrize(("first", "second", "text"), [("vram", "model", "7B"), ("model", "vram", "20")])
-def test_vram_and_model_size_clear_each_other(first, second, text):
-    draft = draft_of().typed(first, "nonsense").typed(second, text)
-    assert (filled(draft), draft.errors) == ({second: text}, {})
-
-
 def test_asking_for_vram_lets_go_of_the_card_but_not_of_the_count():
     assert draft_of("--gres=gpu:t4:2").typed("vram", "60").build.request.get("gres") == "gpu:a100:2"
     assert on(draft_of(), "T4").typed("vram", "60").choices.kind is None
@@ -95,9 +89,7 @@ def test_asking_for_vram_lets_go_of_the_card_but_not_of_the_count():
 def test_texts_stay_as_typed_when_another_card_is_chosen():
     draft = draft_of().typed("memory", "1.5 GB").typed("time", "120m").typed("model", "1B").typed("cpus", "many")
     moved = on(draft, "T4")
-    assert filled(moved) == {"memory": "1.5 GB", "time": "120m", "model": "1B", "cpus": "many"} | {
-        "vram": moved.texts["vram"]
-    }
+    assert filled(moved) == {"memory": "1.5 GB", "time": "120m", "model": "1B", "cpus": "many"}
     assert set(moved.errors) == {"cpus"}
 
 
@@ -147,10 +139,10 @@ def test_a_partition_that_the_user_has_cleared_does_not_come_back():
 
 
 def test_a_card_that_is_too_small_drops_the_wish_for_vram():
-    draft = draft_of().typed("model", "5B")  # 10 GB
-    assert on(draft, "T4").texts["model"] == "5B"
+    draft = draft_of().typed("vram", "10")
+    assert on(draft, "T4").texts["vram"] == "10"
     small = on(draft, "RTX 2080")
-    assert (small.choices.vram, small.choices.model_vram, filled(small)) == (0, 0, {})
+    assert (small.choices.vram, filled(small)) == (0, {})
 
 
 # What it runs

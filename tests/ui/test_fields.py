@@ -72,16 +72,15 @@ def test_the_count_of_gpus_keeps_the_type_and_is_one_when_empty():
     assert (shown("gpus", {"gpus": "t4:2"}), shown("gpus")) == ("2", "")
 
 
-def test_vram_is_in_gigabytes_and_replaces_a_models_size():
-    choices = typed("vram", "60", vram=100, model_vram=100)
-    assert (choices.vram, choices.model_vram, typed("vram", "", vram=100).vram) == (61440, 0, 0)
+def test_vram_is_in_gigabytes():
+    assert (typed("vram", "60", vram=100).vram, typed("vram", "", vram=100).vram) == (61440, 0)
     assert [shown("vram", vram=mib) for mib in (61440, 133530, 0)] == ["60G", "130.4G", ""]
 
 
-def test_a_model_needs_two_bytes_for_each_parameter_of_what_a_card_really_holds():
-    choices, cleared = typed("model", "7B"), typed("model", "", vram=100, model_vram=100)
-    assert choices.vram == choices.model_vram == pytest.approx(14e9 / 2**20, abs=1)
-    assert (cleared.vram, cleared.model_vram) == (0, 0)
+def test_a_precision_and_a_use_may_follow_a_model():
+    workload = typed("model", "1.3B fp32 training").workload
+    assert (workload.model.parameters, workload.precision, workload.use) == (1.3e9, "fp32", "full")
+    assert typed("model", "", workload=workload).workload.model is None
 
 
 def test_one_option_of_the_script_leaves_the_others_alone():

@@ -87,8 +87,3 @@ def test_ram_is_told_apart_from_the_cards_vram(line, start):
 def test_at_most_three_cards_are_described():
     assert remark(draft_of("--gres=gpu:t4:1"), "cards").startswith("T4: 16 GB (")
     assert remark(draft_of("-p gpu -G1 -c1 --mem=1G"), "cards").count(" GB (") == 3
-
-
-def test_a_models_size_is_shown_with_its_sum():
-    said = remark(draft_of().typed("model", "7B"), "model")
-    assert said == "7B x (2 weights) bytes = 13.0 GB at least; activations come on top"

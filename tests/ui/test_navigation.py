@@ -77,7 +77,7 @@ async def test_an_unreadable_field_is_neither_saved_nor_fixed_and_a_name_saves_a
         await user.press("f6")
         user.sees("A field cannot be read; mend it first.")
         await user.press("backspace", "2")
-        await user.press("f2", *["tab"] * 8, *"two", "f6")
+        await user.press("f2", *["tab"] * 7, *"two", "f6")
     assert (presets.load_preset("two").request.get("gpus"), Path("job.sbatch").read_text()) == ("2", before)
 
 

@@ -9,16 +9,21 @@ import pytest
 
 from gputui.forecast.node_schedule import Span
 from gputui.forecast.wait import Wait
+from gputui.gpus.model_names import model_by_name
+from gputui.gpus.need import CardNeed, need_of
 from gputui.host.python_envs import Workspace
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.script_options import ScriptOptions
+from gputui.model.workload import Workload
+from gputui.report.inventory import card_list
 from gputui.report.node_rows import Bar, Bars, NodeRow
 from gputui.suggest.offers import Fix
 from gputui.ui.controls import Picker
 from gputui.ui.form.estimates import Estimates
 from gputui.ui.new_tab import card_table, fit_panel, run_panels, verdict_panel
 from gputui.ui.new_tab.tab import _sizes_in_effect
+from tests.support import DEMO, cluster_of
 from tests.ui.test_dialogs import opened
 from tests.ui.user import on_screen, screen
 
@@ -185,9 +190,16 @@ def test_faults_and_pressing_advice_come_before_the_sites_remarks_and_no_cause_i
 # The cards
 
 
-def test_the_fold_counts_its_cards_and_says_why_they_are_there():
-    folds = [SimpleNamespace(too_small=small, closed=closed) for small, closed in (("ab", "c"), ("a", ""), ("", ""))]
-    assert list(map(card_table._fold_words, folds)) == ["  3 more: too small, or no access", "  1 more: too small", ""]
+@pytest.mark.parametrize(
+    ("need", "words"),
+    [
+        (CardNeed(), "  1 more: no access"),
+        (CardNeed(41 * 1024), "  10 more: too small, or no access"),
+        (need_of(Workload(model_by_name("7B"), "lora")), "  8 more: too small, no bf16, no access"),
+    ],
+)
+def test_the_fold_counts_its_cards_and_says_why_they_are_there(need, words):
+    assert card_table._fold_words(card_list(cluster_of(DEMO), need), need) == words
 
 
 def test_a_queue_or_a_use_that_is_hidden_is_not_shown_as_none():

@@ -9,12 +9,20 @@ class Details(NamedTuple):
     node: str | None = None  # where the fault showed
     port: int | None = None
     wanted_mib: float | None = None  # the allocation that failed
+    held_mib: float | None = None  # by the program, when it failed
+    idle_mib: float | None = None  # of that, what PyTorch had reserved in pieces too small to use
+    lacking_mib: float | None = None  # for a server's KV cache
     card_mib: float | None = None
     card_capability: float | None = None  # compute capability, such as 7.5
     lowest_capability: float | None = None  # that the program runs on
     highest_capability: float | None = None  # that the program was built for
     driver_cuda: str | None = None  # the newest CUDA that the driver runs, such as "11.4"
     tokens_that_fit: int | None = None
+
+    @property
+    def least_mib(self) -> float:
+        """The VRAM that the program is known to need. It had not reached its peak, so that is more."""
+        return (self.held_mib or 0) + (self.wanted_mib or 0)
 
 
 _NAME = r"([\w.+/@-]{1,200})"
@@ -62,12 +70,16 @@ def details_in(message: str, later: str) -> Details:
     for_feature = next((first for word, first in _FIRST_WITH_FEATURE.items() if word in message.lower()), None)
     highest = _capability(message, r"pytorch is\s{1,20}\([\d.]{3,4}\) - \((\d{1,2}\.\d)")
     driver = _whole(message, r"found version (\d{4,5})\b")
+    cache, left = _mib(message, "", " kv cache is needed"), _mib(message, r"available kv cache memory \(")
     node = _first(message, *_NODES) or _first(later, *_NODES)
     return Details(
         name=_first(message, *_NAMES),
         node=node.partition(".")[0] if node else None,
         port=_whole(message, r"(?:port:? |\]:|0\.0\.0\.0:)(\d{4,5})\b"),
         wanted_mib=_mib(message, r"(?:to allocate|allocating) "),
+        held_mib=_held_mib(message),
+        idle_mib=_mib(message, "", " is reserved by pytorch but unallocated"),
+        lacking_mib=cache - left if cache and left is not None else None,
         card_mib=_mib(message, r"total capaci?ty of ") or _mib(message, r"\(gpu \d{1,2}; "),
         card_capability=_capability(message, *_CARD_CAPABILITIES),
         lowest_capability=min(capabilities, default=_capability(message, *_LOWEST_CAPABILITIES) or for_feature),
@@ -94,8 +106,17 @@ def _capability(text: str, *patterns: str) -> float | None:
     return float(written) if "." in written else int(written) / 10
 
 
-def _mib(text: str, lead: str) -> float | None:
-    match = re.search(lead + _SIZE, text.lower())
+def _held_mib(text: str) -> float | None:
+    """The process's whole use where PyTorch tells it, and else its allocator's."""
+    if whole := _mib(text, "this process has "):
+        return whole
+    if allocated := _mib(text, "of the allocated memory "):
+        return allocated + (_mib(text, "", " is reserved by pytorch") or 0)
+    return _mib(text, "", " reserved in total") or _mib(text, "", " already allocated")
+
+
+def _mib(text: str, lead: str, tail: str = "") -> float | None:
+    match = re.search(rf"{lead}(?<![\d.]){_SIZE}{tail}", text.lower())
     if match is None:
         return None
     number, unit = match.groups()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.gpus.kinds import GpuKind
+from gputui.gpus.need import ModelNeed
 from gputui.gpus.vram import vram_span
 from gputui.lint.guidance import unlike_cards
 from gputui.model.base import UNLIMITED
@@ -70,10 +71,9 @@ def _choice_of_card(steps: PortSteps) -> Iterator[str]:
     if result.kinds:
         named = parse_resources(steps.written, result.cluster.config.release).gpu
         yield f"{_card_meant(steps.intended, named.type if named else None)}; here it gets {_cards(result.kinds)}"
-    if result.kinds and (goal.model_gb or goal.needs_bf16):
-        gb = round(goal.model_gb)
-        demands = [f"name a model that needs about {gb} GB of VRAM in all"] if gb else []
-        yield f"the commands {listed([*demands, 'ask for bf16'] if goal.needs_bf16 else demands)}"
+    if result.kinds and (goal.model or goal.needs_bf16):
+        demands = [f"name {goal.model.model.name}, which needs {_vram_for(goal.model)}"] if goal.model else []
+        yield f"the commands {listed(['ask for bf16', *demands] if goal.needs_bf16 else demands)}"
     if steps.names_gpu_nodes and not steps.unplaced.gpu:
         advice = "add --gres=gpu:1 if it needs one"
         yield f"the script names GPU nodes, but asks for no GPU and shows no use of one; {advice}"
@@ -134,13 +134,17 @@ def _unfit_cards(result: Candidate) -> Iterator[str]:
     goal, loss, kinds = result.goal, result.loss, result.kinds
     if loss.vram:
         yield _less_vram(goal.vram_gb, kinds)
-    if loss.room_for_model:
-        gb, cards = round(goal.model_gb), f"{shape_of(result.resources).gpus} of {_cards(kinds)}"
-        yield f"by its name the model needs about {gb} GB of VRAM, more than {cards} are sure to have"
+    if goal.model and loss.room_for_model:
+        cards = f"{count(shape_of(result.resources).gpus, 'GPU')}: {_cards(kinds)}"
+        yield f"the model needs {_vram_for(goal.model)}, and the job gets {cards}"
     if loss.may_lack_needed_bf16:
         yield f"the commands ask for bf16, which {_cards(kinds)} may lack"
     if loss.mixes_cards:
         yield unlike_cards(kinds)
+
+
+def _vram_for(need: ModelNeed) -> str:
+    return f"about {need.gb:.0f} GB of VRAM{f' on each of {need.gpus} GPUs' if need.gpus > 1 else ''}"
 
 
 def _less_vram(gb: int, kinds: Sequence[GpuKind]) -> str:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.cluster.state import Cluster
 from gputui.gpus.catalogue import Card, SizeFeature, cards, read_name, size_feature
-from gputui.gpus.vram import ModelSize
+from gputui.gpus.need import ModelNeed
+from gputui.lint.environment import FindModel
 from gputui.model.node import GPU_GRES
 from gputui.suggest.gpu_choice import shape_of
 from gputui.suggest.loss import USUAL_MAKER, Goal
@@ -47,9 +48,6 @@ _LARGEST_BARE_SIZE = 80  # GB; a larger feature is the node's RAM, and so is 64
 _SUBMITS_JOBS = re.compile(r"snakemake|nextflow|cromwell|toil|.*(submit|sbatch).*")
 _SIGN_OF_A_GPU = re.compile(r"(?i)gpu|cuda|nvidia|rocm|nccl|--nv\b|torch|tensorflow|jax|vllm|train|fine.?tun|infer")
 _BF16 = re.compile(r"(?i)(?<!no.)(?<![\w/.])(bf16|bfloat16)(?![\w/.])(?![= ](false|0|no)\b)")
-_PARAMETERS = re.compile(r"(?i)[a-z].*?[-_](\d{1,3}(?:\.\d)?)b(?![a-z0-9])")
-_QUANTISED = r"(?i)awq|gptq|gguf|bnb|quant|qlora|nf4|[48].?bit|(int|fp)[48]|w[48]a|gpt-oss|offload"
-_HEADROOM = 1.2  # over the weights, for the cache and the activations
 
 
 class IntendedGpu(NamedTuple):
@@ -66,7 +64,8 @@ class Demands(NamedTuple):
     """What a script's commands demand. A port leaves them as they are, so its directives must suit them."""
 
     uses_gpu: bool | None = None  # None where nothing tells
-    model_gb: float = 0  # the least VRAM, of all its GPUs together
+    model: ModelNeed | None = None  # the largest that they name
+    least_gb: float = 0  # that it is sure to take on each GPU
     bf16: bool = False
     is_one_run: bool = False  # its processes work in step, so the slowest and smallest card limits all
     follows_nodes: bool = False  # it would use as many as the job has
@@ -90,7 +89,7 @@ def goal_of(cluster: Cluster, intended: IntendedGpu, demands: Demands, resources
         shape=shape_of(resources),
         vram_gb=intended.gb,
         unknown_vram_loss=_UNKNOWN_VRAM_LOSS,
-        model_gb=demands.model_gb,
+        model=demands.model,
         makers=frozenset({card.maker for card in intended.cards} or {USUAL_MAKER}),
         needs_bf16=demands.bf16,
         had_bf16=bool(intended.cards) and all(card.bf16 for card in intended.cards),
@@ -206,29 +205,24 @@ def _is_ram(gb: int, card: Card | None) -> bool:
 # What the commands demand
 
 
-def demands_of(body: "JobBody | None") -> Demands:
+def demands_of(body: "JobBody | None", find_model: FindModel) -> Demands:
+    from gputui.lint.body.models import models_named
+
     if body is None:
         return Demands()
     runs = body.main_runs
     text = " ".join(word.text for run in runs for word in run.command.words)
     code = re.sub(r"(?m)^\s*#.*", "", body.text)
     only_submits = all(_SUBMITS_JOBS.fullmatch(run.target.name) for run in runs) and "nvidia-smi" not in code
+    named = max(models_named(body, find_model), key=lambda named: named.least_gb, default=None)
     return Demands(
         uses_gpu=False if only_submits else True if _SIGN_OF_A_GPU.search(code) else None,
-        model_gb=0 if body.mentions(_QUANTISED) else max(map(_model_gb, runs), default=0),
+        model=named and named.usual_need,
+        least_gb=named.least_gb if named and named.is_sure else 0,
         bf16=bool(_BF16.search(text)),
         is_one_run=any(run.launch or (run.starter and run.is_python) for run in runs),
         follows_nodes=bool(runs) and all(map(_follows_nodes, runs)),
     )
-
-
-def _model_gb(run: "ProgramRun") -> float:
-    """The VRAM of a model named like Llama-3-70B. Data sets have such names too, so it must be given as the model."""
-    names = [word.text for name, word in run.arguments.values.items() if re.search("model|pretrained", name)]
-    if run.launch and run.launch.launcher.is_server:
-        names += [word.text for word in run.command.words]
-    billions = [float(found[1]) for name in names if (found := _PARAMETERS.search(name))]
-    return ModelSize(max(billions, default=0) * 1e9, "bf16", training=False).gb * _HEADROOM
 
 
 def _follows_nodes(run: "ProgramRun") -> bool:

@@ -120,7 +120,7 @@ class _PlaceSearch(Search[_Place, _Order]):
             candidate.loss,
             candidate.verdict.outcome_rank,
             mixes_cards=mixes_cards(candidate.kinds, place.shape),
-            is_narrowed=place.kind is not None and not (goal.vram_gb or goal.model_gb or goal.needs_bf16),
+            is_narrowed=place.kind is not None and not (goal.vram_gb or goal.model or goal.needs_bf16),
             spare_vram=least_vram(candidate.kinds) if goal.vram_gb else 0,
             is_moved=place.partition.name not in self._old_partitions,
             takes_whole_nodes=place.partition.exclusive == "node",

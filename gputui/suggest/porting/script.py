@@ -49,8 +49,8 @@ def ported(
     names_gpu_nodes = _asks_for_gpu_nodes(cluster, request, names_card=bool(intended.cards))
     bare = unplaced(cluster, with_gpu(request) if names_gpu_nodes and _uses_a_gpu(request, demands) else request)
     resources = parse_resources(bare, cluster.config.release)
-    if intended.gb:  # the author's choice of card says more than a word in the commands
-        demands = demands._replace(model_gb=0, bf16=False)
+    if intended.gb:  # the author's choice of card says more than a word in the commands, if it can be right
+        demands = demands._replace(model=demands.model if demands.least_gb > intended.gb else None, bf16=False)
     if not resources.gpu:
         intended = IntendedGpu()
     judge = Judge(cluster, goal_of(cluster, intended, demands, resources), pause=pause)

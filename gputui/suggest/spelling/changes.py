@@ -80,7 +80,7 @@ def taken_by_site(
         is_taken = best.worth > 0 if best.verdict.answer else _is_likely_taken(changes, verdict, site)
         is_new = best.request.options not in (request.options, *(other.request.options for other in found))
         if is_taken and is_new and _keeps_its_promise(fix, best.verdict, verdict):
-            change = change_in_words(best.request.changes_from(request), fix.tradeoffs)
+            change = fix.change if fix.choices else change_in_words(best.request.changes_from(request), fix.tradeoffs)
             found.append(fix._replace(request=best.request, verdict=best.verdict, change=change))
     return found
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from textual.app import SuspendNotSupported
 
+from gputui.flow.workload import with_workload_text
 from gputui.gpus.kinds import GpuKind
 from gputui.host import presets, process
 from gputui.host.python_envs import with_environment
@@ -42,6 +43,10 @@ class Editing:
         draft, options = self._draft, self._draft.choices.script_options or ScriptOptions()
         if key == "keep":
             draft = draft.rebuilt(replace(draft.choices, keep=bool(value)))
+        elif key == "use":
+            draft = draft.with_workload(with_workload_text(draft.choices.workload, "use", str(value)))
+        elif key == "recompute":
+            draft = draft.with_workload(draft.choices.workload._replace(recompute=bool(value)))
         elif key == "environment":
             named = (found for found in self._store.state.workspace.environments if found.name == value)
             draft = draft.with_script_options(with_environment(options, next(named, None)))

@@ -18,6 +18,7 @@ from gputui.flow.inputs import Input, login_node_for, script_input
 from gputui.flow.launch import save_script
 from gputui.flow.load import ClusterReading
 from gputui.gpus.kinds import GpuKind
+from gputui.gpus.need import CardNeed
 from gputui.host import files
 from gputui.host.login_node import LoginNode
 from gputui.host.python_envs import Workspace, notebook_options, program_options
@@ -27,6 +28,7 @@ from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.site_answer import Ask
+from gputui.model.workload import Workload
 from gputui.scripts.commands import unwrapped
 from gputui.suggest.defaults import complete
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
@@ -156,11 +158,12 @@ class Draft:
         errors = {other: message for other, message in self.errors.items() if other != key}
         try:
             choices = FIELDS[key].edit(self.choices, text.strip())
-            if key in ("vram", "model"):  # two ways to say one thing
-                other = "model" if key == "vram" else "vram"
-                texts[other] = ""
-                errors.pop(other, None)
-                choices = _with_any_gpu(choices) if choices.vram else choices
+            if (key == "vram" and choices.vram) or (
+                key == "model" and not self.choices.workload.model and text.strip()
+            ):
+                choices = _with_any_gpu(choices)
+            if choices.workload.precision != self.choices.workload.precision and key == "model":  # as by `70B int4`
+                texts["precision"] = choices.workload.precision or ""
             displaced = {name: value for name, value in self.displaced.items() if name != key}
             return replace(self.rebuilt(choices), texts=texts, errors=errors, displaced=displaced)
         except InputError as error:
@@ -181,6 +184,9 @@ class Draft:
         if self.run in ("program", "sweep") and not self.opened and not self.choices.request.program:
             return "program"
         return "sweeps" if self.run == "sweep" and not self.texts["sweeps"] else None
+
+    def with_workload(self, workload: Workload) -> "Draft":
+        return self.rebuilt(replace(self.choices, workload=workload))._with_texts_updated()
 
     # The card
 
@@ -205,7 +211,7 @@ class Draft:
         whole = replace(choices.request, options={**choices.request.options, **put_aside})
         if kind:
             request = self._able_to_reach(whole, kind)
-            choices = choices if kind.has_vram_for(choices) else replace(choices, vram=0, model_vram=0)
+            choices = choices if CardNeed(choices.vram).is_met_by(kind) else replace(choices, vram=0)
         else:
             request = whole.edited({name: None for name in NARROWING_OPTIONS if name not in choices.request})
         displaced = {name: value for name, value in whole.options.items() if name not in request}
@@ -269,6 +275,9 @@ class Draft:
 
     def fixed(self, fix: Fix) -> "Draft":
         """Applies a fix. A script that sbatch would refuse is repaired first, in memory."""
+        if fix.choices and (before := self.build.assessment.with_model):
+            request = self.choices.request.edited(fix.choices.request.changes_from(before.request))
+            return self.rebuilt(replace(self.choices, request=request, kind=fix.choices.kind))._with_texts_updated()
         repaired_script = self._repaired_script() if self.is_refused_as_written else None
         revived = self._revived_by(repaired_script) if repaired_script else {}
         wanted = fix.request.edited({name: value for name, value in revived.items() if name not in fix.request})

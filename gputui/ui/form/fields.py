@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.flow.build import program_of
-from gputui.gpus.vram import read_model_size
+from gputui.flow.workload import WorkloadField, with_workload_text
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
+from gputui.model.workload import Model
 from gputui.scripts.commands import program_text
 from gputui.scripts.option_values import text_of, with_text
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
@@ -87,9 +88,15 @@ def asked_gpus(request: Request) -> GresItem | None:
     return item
 
 
-def _model(choices: UserChoices, text: str) -> UserChoices:
-    mib = read_model_size(text).mib if text else 0
-    return replace(choices, vram=mib, model_vram=mib)
+def _of_workload(key: WorkloadField, label: str, about: str) -> FormField:
+    def edit(choices: UserChoices, text: str) -> UserChoices:
+        return replace(choices, workload=with_workload_text(choices.workload, key, text))
+
+    def shown(choices: UserChoices, _: Request) -> str:
+        value = getattr(choices.workload, key)
+        return value.text if isinstance(value, Model) else str(value or "")
+
+    return FormField(label, about, edit, shown)
 
 
 def _program(choices: UserChoices, text: str) -> UserChoices:
@@ -134,15 +141,15 @@ FIELDS = {
     "vram": FormField(
         "Min VRAM",
         "Land only on cards this large, such as 60G. The soonest of them is chosen.",
-        lambda choices, text: replace(choices, vram=quantities.typed_size(text, "g") if text else 0, model_vram=0),
+        lambda choices, text: replace(choices, vram=quantities.typed_size(text, "g") if text else 0),
         lambda choices, _: f"{choices.vram / 1024:.4g}G" if choices.vram else "",
     ),
-    "model": FormField(
-        "Model size",
-        "Such as 7B, 70B int4 or 1B fp32 training. It rules out cards that are too small, and promises none.",
-        _model,
-        lambda *_: "",
+    "model": _of_workload(
+        "model", "Model", "A hub name, a folder, a GGUF file or a size. → goes through the models in your cache."
     ),
+    "precision": _of_workload("precision", "Precision", "Of the weights: fp32, bf16, fp16, fp8, int8 or int4."),
+    "batch_size": _of_workload("batch_size", "Batch", "The sequences on each GPU at once."),
+    "tokens": _of_workload("tokens", "Tokens", "In each sequence, prompt and answer together, such as 8192 or 8k."),
     "program": FormField(
         "Program",
         "What to run, or a batch script. Up and Down go through this folder's.",

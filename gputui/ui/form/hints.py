@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import union
 from gputui.gpus.kinds import GpuKind
-from gputui.gpus.vram import read_model_size, vram_lesson
+from gputui.gpus.vram import vram_lesson
 from gputui.lint import guidance
 from gputui.model import format
 from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.report.inventory import card_name
+from gputui.suggest.card_need import UNMET
 from gputui.suggest.partitions import offered_partitions
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
 from gputui.ui.form.draft import Draft
@@ -17,7 +18,7 @@ from gputui.verdict.access import associations_in
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.layout import kinds_on
 
-PRESSING_ADVICE = (Code.FEW_CPUS, Code.STRANDS_GPUS)  # shown at once, where other advice waits for F1
+PRESSING_ADVICE = (Code.FEW_CPUS, Code.STRANDS_GPUS, Code.USE_FP16)  # shown at once; other advice waits for F1
 SITE_REMARKS = (Code.SITE_NOTICE, Code.RESPELT)  # what the site said, and what was changed for it
 
 
@@ -58,7 +59,8 @@ def _memory_hint(draft: Draft) -> str:
 
 
 def _is_left_to_site(draft: Draft, options: tuple[str, ...]) -> bool:
-    return not draft.build.request.first_of(*options) and not draft.opened
+    was_filled_in = not any(cause.code in UNMET for cause in draft.build.verdict.causes)
+    return was_filled_in and not draft.build.request.first_of(*options) and not draft.opened
 
 
 def _field_sets(draft: Draft, key: str, option: str) -> bool:
@@ -119,14 +121,6 @@ def _on_qos(draft: Draft) -> str:
     return f"You have {format.listed(association.qos)}" if association and association.qos else ""
 
 
-def _on_model(draft: Draft) -> str:
-    if not draft.texts["model"].strip():
-        return ""
-    model = read_model_size(draft.texts["model"])
-    sums = " + ".join(f"{each:g} {name}" for name, each in model.parts)
-    return f"{model.parameters / 1e9:g}B x ({sums}) bytes = {model.gb:.1f} GB at least; activations come on top"
-
-
 _REMARKS = {
     "cards": _on_cards,
     "cpus": _on_cpus,
@@ -135,7 +129,6 @@ _REMARKS = {
     "partition": _on_partition,
     "account": _on_account,
     "qos": _on_qos,
-    "model": _on_model,
 }
 
 

@@ -12,14 +12,16 @@ from textual.message import Message
 from textual.strip import Strip
 
 from gputui.gpus.kinds import GpuKind
+from gputui.gpus.need import CardNeed
 from gputui.model.choices import GpuKindKey
+from gputui.report import model_need
 from gputui.report.inventory import CardList, GpuRow, card_list, card_names, starts_in, total_of, vram_of
 from gputui.ui.controls import Column, Table, entitle, width_of
 from gputui.ui.form.draft import NARROWING_OPTIONS, Draft
 from gputui.ui.form.estimates import QueuedGpus, StartOnCard
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.state import ScreenState
-from gputui.ui.text import TONES, meter, text
+from gputui.ui.text import TONES, action_text, clipped, meter, text
 from gputui.verdict.result import Verdict
 
 _SHORTEST_METER, _LONGEST_METER = 4, 12
@@ -66,11 +68,11 @@ class CardTable(Table):
 
     def show_state(self, state: ScreenState, width: int, room: int) -> None:
         draft = state.draft
-        cards, chosen = card_list(draft.reading.cluster, draft.choices), [kind.key for kind in draft.chosen_cards]
-        unsuitable = [*cards.too_small, *cards.closed]
+        cards, chosen = card_list(draft.reading.cluster, draft.build.need), [kind.key for kind in draft.chosen_cards]
+        unsuitable = [*cards.ruled_out, *cards.closed]
         unfolded = unsuitable if state.is_unfolded or any(row.kind.key in chosen for row in unsuitable) else []
         self._kinds = [None, *(row.kind for row in (*cards.suitable, *unfolded))]
-        self._fold = "" if unfolded else _fold_words(cards)
+        self._fold = "" if unfolded else _fold_words(cards, draft.build.need)
         self._names = _findable_names(draft, [*cards.suitable, *unsuitable])
 
         entries = _entries(draft, _starts_on_cards(state, chosen), cards.suitable, unfolded, width >= _ROOMY)
@@ -80,7 +82,11 @@ class CardTable(Table):
         marked = [at for at, kind in enumerate(self._kinds) if kind and kind.key in chosen]
         self.show(columns, rows, min(marked, default=0), marked)
         count = f"{len(cards.suitable) + len(unsuitable)} kinds ↑↓" if len(rows) > room else ""
-        entitle(self, _title(draft), (count, "dim"))
+        entitle(
+            self,
+            _title(draft, width),
+            text(action_text("F9", "Model…", "model"), (f"  {count}" if count else "", "dim")),
+        )
 
     def render_line(self, y: int) -> Strip:
         """Draws the fold's words across the columns."""
@@ -143,14 +149,28 @@ def _findable_names(draft: Draft, rows: Sequence[GpuRow]) -> list[tuple[str, Gpu
     return [("soonest any", None), *((f"{names[k.key]} {k.type or ''} {vram_of(k)}".lower(), k) for k in kinds)]
 
 
-def _fold_words(cards: CardList) -> str:
-    reasons = [reason for reason, rows in (("too small", cards.too_small), ("no access", cards.closed)) if rows]
-    return f"  {len(cards.too_small) + len(cards.closed)} more: {', or '.join(reasons)}" if reasons else ""
+def _fold_words(cards: CardList, need: CardNeed) -> str:
+    reasons = [
+        *sorted({_why_not(row, need) for row in cards.ruled_out}, reverse=True)[:2],
+        *["no access"] * bool(cards.closed),
+    ]
+    words = ", or ".join(reasons) if len(reasons) < 3 else ", ".join(reasons)
+    return f"  {len(cards.ruled_out) + len(cards.closed)} more: {words}" if reasons else ""
 
 
-def _title(draft: Draft) -> Text:
-    note = f" · {draft.choices.vram / 1024:.3g} GB or more" if draft.choices.vram else ""
-    note += " · counts are of nodes" if draft.reading.cluster.topology.has_undeclared_gpus else ""
+def _why_not(row: GpuRow, need: CardNeed) -> str:
+    is_large_enough = row.kind.identity.least_gb >= need.gb
+    return (is_large_enough and need.lacking_in(row.kind)) or "too small"
+
+
+def _title(draft: Draft, width: int) -> Text:
+    need, note = draft.build.need, " · counts are of nodes" * draft.reading.cluster.topology.has_undeclared_gpus
+    if need.model and need.model.mib >= need.vram:
+        name, _, rest = model_need.headline(need.model).rpartition(", ")
+        rest += " each" * (need.model.gpus > 1) + note
+        note = f" · {clipped(name, max(8, width - len(rest) - 12))}, {rest}"
+    elif need:
+        note = f" · {need.shown} or more{note}"
     return text("GPU", (note, "not bold"))
 
 
@@ -176,7 +196,7 @@ def _entries(
         when = _when(starts.get(row.kind.key), is_roomy)
         entries.append(_Entry(names[row.kind.key], vram_of(row.kind), [row], when))
     for row in unsuitable:
-        why_not = text(("small" if row.usable else "closed", "dim"))
+        why_not = text((_why_not(row, draft.build.need).removeprefix("too ") if row.usable else "closed", "dim"))
         entries.append(_Entry(names[row.kind.key], vram_of(row.kind), [row], why_not, is_dim=True))
     return entries
 
@@ -192,7 +212,7 @@ def _any_card(draft: Draft, starts: _Starts, suitable: Sequence[GpuRow], is_room
     if start and any(other.is_clearly_before(start) for other in on_whole_cards):
         name = _name_of_narrowed(draft)
         counted = [row for row in counted if row.kind.nodes & start.verdict.capable]
-    least = f"{draft.choices.vram / 1024:.3g}+ GB" if draft.choices.vram else "any"
+    least = draft.build.need.shown.replace(" ", "+ ") if draft.build.need else "any"
     return _Entry(name, least, counted, _when(start, is_roomy))
 
 

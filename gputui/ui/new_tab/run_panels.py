@@ -30,6 +30,8 @@ _MOST_SCRIPT_LINES = 2000
 _ABOUT = {
     "keep": "The GPU stays yours if the connection drops, and `gputui shell` returns to it. It costs while idle.",
     "environment": "The Python environment that the job activates. With none, it has that of this terminal.",
+    "use": "infer runs it; serve adds a long KV cache; lora and qlora train adapters, and full all the weights.",
+    "recompute": "Gradient checkpointing: far less VRAM, for a little more time. Your program must turn it on.",
 }
 
 

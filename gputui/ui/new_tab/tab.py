@@ -1,5 +1,7 @@
 """The New tab: how its panels share the room, and the two panels of fields."""
 
+from typing import TYPE_CHECKING
+
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -20,12 +22,15 @@ from gputui.ui.new_tab.verdict_panel import VerdictPanel
 from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import URGENT, action_text, folded, lines, text
 
-_SIZE_WIDTH, _WIDE_SIZE_WIDTH, _MORE_WIDTH = 29, 44, 36  # as in style.tcss
+if TYPE_CHECKING:
+    from gputui.ui.new_tab.model_panel import ModelPanel
+
+_SIZE_WIDTH, _WIDE_SIZE_WIDTH, _MORE_WIDTH, _LATEST_WIDTH = 29, 44, 36, 56  # as in style.tcss
 _SIZE_HEIGHT, _LEAST_FIT_HEIGHT = 8, 4
 LEAST_MIDDLE_HEIGHT = _SIZE_HEIGHT - 1 + _LEAST_FIT_HEIGHT - 1  # without the last row of Size, and the heading of Fit
 _SIZE_FIELDS = ("gpus", "cpus", "memory", "time")
-_MORE_FIELDS = ("partition", "nodes", "account", "qos", "constraint", "name", "vram", "model", "preset")
-_EXAMPLES = {"constraint": "none", "vram": "such as 40G", "model": "such as 7B", "preset": "a name, F6"}
+_MORE_FIELDS = ("partition", "nodes", "account", "qos", "constraint", "name", "vram", "preset")
+_EXAMPLES = {"constraint": "none", "vram": "such as 40G", "preset": "a name, F6"}
 _ABOUT_CARDS = "Arrows choose a card, or type a part of its name. Its VRAM is fixed, and comes with it."
 
 
@@ -37,6 +42,7 @@ class NewTab(Widget):
         self._choose = Horizontal(self.cards, self._sizes, self._more, id="choose")
         self._below = Horizontal(self._fit, id="below")
         self._script: ScriptPage | None = None
+        self._model: ModelPanel | None = None
         self._latest: LogPanel | None = None
 
     def compose(self) -> ComposeResult:
@@ -50,6 +56,11 @@ class NewTab(Widget):
         if is_wide and not self._latest:
             self._latest = LogPanel("latest", can_focus=False)
             await self._below.mount(self._latest)
+        if state.page == "model" and not self._model:
+            from gputui.ui.new_tab.model_panel import ModelPanel
+
+            self._model = ModelPanel()
+            await self._below.mount(self._model, before=self._fit)
         if state.page == "script" and not self._script:
             self._script = ScriptPage()
             await self.mount(self._script, before=self._verdict)
@@ -58,7 +69,7 @@ class NewTab(Widget):
         """Shows the top and the bottom panel, which take the room that they need. Gives their height."""
         focused, (width, height) = self.screen.focused, self.app.size
         is_typing = isinstance(focused, TextField) and (bool(focused.value) or not isinstance(focused, RunField))
-        self.run.show(state, arrows_choose=not is_typing)
+        self.run.show(state, arrows_choose=not is_typing and state.page != "model")
         return self._verdict.show(state, max(20, width - 4), height) + (4 if state.draft.run == "sweep" else 3)
 
     def show_middle(self, state: ScreenState, room: int) -> None:
@@ -80,13 +91,18 @@ class NewTab(Widget):
         self.cards.display = is_wide or state.page != "more"
         # The cards' height depends on the window, so that they stay still under the arrows; but Fit keeps a row.
         wanted = min(len(inventory(draft.reading.cluster)) + 4, (height - 10) // 2)
-        rows = max(_SIZE_HEIGHT - 1, min(max(wanted, 11 if is_wide else _SIZE_HEIGHT), room - _LEAST_FIT_HEIGHT))
+        below = _LEAST_FIT_HEIGHT + (state.page == "model")
+        rows = max(_SIZE_HEIGHT - 1, min(max(wanted, 11 if is_wide else _SIZE_HEIGHT), room - below))
         set_height(self._choose, rows)
         beside = _WIDE_SIZE_WIDTH + _MORE_WIDTH if is_wide else _SIZE_WIDTH
         self.cards.show_state(state, width - beside - 2, rows - 3)
         self._sizes.show(draft, self._explanation(draft, _WIDE_SIZE_WIDTH - 4, rows - 9) if is_wide else None)
         self._more.show(draft)
+        self._fit.display = state.page != "model"
         self._fit.show(state)
+        if self._model:
+            self._model.display = not self._fit.display
+            self._model.show(draft, width - 4 - (_LATEST_WIDTH if is_wide else 0), room - rows - 4)
         if self._latest:
             self._latest.display = is_wide
             row = state.jobs.chosen
@@ -119,6 +135,8 @@ class NewTab(Widget):
         focused = self.screen.focused
         if not isinstance(focused, TextField | Picker):
             return ""
+        if state.page == "model":  # its panel needs the room
+            return ""
         is_rare = isinstance(focused, Picker) or focused.key in _MORE_FIELDS
         if state.page == "script" or (is_rare and self.app.size.width < WIDE):
             general, particular = self._about_focus(state.draft)
@@ -130,7 +148,7 @@ class NewTab(Widget):
         if key == "script" and self._script:
             return self.run.program if self.run.program.display else self._script.preview
         fields = {"program": self.run.program, "sweeps": self.run.sweep, **self._sizes.fields, **self._more.fields}
-        return fields.get(key, self.cards)
+        return (fields | (self._model.fields if self._model else {})).get(key, self.cards)
 
 
 class SizePanel(TextBox):
@@ -177,7 +195,6 @@ class MorePanel(Widget):
     def __init__(self) -> None:
         super().__init__(classes="panel")
         self.fields: dict[str, TextField] = {}
-        entitle(self, "More")
 
     async def fill(self) -> None:
         if not self.fields:
@@ -186,6 +203,7 @@ class MorePanel(Widget):
 
     def show(self, draft: Draft) -> None:
         verdict = draft.build.verdict
+        entitle(self, "More", "" if self.app.size.width >= WIDE else action_text("F9", "Model…", "model"))
         in_effect = {"partition": verdict.partition, "account": verdict.account, "qos": verdict.qos}
         for key, field in self.fields.items():
             field.show(draft, in_effect.get(key) or _EXAMPLES.get(key, ""))

@@ -7,11 +7,33 @@ _NOT_ENOUGH = (
     r"not (?:have )?enough|insufficient|ran out|out of(?! bounds| range)|exhausted|exceeds? (?:the )?available"
     r"|(?:not|cannot|unable to|failed to) allocate"
 )
+_OWN_SHARE = 0.75  # of a card: a program that fails below this was not alone on it
 
 
 def _advise_more_vram(details: Details) -> str:
-    card = f"more than {details.card_mib / 1024:.0f} GiB of VRAM" if details.card_mib else "more VRAM"
-    return f"The GPU's own memory ran out, so --mem does not help. Lower the batch size, or take a card with {card}."
+    ran_out, held, wanted = (
+        "The GPU's own memory ran out, so --mem does not help.",
+        details.held_mib,
+        details.wanted_mib,
+    )
+    had = details.card_mib or 0
+    if wanted and 0 < 2 * had < wanted:
+        return f"{ran_out} It asked for {_gib(wanted)} at once, so look for a wrong shape, batch size or length."
+    if held and wanted:
+        ran_out += f" The program held {_gib(held)} and asked for {_gib(wanted)} more."
+        if details.least_mib < _OWN_SHARE * had:
+            return f"{ran_out} Others had the rest of the card's {_gib(had)}: run one process on each GPU."
+        if (details.idle_mib or 0) > max(wanted, 0.1 * held):
+            ran_out += (
+                " Much of it lay unused in small pieces: first set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+            )
+    least = max(had, details.least_mib if held or had else 0)
+    card = f"more than {least / 1024:.0f} GiB of VRAM" if least else "more VRAM"
+    return f"{ran_out} Lower the batch size, or take a card with {card}."
+
+
+def _gib(mib: float) -> str:
+    return f"{mib / 1024:.1f} GiB" if mib >= 1024 else f"{mib:.0f} MiB"
 
 
 def _advise_smaller_kv_cache(details: Details) -> str:

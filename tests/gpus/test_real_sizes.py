@@ -1,32 +1,23 @@
 import pytest
 
 from gputui.gpus.catalogue import cards, read_name
-from gputui.gpus.vram import read_model_size
 from tests.support import IDLE
-
-
-@pytest.mark.parametrize(
-    ("text", "gb"),
-    [("7B training", 52.2), ("7B fp16 training", 52.2), ("7B int8 training", 6.5), ("70B int4 training", 32.6)],
-)
-def test_training_is_a_lower_bound(text, gb):
-    assert round(read_model_size(text).gb, 1) == gb
 
 
 @pytest.mark.parametrize(
     ("type", "flags", "sold", "ruled_out"),
     [
-        *[(type, "--model 25B", [48], True) for type in ("l40s", "l40", "a40")],
-        ("a6000", "--model 25B", [48], False),
-        ("l40s", "--model 24B", [48], False),
+        *[(type, "--model 20.5B", [48], True) for type in ("l40s", "l40", "a40")],
+        ("a6000", "--model 20.5B", [48], False),
+        ("l40s", "--model 19B", [48], False),
         ("l40s", "--vram 48G", [48], False),
         ("l40s", "--vram 48G --model 7B", [48], False),
-        ("l40s", "--vram 48G --model 25B", [48], True),
-        ("b300", "--model 144B", [288], False),
-        ("b300", "--model 145B", [288], True),
-        ("a100", "--model 25B", [40, 80], None),
-        ("gb10", "--model 60B", [128], False),
-        ("mi308x", "--model 100B", [192], False),
+        ("l40s", "--vram 48G --model 20.5B", [48], True),
+        ("b300", "--model 127B", [288], False),
+        ("b300", "--model 129B", [288], True),
+        ("a100", "--model 20.5B", [40, 80], None),
+        ("gb10", "--model 54B", [128], False),
+        ("mi308x", "--model 88B", [192], False),
     ],
 )
 def test_a_model_counts_real_bytes_and_vram_those_sold(gputui, tmp_path, type, flags, sold, ruled_out):
@@ -36,7 +27,7 @@ def test_a_model_counts_real_bytes_and_vram_those_sold(gputui, tmp_path, type, f
 
 
 def test_the_table_says_why_a_card_that_seems_large_enough_is_not(gputui):
-    assert "ruled out: 46,068 MiB" in gputui("gpus", "--from", IDLE, "--model", "25B").out
+    assert "ruled out: 46,068 MiB" in gputui("gpus", "--from", IDLE, "--model", "20.5B").out
 
 
 def test_real_sizes_lie_a_little_under_those_sold():
@@ -53,12 +44,12 @@ def test_a_size_is_no_gb10(word):
 
 def test_build_counts_real_bytes_for_a_model_alone(gputui):
     build = ("build", "--json", "--from", IDLE, "--gres=gpu:l40s:1")
-    assert "46,068 MiB" in gputui(*build, "--model", "25B").json["summary"]
+    assert "46,068 MiB" in gputui(*build, "--model", "20.5B").json["summary"]
     assert gputui(*build, "--vram", "48G").json["verdict"] == "starts"
 
 
 def test_a_preset_keeps_its_model(gputui):
     build = ("build", "--json", "--from", IDLE)
-    saved = gputui(*build, "--model", "25B", "--save-preset", "big").json["options"]
+    saved = gputui(*build, "--model", "20.5B", "--save-preset", "big").json["options"]
     assert "l40s" not in " ".join(saved)
     assert gputui(*build, "--preset", "big").json["options"] == saved
