@@ -150,5 +150,5 @@ def test_the_generated_docs_are_current():
 
 
 def test_the_manual_lists_every_code_with_its_severity():
-    listed = re.findall(r"^\| `([a-z-]+)` \| (\w+) \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `([a-z0-9-]+)` \| (\w+) \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted((code, code.severity) for code in Code)
