@@ -43,6 +43,14 @@ class ModelNeed:
     given: Workload
     gpus: int = 1
 
+    def on(self, gpus: int) -> "ModelNeed":
+        return replace(self, gpus=max(1, gpus))
+
+    @property
+    def on_each(self) -> str:
+        """The words that follow a size, where several GPUs share the model."""
+        return f" on each of {self.gpus} GPUs" if self.gpus > 1 else ""
+
     @property
     def use(self) -> Use:
         """Whole numbers have no gradients, so to train such weights means to train adapters."""
@@ -50,7 +58,7 @@ class ModelNeed:
 
     @property
     def trains(self) -> bool:
-        return self.given.use not in ("infer", "serve")
+        return self.given.trains
 
     @cached_property
     def precision(self) -> Precision:
@@ -220,7 +228,7 @@ class CardNeed(NamedTuple):
         return f"{math.ceil(self.gb):,} GB" if self.mib > self.vram else f"{self.gb:g} GB"
 
     def on(self, gpus: int) -> "CardNeed":
-        return self._replace(model=self.model and replace(self.model, gpus=max(1, gpus)))
+        return self._replace(model=self.model and self.model.on(gpus))
 
     def lacking_in(self, kind: GpuKind) -> str | None:
         """What rules the card out, however large it is."""

@@ -5,6 +5,7 @@ Each file is read once, so that an edit on the screen waits for no disk.
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -95,18 +96,19 @@ class LoginNode:
         resources = parse_resources(source.request, None)
         return body_of(source, JobContext(source.request, resources, verdict, None, self.variables, self.folder))
 
-    def find_model(self, name: str, variables: Mapping[str, str]) -> Model:
+    def find_model(self, name: str, variables: Mapping[str, str]) -> Model | None:
         """The model that a command names: by its files where they are here, and else by its name."""
         return self._models(name, tuple(variables.items()))
 
-    def _model_named(self, name: str, variables: tuple[tuple[str, str], ...]) -> Model:
+    def _model_named(self, name: str, variables: tuple[tuple[str, str], ...]) -> Model | None:
         from gputui.gpus.model_names import model_by_name
         from gputui.host.model_files import find_model
 
-        try:
+        with suppress(InputError):
             return find_model(name, self.variables | dict(variables))
-        except InputError:
+        with suppress(InputError):
             return model_by_name(name)
+        return None
 
     def _absent(
         self, folder: str, script_folder: str, needs: Sequence[Prerequisite]

@@ -12,7 +12,7 @@ from gputui.gpus.model_names import model_by_name, precision_for
 from gputui.host import files, gguf
 from gputui.model import format
 from gputui.model.errors import InputError
-from gputui.model.workload import Model, Precision
+from gputui.model.workload import HUB_VARIABLES, Model, Precision
 from gputui.syntax.text import decode
 
 _LARGEST_CONFIG, _LARGEST_HEADER, _LONGEST_NAME = 2**23, 2**26, 4096
@@ -65,7 +65,7 @@ def _listed(folder: str) -> list[str]:
 
 def _caches(variables: Mapping[str, str]) -> Iterator[str]:
     home = variables.get("HF_HOME") or f"{variables.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
-    named = (variables.get(name) for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE"))
+    named = map(variables.get, HUB_VARIABLES)
     return map(os.path.expanduser, filter(None, (*named, f"{home}/hub")))
 
 

@@ -17,7 +17,7 @@ from gputui.syntax.resources import Resources
 from gputui.verdict.result import Cause, Verdict
 
 PrerequisiteKind = Literal["module", "program", "file", "folder", "venv", "image"]
-FindModel = Callable[[str, Mapping[str, str]], Model]  # by a name, and the variables that a script sets
+FindModel = Callable[[str, Mapping[str, str]], Model | None]  # by a name, and the variables that a script sets
 CONDAS = ("conda", "mamba", "micromamba")
 _ALWAYS_FILLED = ("partition", "time", "job-name", "cpus-per-task", *MEMORY_OPTIONS)
 _CHECKPOINTING = ("signal", "requeue", "no-requeue", "open-mode")

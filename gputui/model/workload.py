@@ -15,6 +15,9 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 QUANTISED = ("fp8", "int8", "int4")
 # Four-bit formats keep a scale for each group of weights.
 WEIGHT_BYTES: dict[Precision, float] = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "int4": 0.56}
+# What moves the Hugging Face cache: these name its folder, and the last two one that lies above it.
+HUB_VARIABLES = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE")
+CACHE_VARIABLES = (*HUB_VARIABLES, "HF_HOME", "XDG_CACHE_HOME")
 
 
 class ModelShape(NamedTuple):
@@ -59,6 +62,10 @@ class Workload(NamedTuple):
     batch_size: int = 0
     tokens: int = 0
     recompute: bool = True  # gradient checkpointing
+
+    @property
+    def trains(self) -> bool:
+        return self.use not in ("infer", "serve")
 
 
 def bytes_of(parameters: float, shape: ModelShape, each: float) -> int:

@@ -76,8 +76,7 @@ def assumptions(need: ModelNeed) -> Iterator[str]:
 
 def explanation(need: ModelNeed, *, with_flags: bool = True) -> str:
     rows = (f"  {row}" for row in part_rows(need, with_flags=with_flags))
-    each = f" on each of {need.gpus} GPUs" if need.split else ""
-    return "\n".join((f"{headline(need)} of VRAM{each}", *rows, f"This is {basis(need)}.", *assumptions(need)))
+    return "\n".join((f"{headline(need)} of VRAM{need.on_each}", *rows, f"This is {basis(need)}.", *assumptions(need)))
 
 
 def as_json(need: CardNeed) -> dict[str, object]:

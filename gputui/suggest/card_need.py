@@ -47,9 +47,9 @@ def unmet(need: CardNeed, usable: Sequence[GpuKind], chosen: Sequence[GpuKind]) 
         wanted, has = f"{need.model.mib:,} MiB of VRAM", f"{min(largest.identity.real_mib):,} MiB"
     has += ", which counts at its smallest" if len(largest.identity.sizes) > 1 and not chosen else ""
     if need.model and need.model.mib >= need.vram:
-        each = f" on each of {need.model.gpus} GPUs" if need.model.gpus > 1 else ""
+        wanted += need.model.on_each
         card = f"{largest.name} has" if chosen else f"the largest card for it, {largest.name}, has"
-        message = f"{need.model.model.name} needs about {wanted}{each}, and {card} {has}{_lowered(need, largest)}"
+        message = f"{need.model.model.name} needs about {wanted}, and {card} {has}{_lowered(need, largest)}"
     elif chosen:
         message = f"you ask for {wanted}, and {largest.name} has {has}"
     else:

@@ -204,14 +204,11 @@ class _Builder(Search[GpuKind | None, Preference]):
 
     def _smaller_defaults(self, candidate: Candidate) -> Iterator[Changes]:
         """A default gives way to a limit, and by up to a half to what is free just now, but not the RAM for a model."""
+        to_load = model.ram_mib_for(model.gpus) if (model := self._need.model) else 0
         for cause in candidate.verdict.causes:
             fixed = {*self._given.options, *self._left_out, *GPU_OPTIONS, *TASK_OPTIONS}
             for shortfall, changes in cuts_for(candidate, cause):
-                least = (
-                    self._need.model.ram_mib_for(self._need.model.gpus)
-                    if self._need.model and shortfall.resource == "mem"
-                    else 0
-                )
+                least = to_load if shortfall.resource == "mem" else 0
                 is_mild = cause.outcome != "waits" or shortfall.allowed >= max(least, shortfall.asked / 2)
                 if shortfall.resource in ("cpu", "mem", "time", "billing") and is_mild and fixed.isdisjoint(changes):
                     yield changes

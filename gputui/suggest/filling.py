@@ -21,7 +21,7 @@ from gputui.suggest.card_need import need_for
 from gputui.suggest.gpu_choice import Changes, telling_features
 from gputui.suggest.loss import least_vram
 from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, TASK_OPTIONS, options_of
-from gputui.syntax.quantities import slurm_size, write_size, write_time
+from gputui.syntax.quantities import write_size, write_time
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.layout import Layout, is_lone_task, kinds_on, layout_of
 
@@ -47,11 +47,8 @@ def with_defaults(
         added["ntasks"] = str(layout.tasks)
     if not _takes_whole_nodes(cluster, resources, nodes):
         on_node = _on_each_node(cluster, resources, layout, nodes, has_node_count=bool(node_count))
-        added |= _cpus_and_memory(cluster, request, resources, partition, on_node)
-        if "mem" in added and (model := need_for(choices).model):
-            added["mem"] = write_size(
-                max(slurm_size(added["mem"] or ""), _to_load(cluster, model, nodes, on_node.gpus))
-            )
+        least = _to_load(cluster, need_for(choices).model, nodes, on_node.gpus)
+        added |= _cpus_and_memory(cluster, request, resources, partition, on_node, least)
     if "time" not in request:
         minutes = min(cluster.site.default_time or MINUTES, partition.max_minutes if partition else UNLIMITED)
         added["time"] = write_time(max(resources.min_minutes, minutes))
@@ -105,7 +102,12 @@ def _on_each_node(
 
 
 def _cpus_and_memory(
-    cluster: Cluster, request: Request, resources: Resources, partition: Partition | None, node: _OnEachNode
+    cluster: Cluster,
+    request: Request,
+    resources: Resources,
+    partition: Partition | None,
+    node: _OnEachNode,
+    least_mib: int,
 ) -> Changes:
     added: Changes = {}
     cpus = int(node.cpus_per_gpu)
@@ -120,12 +122,14 @@ def _cpus_and_memory(
         if cap := partition and (partition.rules.max_memory or cluster.config.rules.max_memory):
             on_node = resources.cpus_per_gpu * node.gpus or node.tasks * (resources.cpus_per_task or cpus)
             memory = min(memory, cap.mib * (on_node if cap.per == "cpu" else 1))
-        added["mem"] = write_size(int(memory // 1024 * 1024 or memory) or 1)
+        added["mem"] = write_size(max(int(memory // 1024 * 1024 or memory), least_mib, 1))
     return added
 
 
-def _to_load(cluster: Cluster, model: ModelNeed, nodes: NodeSet, gpus: int) -> int:
+def _to_load(cluster: Cluster, model: ModelNeed | None, nodes: NodeSet, gpus: int) -> int:
     """The MiB in which a node loads its part of a model. That may pass the GPUs' share, but no rule of the site."""
+    if not model:
+        return 0
     allowed = (rule.memory_per_gpu * gpus for rule, _ in rules_on(cluster, nodes) if rule.memory_per_gpu)
     return min(model.ram_mib_for(gpus), *allowed, UNLIMITED)
 

@@ -4,7 +4,6 @@ A new preference about cards is a field of `Goal`, a test in its methods and a f
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from gputui.cluster.state import Cluster
@@ -142,7 +141,7 @@ def _room_lost(goal: Goal, kinds: Sequence[GpuKind], shape: Shape) -> float:
     sized = [kind for kind in kinds if kind.identity.sizes]
     if not goal.model or not sized:
         return 0
-    return share_lost(replace(goal.model, gpus=max(1, min(goal.model.gpus, shape.gpus))).gb, least_vram(sized))
+    return share_lost(goal.model.on(min(goal.model.gpus, shape.gpus)).gb, least_vram(sized))
 
 
 def kinds_given(cluster: Cluster, goal: Goal, request: Request, verdict: Verdict) -> list[GpuKind]:

@@ -120,6 +120,10 @@ class JobBody:
         """Whether its #! line reads the user's profile, which may set up anything."""
         return bool(re.match(r"#!.*\s(-[a-z]*[li]|--login)", self.text))
 
+    def gpus_for(self, run: ProgramRun) -> int:
+        """The GPUs that a run has on all the nodes; 0 where that is not known."""
+        return (run.gpus or 0) * self.layout.nodes
+
     def runs_beside_others(self, run: ProgramRun) -> bool:
         """Whether it is one of several runs at once. An only run goes to the background just so that a trap can run."""
         return run.command.background and not self.is_only_main(run)

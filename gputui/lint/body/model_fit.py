@@ -42,17 +42,16 @@ def _room_on(kind: GpuKind, named: NamedModel) -> float:
 
 def _least(named: NamedModel) -> str:
     need = named.need
-    each = f" on each of {need.gpus} GPUs" if need.gpus > 1 else ""
     cache = f" and a KV cache of {need.tokens:,} tokens" if named.counts_cache else ""
     by_name = "by its name, " if need.model.known_from == "name" else ""
-    return f"{by_name}{need.model.name} takes {named.least_gb:,.1f} GB{each} for its weights in {need.precision}{cache}"
+    takes = f"takes {named.least_gb:,.1f} GB{need.on_each}"
+    return f"{by_name}{need.model.name} {takes} for its weights in {need.precision}{cache}"
 
 
 def _cure(body: JobBody, named: NamedModel, small: Sequence[GpuKind], all_kinds: Sequence[GpuKind]) -> str:
     """A cure must hold with headroom, and on every card that the job can get."""
     need, usual = named.need, CardNeed(model=named.usual_need)
-    held = (named.run.gpus or 0) * body.layout.nodes
-    gpus = max((gpus for gpus in SPLITS if gpus <= held), default=1)
+    gpus = max((gpus for gpus in SPLITS if gpus <= body.gpus_for(named.run)), default=1)
     if named.server and gpus > need.gpus and all(map(usual.on(gpus).is_met_by, all_kinds)):
         return f"Spread it over {gpus} of the job's GPUs with --{named.server.launcher.in_all[0][0]} {gpus}"
     if named.counts_cache and all(need.weight_bytes / need.gpus / GB < 0.9 * _room_on(kind, named) for kind in small):

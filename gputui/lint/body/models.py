@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from math import prod
@@ -14,8 +13,7 @@ from gputui.lint.body.launchers import LauncherCall, ProgramOptions, launch_in, 
 from gputui.lint.body.runs import ProgramRun
 from gputui.lint.environment import FindModel
 from gputui.lint.shell.commands import Word
-from gputui.model.errors import InputError
-from gputui.model.workload import QUANTISED, Model, Precision, Workload
+from gputui.model.workload import CACHE_VARIABLES, QUANTISED, Model, Precision, Workload
 
 _OTHER_SERVERS = re.compile(r"text-generation-launcher|trtllm-serve|lmdeploy|trl vllm-serve|llama-(server|cli)")
 _VERBS = ("serve", "api_server", "run-batch")
@@ -26,7 +24,6 @@ _OF_A_MODEL = re.compile(r"(?!.*(dir|out|save)).*(model|pretrained)")
 _LOADS_NONE = re.compile(r"(?i)base.?url|api.?(base|key|url)|endpoint|https?://|(tokeniz|preproc|prepar)\w*\.py")
 _ON_THE_CPU_TOO = re.compile(r"offload|cpu-moe|override-tensor|^(ot|n?cmoe)$")
 _SPLIT_BY = ("num-shard", "tp-size", "tp", "tensor-parallel-size")  # in the servers that are no launchers
-_CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "XDG_CACHE_HOME")
 _MAY_SHRINK = r"(?i)awq|gptq|gguf|bnb|quant|qlora|nf4|[48].?bit|--bits|(int|fp)[48]|offload|deepspeed|device.map"
 _DTYPES: dict[str, Precision] = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16"}
 _SHORT = 2048  # tokens
@@ -62,8 +59,7 @@ def models_named(body: JobBody, find: FindModel) -> Iterator[NamedModel]:
 
 def _served(body: JobBody, run: ProgramRun, find: FindModel) -> NamedModel | None:
     """The model of `vllm serve NAME` and its like, unless something unseen may change how it is loaded."""
-    words = _with_its_program(run)
-    launch = launch_in(words)
+    words, launch = _program_of(run)
     called = " ".join((words[0].name, *(word.text for word in words[1:2]))) if words else ""
     if not (launch.launcher.is_server if launch else _OTHER_SERVERS.match(called)):
         return None
@@ -75,7 +71,7 @@ def _served(body: JobBody, run: ProgramRun, find: FindModel) -> NamedModel | Non
     ):
         return None
     model = _found(run, options.value(*_SERVED) or _operand(words), find)
-    gpus = _gpus_told(launch) if launch else options.number(*_SPLIT_BY) or _all_gpus(body, run)
+    gpus = _gpus_told(launch) if launch else options.number(*_SPLIT_BY) or body.gpus_for(run)
     if not model or not gpus:
         return None
     if called.startswith("llama-") and (options.number("ngl", "n-gpu-layers", "gpu-layers") or 0) < model.shape.layers:
@@ -84,12 +80,13 @@ def _served(body: JobBody, run: ProgramRun, find: FindModel) -> NamedModel | Non
     return NamedModel(run, ModelNeed(model, workload, gpus), True, launch)
 
 
-def _with_its_program(run: ProgramRun) -> tuple[Word, ...]:
-    """The words from the program on. vLLM's own image has the server for its program."""
+def _program_of(run: ProgramRun) -> tuple[tuple[Word, ...], LauncherCall | None]:
+    """The words from the program on, and its launcher. vLLM's own image has the server for its program."""
     words, container = run.command.words, run.command.started_by("container")
     if words and words[0].text.startswith("-") and container and any("vllm" in w.name for w in container.operands):
-        return (*(words[0]._replace(text=text) for text in ("vllm", "serve")), *words)
-    return target_of(words)
+        words = (*(words[0]._replace(text=text) for text in ("vllm", "serve")), *words)
+        return words, launch_in(words)
+    return target_of(words), run.launch
 
 
 def _gpus_told(launch: LauncherCall) -> int:
@@ -134,11 +131,7 @@ def _loaded(body: JobBody, run: ProgramRun, find: FindModel) -> NamedModel | Non
         return None
     model, name = max(found, key=lambda pair: pair[0].parameters)
     workload = Workload(model, precision="fp16" if model.precision == "fp32" else None)
-    return NamedModel(run, ModelNeed(model, workload, _all_gpus(body, run) or 1), name in _SURELY_LOADED)
-
-
-def _all_gpus(body: JobBody, run: ProgramRun) -> int:
-    return (run.gpus or 0) * body.layout.nodes
+    return NamedModel(run, ModelNeed(model, workload, body.gpus_for(run) or 1), name in _SURELY_LOADED)
 
 
 def _found(run: ProgramRun, word: Word | None, find: FindModel) -> Model | None:
@@ -147,10 +140,6 @@ def _found(run: ProgramRun, word: Word | None, find: FindModel) -> Model | None:
         return None
     variables = run.command.variables
     caches = {
-        name: value
-        for name in _CACHE_VARIABLES
-        if (variable := variables.get(name)) and (value := variable.value.value)
+        name: value for name in CACHE_VARIABLES if (variable := variables.get(name)) and (value := variable.value.value)
     }
-    with suppress(InputError):
-        return find(text, caches)
-    return None
+    return find(text, caches)

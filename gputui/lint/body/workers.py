@@ -182,7 +182,7 @@ def program_wants_more_gpus(body: JobBody, run: ProgramRun) -> Iterator[Finding]
     told = told_gpus(run) if run.is_python else None
     if not told or not run.gpus or body.mentions("submitit|--partition.*--ngpus"):
         return
-    gpus = run.gpus * (1 if told.name.endswith("node") else body.layout.nodes)
+    gpus = run.gpus if told.name.endswith("node") else body.gpus_for(run)
     if told.gpus > gpus:
         message = f"the program gets {told.name} {told.gpus}, and the job has {count(gpus, 'GPU')} for it"
         yield Finding(Code.MORE_WORKERS_THAN_GPUS, message, run.line, downgrade_to_warning=True)

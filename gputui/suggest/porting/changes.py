@@ -144,7 +144,7 @@ def _unfit_cards(result: Candidate) -> Iterator[str]:
 
 
 def _vram_for(need: ModelNeed) -> str:
-    return f"about {need.gb:.0f} GB of VRAM{f' on each of {need.gpus} GPUs' if need.gpus > 1 else ''}"
+    return f"about {need.gb:.0f} GB of VRAM{need.on_each}"
 
 
 def _less_vram(gb: int, kinds: Sequence[GpuKind]) -> str:

@@ -206,10 +206,10 @@ def _is_ram(gb: int, card: Card | None) -> bool:
 
 
 def demands_of(body: "JobBody | None", find_model: FindModel) -> Demands:
-    from gputui.lint.body.models import models_named
-
     if body is None:
         return Demands()
+    from gputui.lint.body.models import models_named
+
     runs = body.main_runs
     text = " ".join(word.text for run in runs for word in run.command.words)
     code = re.sub(r"(?m)^\s*#.*", "", body.text)

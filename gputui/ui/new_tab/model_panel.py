@@ -26,6 +26,7 @@ class ModelPanel(Widget):
         super().__init__(classes="panel")
         self.fields = {key: TextField(key) for key in ("model", *_SETTINGS)}
         self.fields["model"].offered = tuple(cached_models())
+        self.fields["model"].add_class("example")
         self._use, self._recompute = Picker("use", "for", list(USES)), Picker("recompute", "Checkpointing")
         self._parts = TextBox(id="parts")
 
@@ -39,11 +40,10 @@ class ModelPanel(Widget):
         """`room` is the rows below the fields."""
         workload, need, field = draft.choices.workload, draft.build.need.model, self.fields["model"]
         field.show(draft, f"Qwen/Qwen3-8B, a folder or 7B{'; → has your cache' * bool(field.offered)}")
-        field.add_class("example")
         for key in _SETTINGS:
             self.fields[key].show(draft, str(getattr(need, key)) if need else "")
         self._use.show(workload.use)
-        self._recompute.display = workload.use not in ("infer", "serve")
+        self._recompute.display = workload.trains
         self._recompute.show(workload.recompute)
         if not need:
             entitle(self, "Model")

@@ -102,6 +102,7 @@ class NewTab(Widget):
         self._fit.show(state)
         if self._model:
             self._model.display = not self._fit.display
+        if self._model and self._model.display:
             self._model.show(draft, width - 4 - (_LATEST_WIDTH if is_wide else 0), room - rows - 4)
         if self._latest:
             self._latest.display = is_wide

@@ -11,12 +11,8 @@ _OWN_SHARE = 0.75  # of a card: a program that fails below this was not alone on
 
 
 def _advise_more_vram(details: Details) -> str:
-    ran_out, held, wanted = (
-        "The GPU's own memory ran out, so --mem does not help.",
-        details.held_mib,
-        details.wanted_mib,
-    )
-    had = details.card_mib or 0
+    ran_out = "The GPU's own memory ran out, so --mem does not help."
+    held, wanted, had = details.held_mib, details.wanted_mib, details.card_mib or 0
     if wanted and 0 < 2 * had < wanted:
         return f"{ran_out} It asked for {_gib(wanted)} at once, so look for a wrong shape, batch size or length."
     if held and wanted:
