@@ -97,6 +97,27 @@ def after_a_job() -> None:
     report("gputui review", in_turns({"": whole_run(GPUTUI, "review")})[""], "ms")
 
 
+def connecting() -> None:
+    """ssh into an editor job, without the hop to the login node."""
+    env = os.environ | {"HOME": os.getcwd()}
+    os.makedirs(".ssh", 0o700, exist_ok=True)
+    subprocess.run(["ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", "key"], check=True)
+    Path("key.pub").rename(".ssh/authorized_keys")
+    Path("sent").write_bytes(os.urandom(100 * 10**6))
+    job = subprocess.run([GPUTUI, "submit", "--editor"], env=env, check=True, capture_output=True, text=True).stdout
+    time.sleep(3)
+    proxy = f"ProxyCommand=env HOME={os.getcwd()} {GPUTUI} connect"
+    options = ("-qi", "key", "-o", proxy, "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null")
+    subprocess.run(["ssh", *options, "gpu", "true"], check=True)
+    runs = {
+        "ssh gpu true": whole_run("ssh", *options, "gpu", "true"),
+        "100 MB by sftp": whole_run("scp", "-s", *options, "sent", f"gpu:{os.getcwd()}/arrived"),
+    }
+    for name, took in in_turns(runs).items():
+        report(name, took, "ms")
+    subprocess.run(["scancel", job.strip()], check=True)
+
+
 def many_scripts() -> None:
     samples = sorted((Path(__file__).parents[1] / "tests/batch_scripts").glob("*.sbatch"))
     paths = [Path(f"{number}.sbatch") for number in range(500)]
@@ -208,7 +229,7 @@ def growth() -> None:
             report(f"{what}: {count:,}", took, "ms", times[size])
 
 
-PARTS = [starting, after_a_job, many_scripts, left_open, models, growth]
+PARTS = [starting, after_a_job, connecting, many_scripts, left_open, models, growth]
 if LISTING.exists():
     PARTS += [verdicts, large_clusters]
 with tempfile.TemporaryDirectory() as folder:

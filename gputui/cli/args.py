@@ -11,8 +11,10 @@ from gputui.model.errors import InputError
 from gputui.slurm.cluster_source import ClusterSource, has_slurm
 from gputui.slurm.queries import QueryBatch
 
+_TOOLS = ("salloc", "sbatch", "srun")
 _CLUSTERS = ("--clusters", "--cluster")
-_OF_MANY_PROGRAMS = ("--for", "--batch-size", "--tokens", "--no-recompute")
+_WITH_A_MODEL = ("--for", "--batch-size", "--tokens", "--no-recompute")
+_OF_MANY_PROGRAMS = (*_WITH_A_MODEL, "--port", "--editor", "--config")
 
 
 class CliArgs(NamedTuple):
@@ -43,6 +45,10 @@ class ProgramStart(NamedTuple):
 
 def read_args(command: str, words: list[str]) -> CliArgs:
     """Reads the words that follow the command's name, and starts the queries that the command needs."""
+    if not command and words and _is_unknown(words[0]):
+        from gputui.cli.unknown import unknown_word  # it would hold every start's queries back
+
+        raise unknown_word(words[0], stands_first=True)
     flags: dict[str, list[str]] = {}
     others: list[str] = []
     cluster = os.environ.get("SLURM_CLUSTERS")
@@ -60,6 +66,11 @@ def read_args(command: str, words: list[str]) -> CliArgs:
     reads_cluster = COMMANDS[command].reads_cluster and "--log" not in flags
     batch = origin.ask(for_screen=not command) if reads_cluster else None
     return CliArgs(flags, others, origin, batch, program.note)
+
+
+def _is_unknown(word: str) -> bool:
+    """Whether the first word is no option, pasted line, command of Slurm's or file."""
+    return not (word.startswith("-") or len(word.split()) != 1 or word in _TOOLS or os.path.lexists(word))
 
 
 def _flags_and_words(command: str, words: list[str], program_at: int) -> Iterator[tuple[str | None, str]]:
@@ -83,10 +94,10 @@ def _flags_and_words(command: str, words: list[str], program_at: int) -> Iterato
 
 def _is_the_scripts(command: str, words: list[str], at: int) -> bool:
     """Whether a flag such as --batch-size, which many programs have too, follows a script and goes with no --model."""
-    if words[at].partition("=")[0] not in _OF_MANY_PROGRAMS or not COMMANDS[command].takes_slurm_options:
+    if (flag := words[at].partition("=")[0]) not in _OF_MANY_PROGRAMS or not COMMANDS[command].takes_slurm_options:
         return False
     has_model = any(word.partition("=")[0] == "--model" for word in takewhile("--".__ne__, words))
-    return not has_model and _first_argument(words[:at])[1] is not None
+    return not (has_model and flag in _WITH_A_MODEL) and _first_argument(words[:at])[1] is not None
 
 
 def _value_name(flag: str) -> str:
@@ -153,7 +164,7 @@ def _first_argument(words: list[str]) -> tuple[str, int | None]:
     for at, word in enumerate(words):
         if word.startswith("-") or (at and _takes_value(words[at - 1], tool)):
             continue
-        if tool or word not in ("salloc", "sbatch", "srun"):
+        if tool or word not in _TOOLS:
             return tool, at
         tool = word
     return tool, None

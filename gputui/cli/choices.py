@@ -6,7 +6,8 @@ import shutil
 from dataclasses import replace
 
 from gputui.cli.args import CliArgs
-from gputui.cli.usage import COMMANDS, MODEL_FLAGS, SCRIPT_FLAGS
+from gputui.cli.unknown import unknown_word
+from gputui.cli.usage import MODEL_FLAGS, SCRIPT_FLAGS
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import Input, line_input, script_input
 from gputui.flow.load import ClusterReading
@@ -21,7 +22,6 @@ from gputui.host.python_envs import (
     read_workspace,
     with_python,
 )
-from gputui.model import format
 from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
@@ -84,26 +84,31 @@ def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tupl
     if given.data is None:
         _refuse_the_unreadable(source)
     if scripts and "wrap" in source.request and given.data is None:
-        raise InputError("the screen does not take --wrap; write `gputui -- PROGRAM`, or use `gputui build --wrap`")
+        raise InputError("this command does not take --wrap; write -- PROGRAM, or use `gputui build --wrap`")
     choices = choices_from(source)
     if not choices.as_written:
         tool = "sbatch" if batch or _names_batch_script(args, choices.request) else choices.request.tool
         typed = Request(choices.request.options, _program(choices.request.program, script_options), tool)
         choices = _over_preset(replace(base, script_options=script_options), typed, args)
-    elif "--sweep" in args.flags:
-        raise InputError("--sweep writes a script of its own; give it the program: -- python train.py --lr {lr}")
+    elif flag := next((flag for flag in SCRIPT_FLAGS if flag in args.flags), None):
+        example = "python train.py --lr {lr}" if flag == "--sweep" else "python train.py"
+        raise InputError(f"{flag} writes a script of its own; give it the program: -- {example}")
     _refuse_keep_without_shell(args, choices.request)
     return with_card_flags(choices, args), given if choices.as_written else None
 
 
 def _with_python_found(args: CliArgs, options: ScriptOptions | None) -> tuple[list[str], ScriptOptions | None]:
-    """Gives a Python file that stands for a script its interpreter, and it or a notebook the likeliest environment."""
+    """Gives a Python file that stands for a script its interpreter, and a batch job the likeliest environment."""
     words = args.words
     rest = read_arguments(as_words(words), "sbatch", Dialect()).rest
     at = len(words) - len(rest)
     if rest and "--" not in words[:at] and is_python_file(words[at]):
         return [*words[:at], "--", python_command(), *words[at:]], _in_likely_environment(options or ScriptOptions())
-    return words, _in_likely_environment(options) if options and "--jupyter" in args.flags else options
+    is_batch = options is not None or "--sbatch" in args.flags
+    has_program = bool(rest) and "--" in words[:at] and not has_directives(words[at])
+    if args.flags.keys() & {"--jupyter", "--editor"} or (is_batch and has_program and "--preset" not in args.flags):
+        return words, _in_likely_environment(options or ScriptOptions())
+    return words, options
 
 
 def _over_preset(preset: UserChoices, typed: Request, args: CliArgs) -> UserChoices:
@@ -170,7 +175,7 @@ def _input(words: list[str], batch: bool, scripts: bool) -> Input:
         return line_input(line) if scripts else Input("command line", line)
     if scripts and "--" not in words and (rest := read_arguments(as_words(words), "sbatch", Dialect()).rest):
         if not os.path.lexists(rest[0].text):
-            raise InputError(f"{rest[0].text} is neither a file nor a command; {_what_was_meant(rest[0].text)}")
+            raise unknown_word(rest[0].text, stands_first=False)
         return script_input(rest[0].text, CommandLine("sbatch", words))
     as_salloc = read_arguments(as_words(words), "salloc", Dialect())
     only_sbatch = any(mistake.finding.code == Code.UNKNOWN_OPTION for mistake in as_salloc.mistakes)
@@ -183,13 +188,6 @@ def _whole_line(words: list[str]) -> CommandLine | None:
     if len(words) == 1 and is_pasted(first) and not os.path.exists(first) and not first.startswith("--job-name"):
         return read_line(first)
     return CommandLine(first, words[1:]) if first in TOOLS else None
-
-
-def _what_was_meant(word: str) -> str:
-    if file := format.nearest(word, (program.path for program in read_workspace().programs)):
-        return f"did you mean {file}?"
-    command = format.nearest(word, COMMANDS)
-    return f"did you mean `gputui {command}`?" if command else "a program goes after --; see `gputui --help`"
 
 
 def _script_options(args: CliArgs, base: ScriptOptions | None) -> ScriptOptions | None:

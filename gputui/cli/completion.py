@@ -85,7 +85,7 @@ def _job_ids(command: str) -> list[str]:
         jobs = own_jobs(None, _SECONDS)
     except SlurmError:
         return []
-    state = {"shell": "RUNNING", "why": "PENDING"}.get(command)
+    state = {"shell": "RUNNING", "connect": "RUNNING", "why": "PENDING"}.get(command)
     return [job.id.short for job in jobs if state in (None, job.state)]
 
 

@@ -37,7 +37,7 @@ def _show(rows: list[JobRow]) -> None:
         output.show(f"{heading}  {job_rows.detail_of(row)}".rstrip())
         below = [f"tasks: {job_rows.state_of(row)}"] if row.is_array else []
         below += map(short_path, row.logs)
-        for line in (*below, *(job_rows.notebook_lines(row.notebook) if row.notebook else ())):
+        for line in (*below, *job_rows.access_lines(row)):
             output.show(f"{indent}{line}")
     if failed := next((row for row in rows if row.failed and row.focus.nodes and row.focus.is_batch), None):
         output.tell(f"\n`gputui review {failed.id}` tells why it died, and how to run it again.")

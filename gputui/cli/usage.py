@@ -49,6 +49,7 @@ FLAGS = {
     "--diff": Flag("", "show the repairs that are certain"),
     "--fix": Flag("", "make those repairs in the file"),
     "--log": Flag("FILE", "tell the cause of death from a log alone"),
+    "--config": Flag("", "print the block for ~/.ssh/config on your own computer"),
     "--on": Flag("NODE", "in a job with several nodes, enter this one"),
 }
 _CLUSTER = ("--demo", "--from")
@@ -75,6 +76,11 @@ COMMANDS = {
         "fill in what is missing, and print the command or the script",
         ("--json", *_BUILDER),
     ),
+    "submit": Subcommand(
+        "[OPTIONS] [SCRIPT | -- PROGRAM...]",
+        "submit a batch job as the screen would, and print its id",
+        ("--json", "--vram", *MODEL_FLAGS, "--preset", "--sbatch", "--script", *SCRIPT_FLAGS),
+    ),
     "check": Subcommand(
         "SCRIPT... | OPTIONS | 'PASTED LINE'",
         "say what Slurm will do with a request as written",
@@ -85,6 +91,9 @@ COMMANDS = {
     "watch": Subcommand("[JOBID]", "follow a job: its wait, its log, and how it ends", ()),
     "shell": Subcommand(
         "[JOBID] [-- PROGRAM...]", "open a shell inside a running job, with its GPUs", ("--on",), reads_cluster=False
+    ),
+    "connect": Subcommand(
+        "[JOBID]", "let ssh and your editor into a running job", ("--config", "--on"), reads_cluster=False
     ),
     "why": Subcommand(
         "[JOBID...]", "say why your pending jobs wait, and whether they ever start", ("--json", *_CLUSTER)
@@ -108,7 +117,7 @@ def _help(command: str) -> str:
     lines = [" ".join(filter(None, ("usage: gputui", command, arguments))), "", f"{purpose[0].upper()}{purpose[1:]}."]
     if not command:
         lines += ["", "Commands:", *(f"  {name:<11}{about.purpose}" for name, about in COMMANDS.items() if name)]
-        flags = tuple(flag for flag in flags if flag not in SCRIPT_FLAGS)
+        flags = tuple(flag for flag in flags if flag not in SCRIPT_FLAGS or flag in ("--jupyter", "--editor"))
     if flags:
         lines += ["", "Flags:", *(f"  {f'{flag} {FLAGS[flag].value}':<19}{FLAGS[flag].help}" for flag in flags)]
     if COMMANDS[command].takes_slurm_options:

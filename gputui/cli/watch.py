@@ -12,7 +12,7 @@ from gputui.cli.reading import load_cluster
 from gputui.flow.follow import JobEvent, LogNews, follow
 from gputui.flow.jobs import job_row, latest_to_watch
 from gputui.jobs.logs.troubles.slurm import CANCELLED
-from gputui.jobs.rows import EARLIER_TASKS_UNKNOWN, JobRow, NotebookAddress, checked_id
+from gputui.jobs.rows import EARLIER_TASKS_UNKNOWN, JobRow, ServerAddress, checked_id
 from gputui.model import format
 from gputui.model.errors import SlurmError
 from gputui.report import job_rows
@@ -62,8 +62,8 @@ class _Printer:
             self._job(event)
         elif isinstance(event, LogNews):
             self._log(event)
-        elif isinstance(event, NotebookAddress):
-            self._once("\n".join(job_rows.notebook_lines(event)))  # stdout may be a file that others can read
+        elif isinstance(event, ServerAddress):
+            self._once("\n".join(job_rows.server_lines(event)))  # stdout may be a file that others can read
         else:
             self._once(f"gputui: {event}; trying again")
 
@@ -81,6 +81,8 @@ class _Printer:
         if stage != self._stage and job.state != "COMPLETING":
             self._stage = stage
             output.tell(f"Job {row.id} ({row.name}) is {job.state.lower()}: {job_rows.detail_of(row)}.")
+        if row.editor:
+            self._once("\n".join(job_rows.access_lines(row)))
         if row.phase == "running" and not row.logs:
             self._once("It has no log to follow. `gputui shell` opens a shell in it.")
 

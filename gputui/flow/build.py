@@ -1,15 +1,18 @@
 """Builds a complete request from the user's choices: its verdict, and exactly what would be run."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
+from gputui.flow.assess import assess
 from gputui.flow.inputs import Input
 from gputui.flow.load import ClusterReading
 from gputui.flow.site_check import spell_for_site
@@ -21,11 +24,13 @@ from gputui.host.python_envs import with_python
 from gputui.host.script_findings import missing_for_script, option_findings
 from gputui.lint.environment import adopted, beaten_directives
 from gputui.lint.linter import commands_of
+from gputui.lint.site_rules import forbidden_use
 from gputui.model.choices import KEPT_NAME, UserChoices
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.request import Request
-from gputui.model.script_options import ScriptOptions
+from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
+from gputui.model.site import FEATURE_OF_OPTION, Site
 from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
 from gputui.scripts.batch import batch_script, options_for
@@ -46,6 +51,8 @@ from gputui.syntax.source import RequestSource
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import Verdict
 
+_SOURCE_FILE = re.compile(r"([\w./-]*/)?\w[\w.-]*\.(py|sh|R|jl)", re.ASCII)
+
 
 def choices_from(source: RequestSource) -> UserChoices:
     """The choices that a script, a pasted line or some options stand for."""
@@ -60,6 +67,27 @@ def choices_from(source: RequestSource) -> UserChoices:
 def program_of(text: str) -> tuple[str, ...]:
     """Reads a program as it is typed into a field."""
     return with_python(program_words(text))
+
+
+def without_wrap(choices: UserChoices, login_node: LoginNode) -> UserChoices:
+    """Gives a batch job's command a generated script, where `gputui build` would put it in --wrap."""
+    request = choices.request
+    if code := request.get("wrap"):  # from a stored request
+        request = Request(request.edited({"wrap": None}).options, request.program or unwrapped(code), "sbatch")
+    if request.tool != "sbatch" or not request.program or login_node.script_at(request.program[0]):
+        return replace(choices, request=request)
+    return replace(choices, request=request, script_options=choices.script_options or ScriptOptions())
+
+
+def as_launched(choices: UserChoices, login_node: LoginNode, opened: Input | None) -> UserChoices:
+    """The choices for a job that gputui submits. A generated script's job is named after what it runs."""
+    choices = choices if opened else without_wrap(choices, login_node)
+    request, options = choices.request, choices.script_options
+    if not options or "job-name" in request:
+        return choices
+    sources = (Path(word).stem for word in request.program if _SOURCE_FILE.fullmatch(word))
+    name = next(sources, "notebook" if options.jupyter else None)
+    return replace(choices, request=request.edited({"job-name": name}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +162,30 @@ class Build:
                 return str(error)
         return ""
 
-    def script_option_findings(self) -> Iterator[Finding]:
-        """The findings on a generated script. They are apart from the others, since measuring data takes a moment."""
+    def findings(self) -> tuple[Finding, ...]:
+        """All remarks on the request; on an opened script, as it would be saved. It may read files."""
+        if not self.opened or self.request.tool != "sbatch":
+            return (*self.assessment.findings, *self._script_option_findings())
+        source = self.opened._replace(data=self.script).read_for(self.reading)
+        return assess(source, self.reading, self.login_node, self.verdict if self.verdict.answer else None).findings
+
+    def fails_with(self, findings: Sequence[Finding]) -> bool:
+        """Whether it never starts, or has an error. A comment may silence a site's rule, but not lift it."""
+        errors = (found for found in (*findings, *self.forbidden()) if found.severity == "error")
+        return self.assessment.verdict.outcome == "never" or any(errors)
+
+    def forbidden(self) -> Iterator[Finding]:
+        """The site's rules that keep gputui from launching it."""
+        script = b""
+        if self.opened or (self.choices.script_options and self.choices.is_interactive):
+            with suppress(InputError):
+                script = self.script
+        return forbidden_use(self.reading.cluster.site, self.request.tool, os.fsdecode(script), self.verdict.minutes)
+
+    def _script_option_findings(self) -> Iterator[Finding]:
         if not (options := self.choices.script_options):
             return
+        yield from self.forbidden()
         with suppress(InputError):  # there may be no script yet
             yield from missing_for_script(self.login_node, self.script, options, self.verdict)
         yield from option_findings(self.login_node, self.reading.cluster, options, self.request, self.verdict)
@@ -172,6 +220,7 @@ def build_request(
     """
     cluster, options = reading.cluster, choices.script_options
     keeps = choices.keep and choices.request.tool != "sbatch" and (opened is not None or not choices.request.program)
+    _refuse_disabled(cluster.site, options, keeps=keeps)
     own_script = _own_script(login_node, choices, opened)
     header = own_script.request.options if own_script and not opened else {}
     request = _over_the_header(_with_its_tool(choices.request, cluster, keeps), header)
@@ -205,6 +254,7 @@ def build_request(
         suits=need.is_met_by if need else None,
         with_model=listed if need.model else None,
         site=site,
+        time_cap=cluster.site.max_interactive_time if choices.is_interactive else None,
         of_the_build=(
             *count_unknown(cluster, gpus_of(parse_resources(listed.request, None)), wanted.request),
             *remarks,
@@ -227,6 +277,14 @@ def build_request(
         name,
         needs_saving,
     )
+
+
+def _refuse_disabled(site: Site, options: ScriptOptions | None, *, keeps: bool) -> None:
+    if keeps:
+        site.require("keep", "--keep")
+    for name, feature in FEATURE_OF_OPTION.items():
+        if options and getattr(options, name):
+            site.require(feature, SCRIPT_OPTIONS[name].flag)
 
 
 def _own_script(login_node: LoginNode, choices: UserChoices, opened: Input | None) -> RequestSource | None:

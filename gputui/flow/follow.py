@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.flow.job_logs import logs_of
-from gputui.flow.jobs import NoSuchJobError, job_row, notebook_in
+from gputui.flow.jobs import NoSuchJobError, job_row
 from gputui.flow.load import ClusterReading, load
+from gputui.flow.reaching import server_in
 from gputui.flow.waiting import WaitExplainer
 from gputui.host import job_files
 from gputui.host.logs import MIB, LogTail, LogUpdate, exists
 from gputui.jobs.logs.log_files import NO_LOG_FOLDER
-from gputui.jobs.rows import JobRow, NotebookAddress, as_cancelled, with_earlier_tasks
+from gputui.jobs.rows import JobRow, ServerAddress, as_cancelled, with_earlier_tasks
 from gputui.model.errors import SlurmError
 from gputui.model.reasons import Reason, reason_of
 from gputui.report import queued_job, summary
@@ -34,8 +35,8 @@ class LogNews(NamedTuple):
     is_last: bool = False  # the file is followed no further
 
 
-# What a follower finds: the job as it is now, more of its log, its notebook, or that Slurm did not answer.
-JobEvent = JobRow | LogNews | NotebookAddress | SlurmError
+# What a follower finds: the job as it is now, more of its log, its server, or that Slurm did not answer.
+JobEvent = JobRow | LogNews | ServerAddress | SlurmError
 
 
 class Follower:
@@ -77,10 +78,10 @@ class Follower:
         return fresh
 
     def read_files(self, reading: ClusterReading, row: JobRow, logs: Sequence[str]) -> list[JobEvent]:
-        """What is new in these logs, and then the job's notebook for as long as it has one."""
+        """What is new in these logs, and then the job's server for as long as it has one."""
         events: list[JobEvent] = [*self.read_logs(logs)]
-        if notebook := row.notebook or notebook_in(reading, row.focus):
-            events.append(notebook)
+        if server := row.server or server_in(reading, row.focus):
+            events.append(server)
         return events
 
     def read_logs(self, paths: Sequence[str]) -> Iterator[LogNews]:
@@ -178,7 +179,12 @@ class GpuUse(NamedTuple):
 def _gpu_use(reading: ClusterReading, row: JobRow) -> GpuUse | None:
     """What a running job's GPUs are doing now, if --monitor or Slurm measures it."""
     job, config = row.focus, reading.cluster.config
-    if job.state != "RUNNING" or not job.gpus or not reading.origin.is_live:
+    if (
+        job.state != "RUNNING"
+        or not job.gpus
+        or not reading.origin.is_live
+        or reading.cluster.site.disables("gpu-meters")
+    ):
         return None
     latest = {sample.index: sample for sample in job_files.monitor_samples(job, 8192)}.values()
     loads = [sample.load for sample in latest if sample.load is not None]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from gputui.flow.job_logs import Allowance, death_of, logs_of
 from gputui.flow.load import ClusterReading
+from gputui.flow.reaching import editor_in, server_in
 from gputui.flow.shells import is_kept
 from gputui.flow.submissions import submission_of
 from gputui.host import submitted
-from gputui.host.job_files import notebook_of
 from gputui.jobs.chains import stranded_by
-from gputui.jobs.rows import JobRow, NotebookAddress, queue_rows, row_named, rows_of, tasks_of, with_cancelled_tasks
+from gputui.jobs.rows import JobRow, queue_rows, row_named, rows_of, tasks_of, with_cancelled_tasks
 from gputui.jobs.script_reads import most_runs
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job import Job, JobId, tasks_in
@@ -96,13 +96,6 @@ def find_row(reading: ClusterReading, past: JobHistory, job_id: JobId) -> JobRow
     raise history.no_accounting(past.accounting_trouble)
 
 
-def notebook_in(reading: ClusterReading, job: JobRecord) -> NotebookAddress | None:
-    """The address of the notebook that a running job serves, if it has one and that is ready."""
-    if job.state != "RUNNING":
-        return None
-    return notebook_of(reading.cluster.config.name, job.raw_id, reading.cluster.site.login_host)
-
-
 def _last_day(reading: ClusterReading) -> JobList:
     past = history_for(reading)
     past.read_last_day()
@@ -132,10 +125,11 @@ def _forgotten(reading: ClusterReading, job: SubmittedJob) -> JobRecord:
 def _filled_in(
     reading: ClusterReading, row: JobRow, allowance: Allowance | None = None, *, reads_good_log: bool = True
 ) -> JobRow:
-    """Adds what files tell of a job: its logs, its notebook and why it died."""
+    """Adds what files tell of a job: its logs, how to reach it, and why it died."""
     row = _with_unrecorded_tasks(reading, row)
     job = row.focus
-    row = replace(row.at(time.time()), logs=logs_of(reading, job), notebook=notebook_in(reading, job))
+    row = replace(row.at(time.time()), logs=logs_of(reading, job))
+    row = replace(row, server=server_in(reading, job), editor=editor_in(reading, job))
     if job.restarts and job.phase != "ended":
         submission = submission_of(reading, job)
         row = replace(row, most_runs=None if submission.edit else most_runs(submission.script))

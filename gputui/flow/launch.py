@@ -18,6 +18,7 @@ from gputui.jobs.retry import Retry
 from gputui.jobs.script_reads import variables_to_record
 from gputui.jobs.submission import hash_of, read_directives
 from gputui.lint.directives import log_folders
+from gputui.lint.site_rules import features_of
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
@@ -78,11 +79,9 @@ def save_script(build: Build) -> str:
 
 def submit_batch(build: Build, known: Set[str]) -> submit.SbatchAnswer:
     """Submits a build, after saving its script. `known` are the jobs submitted since the cluster was read."""
-    options = build.choices.script_options
-    if options and not build.opened:
+    if build.choices.script_options and not build.opened:
         save_script(build)
-    notebook = bool(options and options.jupyter)
-    return submit_line(build.assessment.argv, os.getcwd(), build.reading, known, notebook=notebook)
+    return submit_line(build.assessment.argv, os.getcwd(), build.reading, known)
 
 
 def submit_line(
@@ -91,8 +90,6 @@ def submit_line(
     reading: ClusterReading,
     known: Set[str] = frozenset(),
     variables: Mapping[str, str | None] | None = None,
-    *,
-    notebook: bool = False,
 ) -> submit.SbatchAnswer:
     """Runs an sbatch line in that folder, once. `variables` are set, or unset where they are None."""
     if not os.path.isdir(folder):
@@ -104,7 +101,7 @@ def submit_line(
     began = time.time()
     submission = submit.submit(list(argv), job.name, reading.origin.cluster, earlier, folder, environment)
     if submission.job_id:
-        submitted.remember(replace(job, job_id=submission.job_id, time=began, notebook=notebook))
+        submitted.remember(replace(job, job_id=submission.job_id, time=began))
     return submission
 
 
@@ -133,7 +130,8 @@ def _record_of(
     if given.data:
         directives = read_directives(given.data, given.name, Dialect(config.version))
         job = replace(job, script_hash=hash_of(given.data), directives=directives.options)
-    return replace(job, variables=variables_to_record(code, environment)), request
+    features, variables = features_of(text), variables_to_record(code, environment)
+    return replace(job, variables=variables, notebook="notebook" in features, editor="editor" in features), request
 
 
 def _log_patterns(request: Request, folder: str) -> tuple[str, str | None]:

@@ -20,6 +20,7 @@ from gputui.jobs.retry import LoadedRequest, PastJob, Retry, for_the_builder, pl
 from gputui.jobs.retry_options import unwritten_options
 from gputui.jobs.rows import JobRow
 from gputui.jobs.submission import PastSubmission
+from gputui.lint.site_rules import forbidden_use, time_cap
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding, Message
 from gputui.model.job import JobId
@@ -84,7 +85,7 @@ def review_job(reading: ClusterReading, job_id: JobId) -> Review:
 
     cards = next_request.kinds_used(cluster, usage)
     card = cards[0] if len(cards) == 1 else None
-    ending = review.death_finding(job, usage, diagnosis, card)
+    ending = review.death_finding(job, usage, diagnosis, card, cluster.site)
     return Review(
         past=past,
         job=job,
@@ -139,12 +140,15 @@ def _next_request(cluster: Cluster, past: PastJob, usage: Usage, failures: tuple
     """Less of what went unused, or more of what was lacking. One task's use says too little of an array's."""
     if review.ran_its_course(failures[0].job, failures[0].diagnosis) and not past.row.is_array:
         return next_request.after_success(cluster, usage)
-    return next_request.after_failure(cluster, usage, failures, review.left_to_defaults(past.submission))
+    unasked, cap = review.left_to_defaults(past.submission), time_cap(cluster.site, "sbatch", past.submission.script)
+    return next_request.after_failure(cluster, usage, failures, unasked, time_cap=cap)
 
 
 def _retry(
     cluster: Cluster, past: PastJob, usage: Usage, wanted: NextRequest, death: Death, unwritten: Request
 ) -> Retry | str:
+    if forbidden := next(forbidden_use(cluster.site, "sbatch", past.submission.script, wanted.verdict.minutes), None):
+        return str(forbidden.message)
     retry = plan_retry(cluster, past, usage, wanted)
     if isinstance(retry, str):
         return retry

@@ -16,7 +16,7 @@ from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord
 from gputui.report import kept
 from gputui.scripts import kept_shell
-from gputui.scripts.kept_shell import WorkInJob
+from gputui.scripts.processes import WorkInJob, read_search, search_step
 from gputui.slurm import queries, submit
 from gputui.slurm.allocation import Allocation, allocation_of, overlap_shares_gpus, own_jobs, srun_in, steps_in
 from gputui.slurm.cluster_source import ClusterSource
@@ -62,7 +62,7 @@ def is_kept(cluster_name: str, job_id: str, job_name: str) -> bool:
 
     The names must agree, since job numbers come round again.
     """
-    return job_id.isdecimal() and job_name in (KEPT_NAME, submitted.kept_name(cluster_name, job_id))
+    return job_id.isdecimal() and job_name in (KEPT_NAME, submitted.name_if("kept", cluster_name, job_id))
 
 
 def kept_notice(reading: "ClusterReading") -> str:
@@ -81,7 +81,10 @@ def kept_notice(reading: "ClusterReading") -> str:
 
 def entry_to(origin: ClusterSource, job_id: str = "", program: Sequence[str] = (), node: str = "") -> ShellStep:
     """The step that enters a running job: without an id, a kept job or else the latest."""
-    job = _running_job(own_jobs(origin.cluster), job_id)
+    return step_in(running_job(own_jobs(origin.cluster), job_id, "`gputui`", prefers_kept=True), origin, node, program)
+
+
+def step_in(job: JobRecord, origin: ClusterSource, node: str = "", program: Sequence[str] = ()) -> ShellStep:
     held = allocation_of(job.id, origin.cluster, node)
     keeps = not held.is_batch and is_kept(job.cluster_name, job.id, job.name)
     # A terminal would mix a program's errors into its output, and end its lines with CR.
@@ -132,12 +135,13 @@ def exit_of(result: process.Result) -> ShellExit:
     return ShellExit(result.status)
 
 
-def _running_job(jobs: list[JobRecord], job_id: str) -> JobRecord:
-    """The job to enter. An array's own number means its first running task."""
+def running_job(jobs: list[JobRecord], job_id: str, starter: str, *, prefers_kept: bool) -> JobRecord:
+    """The job to enter. An array's own number means its first running task. `starter` is how the user gets a job."""
     meant = [job for job in jobs if job.id == job_id] or [job for job in jobs if _is_meant(job, JobId(job_id))]
     running = sorted((job for job in meant if job.state == "RUNNING"), key=lambda job: job.id.sort_key)
     if running:
-        return max(running, key=lambda job: (is_kept(job.cluster_name, job.id, job.name), job.id.sort_key[0]))
+        held = [job for job in running if prefers_kept and is_kept(job.cluster_name, job.id, job.name)]
+        return max(held or running, key=lambda job: job.id.sort_key[0])
     if waiting := [job for job in meant if job.state in ("PENDING", "CONFIGURING")]:
         shown = job_id or max(job.id.sort_key[0] for job in waiting)
         raise InputError(f"job {shown} has not started yet; `gputui watch {shown}` follows it")
@@ -145,7 +149,7 @@ def _running_job(jobs: list[JobRecord], job_id: str) -> JobRecord:
         raise InputError(f"job {job_id} is {meant[0].state.lower()}, and only a running job has a shell")
     if job_id:
         raise InputError(f"you have no running job {job_id}; `gputui jobs` lists yours")
-    raise InputError("you have no running job; `gputui` starts one")
+    raise InputError(f"you have no running job; {starter} starts one")
 
 
 def _is_meant(job: JobRecord, named: JobId) -> bool:
@@ -197,8 +201,8 @@ def _work_in(step: ShellStep, env: Mapping[str, str]) -> WorkInJob:
     if others:
         return WorkInJob([f"step {other}" for other in others], [], True)
     nodes = len(step.held.nodes)
-    argv = [*srun_in(step.held, step.cluster), *kept_shell.search_step(nodes, os.uname().nodename)]
-    work = kept_shell.read_search(process.run(argv, queries.TIMEOUT, env).out, nodes)
+    argv = [*srun_in(step.held, step.cluster), *search_step(nodes, os.uname().nodename)]
+    work = read_search(process.run(argv, queries.TIMEOUT, env).out, nodes)
     return work._replace(is_complete=False) if others is None or step.held.het_group else work
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from gputui.model.choices import KEPT_NAME
+from gputui.model.choices import EDITOR_NAME, KEPT_NAME
 
 # The first slices are thin, since many jobs fail at once. A job that outlasts them all ends at its limit.
 EDGES = (0.0, 0.01, 0.03, 0.06, *(tenth / 10 for tenth in range(1, 10)), 0.99)
@@ -44,8 +44,8 @@ class AccountedJob(NamedTuple):
 
 
 def is_session(job_name: str) -> bool:
-    """Whether a job's name is that of a notebook or a shell, which does not end by itself."""
-    return job_name in _SHELLS or any(word in job_name.lower() for word in ("notebook", "jupyter"))
+    """Whether a job's name is that of a notebook, an editor or a shell, which does not end by itself."""
+    return job_name in _SHELLS or any(word in job_name.lower() for word in ("notebook", "jupyter", EDITOR_NAME))
 
 
 def digest(owner: str) -> str:

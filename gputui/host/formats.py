@@ -23,6 +23,7 @@ from gputui.model.errors import InputError
 from gputui.model.job_record import SubmittedJob
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
+from gputui.model.site import Feature
 from gputui.model.workload import Workload
 from gputui.syntax import hostlist
 from gputui.syntax.options import ALIASES, options_of
@@ -94,7 +95,7 @@ class Format(BaseModel):
 
 
 class Preset(Format):
-    version: Literal[1, 2, 3, 4]  # 3 has the recipe's runs
+    version: Literal[1, 2, 3, 4, 5]  # the recipe has runs from 3, and editor and port from 5
     given: Request
     kind: GpuKindKey | None = None
     vram: int = 0
@@ -116,7 +117,7 @@ class Preset(Format):
 
 
 class SubmittedFile(Format):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     job: SubmittedJob
 
 
@@ -195,5 +196,6 @@ class SiteFile(Format):
     default_partition: str = ""
     default_time: Annotated[int, BeforeValidator(_minutes)] | None = None
     hidden_partitions: tuple[str, ...] = ()
-    disabled: tuple[Literal["test-only"], ...] = ()
+    disabled: tuple[Feature, ...] = ()
+    max_interactive_time: Annotated[int, BeforeValidator(_minutes)] | None = None
     nodes: tuple[_Nodes, ...] = ()

@@ -1,28 +1,28 @@
-"""The files around a job: its script and the code that this runs, and what --monitor and a notebook write."""
+"""The files around a job: its script, the code that this runs, and what a generated script writes."""
 
 import glob
 import os
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from gputui.host import files, logs, probes
 from gputui.jobs import script_reads
 from gputui.jobs.logs.log_files import CLOCKS_DIFFER
-from gputui.jobs.rows import NotebookAddress
 from gputui.jobs.script_reads import JobCode
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord
 from gputui.model.usage import Device
-from gputui.scripts.notebook import private_folder
+from gputui.scripts.editor import IDLE_FILE
+from gputui.scripts.serving import ADDRESS_FILE, private_folder
 from gputui.scripts.vendors import monitor_log
 from gputui.syntax.script import LARGEST
 
 _MOST_FILES, _MOST_NAMES, _MOST_FOLDERS = 60, 2000, 8
 _LARGEST_CODE = 2**19
 _SHELL_ENDINGS = (".sh", ".bash", ".env")
-_ADDRESS = re.compile(r"ssh -L (\d+:[\w.-]+:\d+) (\S*)@(\S*)\n(http://localhost:\d+/\?token=\w+)\n")
+_ADDRESS = re.compile(r"ssh -L (\d+:[\w.-]+:\d+) (\S*)@(\S*)\n(http://localhost:\d+/(?:\?token=\w+)?)\n(?:(\w+)\n)?")
 
 
 def script_at(folder: str, path: str) -> bytes:
@@ -131,13 +131,29 @@ def monitor_samples(job: JobRecord, last_bytes: int) -> list[Device]:
     return probes.monitor_samples(files.read_tail(monitor_path(job), last_bytes))
 
 
-def notebook_of(cluster: str, raw_id: str, login_host: str = "") -> NotebookAddress | None:
-    """How to reach a job's notebook, once it answers. Ask only of a running job: a killed one may leave its file."""
+class PostedAddress(NamedTuple):
+    """What a job's script has written of its server."""
+
+    forward: str  # as ssh's -L takes it
+    user: str
+    submit_host: str
+    url: str
+    reach: str | None  # loopback, guarded or open; None for a notebook
+
+
+def posted_address(cluster: str, raw_id: str) -> PostedAddress | None:
+    """Where a job's server is, once it answers. Ask only of a running job: a killed one may leave its file."""
+    found = _ADDRESS.fullmatch(_private_text(cluster, raw_id, ADDRESS_FILE) or "")
+    return PostedAddress(*found.groups()) if found else None
+
+
+def idle_minutes(cluster: str, raw_id: str) -> int | None:
+    """How long a running editor job has been unused. None for any other job."""
+    text = _private_text(cluster, raw_id, IDLE_FILE)
+    return None if text is None else int(text) if text.strip().isdecimal() else 0
+
+
+def _private_text(cluster: str, raw_id: str, name: str) -> str | None:
     homes = (os.path.dirname(files.state_folder()), os.path.expanduser("~/.local/state"))  # with and without XDG
-    paths = dict.fromkeys(f"{private_folder(home, cluster, raw_id)}/address" for home in homes)
-    texts = (files.read_tail(path, 4096) for path in paths if logs.exists(path))
-    found = next(filter(None, map(_ADDRESS.fullmatch, texts)), None)
-    if not found:
-        return None
-    forward, user, submit_host, url = found.groups()
-    return NotebookAddress(url, shlex.join(["ssh", "-L", forward, f"{user}@{login_host or submit_host}"]))
+    paths = dict.fromkeys(f"{private_folder(home, cluster, raw_id)}/{name}" for home in homes)
+    return next((files.read_tail(path, 4096) for path in paths if logs.exists(path)), None)

@@ -13,7 +13,7 @@ from gputui.model.errors import InputError
 from gputui.model.workload import Workload
 from gputui.syntax.text import decode, plain_lines
 
-VERSION = 4
+VERSION = 5
 
 
 def preset_path(name: str) -> str:

@@ -7,12 +7,14 @@ import os
 import signal
 import subprocess
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 NOT_FOUND = 127
 TIMED_OUT = 124
 _PR_SET_PDEATHSIG = 1
+_CHUNK = 2**18
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _JOB_CONTROL = (signal.SIGTSTP, signal.SIGCONT)
 _FROM_KILL = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -150,6 +152,62 @@ def hand_over(argv: Sequence[str], env: Mapping[str, str] | None = None, *, over
     relay.join(1)
     status = status if status >= 0 else 128 - status
     return Result(argv[0], status, err=heard.decode(errors="replace"), was_signalled=bool(passed_on))
+
+
+def carry(argv: Sequence[str], env: Mapping[str, str], *, first: bytes, last_word: str) -> tuple[bool, str]:
+    """Carries bytes between our standard streams and a program's, until it ends or says `last_word` on stderr.
+
+    What it prints before `first` is held back. Returns whether that came, and all else that it said.
+    The program may outlive us. It learns of our end only from the end of its input, and never by a broken pipe, on
+    which Slurm 26.05's srun kills its step: so it holds the reading ends too, and we read on when our reader has gone.
+    """
+    (out, its_out), (err, its_err) = os.pipe(), os.pipe()
+    child = subprocess.Popen(
+        argv,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=its_out,
+        stderr=its_err,
+        pass_fds=(out, err),
+        start_new_session=True,
+    )
+    os.close(its_out)
+    os.close(its_err)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # ssh sends it as it leaves, and our input ends then too
+    said, began = deque[bytes](maxlen=50), threading.Event()
+
+    def send() -> None:
+        assert child.stdin
+        with contextlib.suppress(OSError), child.stdin:
+            while chunk := os.read(0, _CHUNK):
+                _write_all(child.stdin.fileno(), chunk)
+
+    def receive() -> None:
+        with open(out, "rb") as printed:
+            while (chunk := printed.readline(_CHUNK)) and first not in chunk:
+                said.append(chunk)
+            chunk = chunk[chunk.find(first) :]
+            while chunk:
+                began.set()
+                with contextlib.suppress(OSError):
+                    _write_all(1, chunk)
+                chunk = printed.read1(_CHUNK)
+
+    receiver = threading.Thread(target=receive, daemon=True)
+    receiver.start()
+    threading.Thread(target=send, daemon=True).start()
+    with open(err, "rb") as lines:
+        for line in lines:
+            said.append(line)
+            if last_word.encode() in line:
+                break
+    receiver.join(1)  # for the last bytes
+    return began.is_set(), b"".join(said).decode(errors="replace")
+
+
+def _write_all(target: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(target, data) :]
 
 
 def _hanging_up_at_our_death() -> Callable[[], object] | None:

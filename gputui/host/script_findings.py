@@ -9,6 +9,7 @@ from gputui.host.login_node import LoginNode
 from gputui.host.python_envs import environments_here, lacks_jupyter
 from gputui.lint.environment import Prerequisite, missing_findings
 from gputui.lint.guidance import ways_to_share
+from gputui.lint.servers import server_findings
 from gputui.lint.site_rules import scratch_ceiling
 from gputui.model import format
 from gputui.model.codes import Code
@@ -53,6 +54,8 @@ def option_findings(
         )
     if options.jupyter and login_node.is_live and not cluster.site.modules and lacks_jupyter(options):
         yield _no_jupyter(options.venv)
+    if options.port:
+        yield from server_findings(request.program, options.port)
     if options.launcher == "share":
         yield from ways_to_share(cluster)
     if options.checkpoint and not verdict.preemptable and "config" not in cluster.missing:

@@ -5,12 +5,13 @@ import json
 import os
 import re
 from dataclasses import asdict
+from typing import Literal
 
 from gputui.host import files
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord, SubmittedJob
 
-VERSION = 2
+VERSION = 3
 MOST_JOBS = 200  # of each cluster
 _LARGEST = 2**20
 _CLOCKS_DIFFER = 600  # seconds
@@ -72,12 +73,14 @@ def record_of(cluster: str, job: JobRecord) -> SubmittedJob | None:
     return record
 
 
-def kept_name(cluster: str, job_id: str) -> str | None:
-    """The name of a job, if it is kept for a shell."""
-    if b'"kept": true' not in _stored(cluster, job_id):  # every start asks this, and pydantic is slow to load
+def name_if(kind: Literal["kept", "editor"], cluster: str, job_id: str) -> str | None:
+    """The name of a job, if it is kept for a shell, or is an editor job."""
+    if f'"{kind}": true'.encode() not in _stored(
+        cluster, job_id
+    ):  # every start asks this, and pydantic is slow to load
         return None
     job = find(cluster, job_id)
-    return job.name if job and job.kept else None
+    return job.name if job and getattr(job, kind) else None
 
 
 def latest(cluster: str, since: float = 0) -> list[SubmittedJob]:

@@ -10,6 +10,7 @@ from gputui.forecast.wait import Pause, no_pause
 from gputui.gpus.kinds import GpuKind
 from gputui.jobs.logs.details import Details
 from gputui.jobs.logs.diagnosis import Cure, Diagnosis
+from gputui.model.base import UNLIMITED
 from gputui.model.choices import UserChoices
 from gputui.model.format import duration, size
 from gputui.model.job_record import JobRecord
@@ -94,7 +95,13 @@ def _on_the_same_card(cluster: Cluster, usage: Usage, request: Request, pause: P
 
 
 def after_failure(
-    cluster: Cluster, usage: Usage, failures: Sequence[Failure], unasked: Collection[str] = (), pause: Pause = no_pause
+    cluster: Cluster,
+    usage: Usage,
+    failures: Sequence[Failure],
+    unasked: Collection[str] = (),
+    pause: Pause = no_pause,
+    *,
+    time_cap: int | None = None,
 ) -> NextRequest:
     """The job's request, with more of what it died for lack of.
 
@@ -111,7 +118,7 @@ def after_failure(
     if Cure.MORE_RAM in cures and usage.memory:
         found = retry.with_more_ram(found, suits, usage.memory // max(1, len(usage.nodes)))
     if Cure.MORE_TIME in cures and usage.limit_minutes:
-        found = retry.with_more_time(found, suits, usage.limit_minutes)
+        found = retry.with_more_time(found, suits, usage.limit_minutes, time_cap)
     minutes, had = _resources(cluster, found.request).minutes, usage.limit_minutes or 0
     if 0 < minutes < had:
         retry.unmet.append(f"that card can be had for {duration(minutes)} at most, and the job had {duration(had)}")
@@ -175,10 +182,12 @@ class _Retry:
             self.unmet.append(f"no node gives this job more than its {size(mib)} of RAM")
         return larger or found
 
-    def with_more_time(self, found: NextRequest, suits: Suits, minutes: int) -> NextRequest:
-        longer = self._with_more(found, {"time": write_time(2 * minutes)}, suits, lambda new: new.minutes > minutes)
+    def with_more_time(self, found: NextRequest, suits: Suits, minutes: int, cap: int | None) -> NextRequest:
+        wanted = min(2 * minutes, cap or UNLIMITED)
+        more: Changes = {"time": write_time(wanted)}
+        longer = self._with_more(found, more, suits, lambda new: new.minutes > minutes) if wanted > minutes else None
         if not longer:
-            advice = "so save checkpoints (gputui build --checkpoint)"
+            advice = f"so {self._cluster.site.checkpoint_advice}"
             self.unmet.append(f"this job can have no more than its {duration(minutes)}, {advice}")
         return longer or found
 

@@ -14,6 +14,7 @@ from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
+from gputui.model.site import Site
 from gputui.model.usage import Device, Usage
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
@@ -63,7 +64,9 @@ def use_tells_something(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> b
     return ran_its_course(job, diagnosis) or usage.seconds >= _TOO_SHORT_TO_JUDGE
 
 
-def death_finding(job: JobRecord, usage: Usage, diagnosis: Diagnosis, card: GpuKind | None) -> Finding | None:
+def death_finding(
+    job: JobRecord, usage: Usage, diagnosis: Diagnosis, card: GpuKind | None, site: Site
+) -> Finding | None:
     """What the job ran out of, or else that it ended badly."""
     if diagnosis.cause is DeathCause.OUT_OF_MEMORY or usage.killed_for_memory:
         message = f"it ran out of its {format.size(usage.memory)} of system RAM, not of VRAM: raise --mem"
@@ -79,13 +82,12 @@ def death_finding(job: JobRecord, usage: Usage, diagnosis: Diagnosis, card: GpuK
         return Finding(
             Code.TIMED_OUT,
             f"it reached its time limit of {format.duration(usage.limit_minutes or 0)}: ask for longer, "
-            "or save checkpoints (gputui build --checkpoint)",
+            f"or {site.checkpoint_advice}",
         )
     if diagnosis.trouble is PREEMPTED:
         return Finding(
             Code.PREEMPTED,
-            "another job pushed it aside: save checkpoints (gputui build --checkpoint), "
-            "or use a partition or QOS that is not preempted",
+            f"another job pushed it aside: {site.checkpoint_advice}, or use a partition or QOS that is not preempted",
         )
     if _survived(job):
         return None

@@ -26,9 +26,18 @@ def checked_id(text: str) -> JobId:
     return JobId(re.sub("[0-9]+", lambda number: str(int(number[0])), text))
 
 
-class NotebookAddress(NamedTuple):
-    url: str  # with the token
+class ServerAddress(NamedTuple):
+    """How to reach a job's notebook, or the program on its --port."""
+
+    url: str  # with a notebook's token
     tunnel: str  # the ssh line
+    warning: str = ""
+
+
+class EditorAccess(NamedTuple):
+    ssh_config: str  # the Host block
+    minutes_left_if_unused: int
+    warning: str = ""
 
 
 @record
@@ -44,7 +53,8 @@ class JobRow:
     logs: tuple[str, ...] = ()  # of the focus: its output, then a separate file of errors
     diagnosis: Diagnosis = Diagnosis()  # of the focus or, while an array runs, of its first task that failed
     evidence_log: str | None = None
-    notebook: NotebookAddress | None = None
+    server: ServerAddress | None = None
+    editor: EditorAccess | None = None
     kept: bool = False  # it holds a GPU for `gputui shell`
     most_runs: int | None = None  # how often its script lets it be requeued
     stranded_by: str = ""  # the job whose end keeps all of it from ever starting

@@ -85,9 +85,7 @@ def guidance(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterat
     if verdict.totals["node"] > 1 and not all(is_same_card(kind, kinds[0]) for kind in kinds):
         yield Finding(Code.UNLIKE_CARDS, unlike_cards(kinds), options=GPU_OPTIONS)
     if verdict.preemptable:
-        message = (
-            f"other jobs may preempt this one in {verdict.partition}; save checkpoints (see gputui build --checkpoint)"
-        )
+        message = f"other jobs may preempt this one in {verdict.partition}; {cluster.site.checkpoint_advice}"
         yield Finding(Code.PREEMPTABLE, message, options=("qos", "partition"))
     if cost := estimate_cost(resources, verdict):
         yield _cost_finding(cost)

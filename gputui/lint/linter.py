@@ -216,4 +216,7 @@ class Linter:
             yield from (Finding(Code.HIDDEN, problem.message) for problem in cluster.problems[:5])
             yield from site_rules.site_findings(verdict)
             yield from site_rules.broken_amounts(cluster, self.resources, verdict)
+            yield from site_rules.forbidden_use(
+                cluster.site, self.source.request.tool, commands_of(self.source), verdict.minutes
+            )
             yield from guidance.guidance(cluster, self.resources, verdict)

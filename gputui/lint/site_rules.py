@@ -6,21 +6,27 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster, remembered
+from gputui.model.base import UNLIMITED
+from gputui.model.choices import EDITOR_NAME
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
-from gputui.model.format import count, listed, nearest, size
-from gputui.model.request import Request
+from gputui.model.format import count, duration, listed, nearest, size
+from gputui.model.request import Request, Tool
 from gputui.model.site import NodeRule, Site
 from gputui.syntax import hostlist
 from gputui.syntax.constraint import features_in
 from gputui.syntax.hostlist import where
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, options_of
+from gputui.syntax.quantities import write_time
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.script import Script
 from gputui.syntax.source import RequestSource
 from gputui.verdict.access import account_names
 from gputui.verdict.layout import layout_of
 from gputui.verdict.result import Verdict
+
+# What only a generated script with this feature has.
+_MARKS = {"notebook": "gputui_token=", "editor": f'bash -s "{EDITOR_NAME}-', "checkpoint": "gputui_runs="}
 
 
 class ScratchCeiling(NamedTuple):
@@ -39,7 +45,32 @@ def rules_on(cluster: Cluster, nodes: NodeSet) -> list[tuple[NodeRule, NodeSet]]
 
 
 def _broken(breach: str, rule: str, *options: str) -> Finding:
-    return Finding(Code.SITE_RULE, f"{breach} (the site's rule: {rule})", options=options)
+    return Finding(Code.SITE_RULE, f"{breach} (the site's rule: {rule})", options=options, downgrade_to_warning=True)
+
+
+def features_of(script: str) -> list[str]:
+    """Which of a notebook, an editor and checkpoints a generated script has."""
+    return [feature for feature, mark in _MARKS.items() if mark in script]
+
+
+def time_cap(site: Site, tool: Tool, script: str) -> int | None:
+    """The most minutes that the site gives a shell, or the notebook or editor job that this script starts."""
+    is_session = tool != "sbatch" or not {"notebook", "editor"}.isdisjoint(features_of(script))
+    return site.max_interactive_time if is_session else None
+
+
+def forbidden_use(site: Site, tool: Tool, script: str, minutes: int) -> Iterator[Finding]:
+    """Checks the rules that bind gputui: it launches nothing that breaks one."""
+    for feature in features_of(script) if tool == "sbatch" else ():
+        if site.disables(feature):
+            yield Finding(Code.SITE_RULE, site.refusal_of(f"the script's {feature}"))
+    if (most := time_cap(site, tool, script)) and minutes > most:
+        asked = "no time limit" if minutes >= UNLIMITED else duration(minutes)
+        message = (
+            f"a shell, notebook or editor may have {duration(most)} here, and this one has {asked}. "
+            f"Use --time={write_time(most)} (the site's rule: max_interactive_time)"
+        )
+        yield Finding(Code.SITE_RULE, message, options=("time",))
 
 
 def broken_options(site: Site, request: Request, resources: Resources) -> Iterator[Finding]:

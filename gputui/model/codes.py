@@ -142,11 +142,13 @@ class Code(StrEnum):
     UNDECLARED_GPUS = "undeclared-gpus", "advice"
     GPU_COUNT_UNKNOWN = "gpu-count-unknown", "warning"
     GPU_SHARING = "gpu-sharing", "advice"
-    SITE_RULE = "site-rule", "warning"
+    SITE_RULE = "site-rule", "error"
     SITE_FILE = "site-file", "warning"
     DATA_TOO_LARGE = "data-too-large", "warning"
     SWEEP_MISMATCH = "sweep-mismatch", "warning"
     NO_JUPYTER = "no-jupyter", "warning"
+    OPEN_SERVER = "open-server", "warning"
+    OTHER_PORT = "other-port", "warning"
 
     # port
     FOREIGN_SCRIPT = "foreign-script", "advice"

@@ -94,3 +94,4 @@ class SubmittedJob:
     script_hash: str = ""  # SHA-256, of its commands
     directives: dict[str, str] | None = None
     variables: dict[str, str | None] | None = None  # those that it reads; None for one that was not set
+    editor: bool = False  # from format 3

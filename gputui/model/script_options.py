@@ -28,7 +28,7 @@ _, *_OTHERS, _LAST = SCRIPT_LAUNCHERS
 
 class ScriptOption(NamedTuple):
     usage: str  # the flag, and the name of its value if it takes one
-    kind: Literal["tick", "count", "path", "names", "launcher", "sweeps"]  # how its value is typed and read
+    kind: Literal["tick", "count", "port", "path", "names", "launcher", "sweeps"]  # how its value is typed and read
     help: str
     label: str  # on the screen
     about: str  # on the screen
@@ -180,6 +180,26 @@ class ScriptOptions(NamedTuple):
             about="Start a notebook server beside the program.",
         ),
     ] = False
+    editor: Annotated[
+        bool,
+        ScriptOption(
+            "--editor",
+            "tick",
+            help="hold a GPU for your own editor, until it is no longer used",
+            label="Editor",
+            about="In place of a program: hold the GPU for your own editor, over ssh.",
+        ),
+    ] = False
+    port: Annotated[
+        int,
+        ScriptOption(
+            "--port N",
+            "port",
+            help="the program serves on this port; `gputui jobs` shows how to reach it",
+            label="Port",
+            about="The port that the program serves on. The Jobs tab then shows how to reach it.",
+        ),
+    ] = 0
     sweeps: Annotated[
         tuple[Sweep, ...],
         ScriptOption(
@@ -190,6 +210,11 @@ class ScriptOptions(NamedTuple):
             about="Such as lr=0.1,0.01 seed=1..5: a task for each combination. {lr} in the program takes the value.",
         ),
     ] = ()
+
+    @property
+    def is_session(self) -> bool:
+        """Whether it is a notebook or an editor job, which needs no program."""
+        return self.jupyter or self.editor
 
 
 SCRIPT_OPTIONS: dict[str, ScriptOption] = {

@@ -3,6 +3,10 @@
 from typing import Literal, NamedTuple
 
 from gputui.model.base import record
+from gputui.model.errors import InputError
+
+Feature = Literal["keep", "notebook", "editor", "connect", "checkpoint", "gpu-meters", "test-only"]
+FEATURE_OF_OPTION: dict[str, Feature] = {"jupyter": "notebook", "editor": "editor", "checkpoint": "checkpoint"}
 
 
 class NodeRule(NamedTuple):
@@ -37,5 +41,21 @@ class Site:
     default_partition: str = ""
     default_time: int | None = None  # minutes
     hidden_partitions: tuple[str, ...] = ()
-    disabled: tuple[str, ...] = ()
+    disabled: tuple[Feature, ...] = ()
+    max_interactive_time: int | None = None  # minutes, for shells, notebooks and editors
     nodes: tuple[NodeRule, ...] = ()
+
+    def disables(self, feature: str | None) -> bool:
+        return feature in self.disabled or (feature == "editor" and "connect" in self.disabled)
+
+    @property
+    def checkpoint_advice(self) -> str:
+        return "save checkpoints" if self.disables("checkpoint") else "save checkpoints (gputui build --checkpoint)"
+
+    def refusal_of(self, what: str) -> str:
+        return f"{what} is switched off here (the site's rule: disabled = {list(self.disabled)})"
+
+    def require(self, feature: Feature, what: str) -> None:
+        """Raises InputError if the feature is disabled. `what` is its name to the user."""
+        if self.disables(feature):
+            raise InputError(self.refusal_of(what))

@@ -26,11 +26,12 @@ def of_wait(wait: Wait | None) -> Json | None:
     return wait.as_json() if wait else None
 
 
-def of_assessment(found: Assessment, more_findings: Sequence[Finding] = ()) -> Json:
+def of_assessment(found: Assessment, findings: Sequence[Finding] | None = None) -> Json:
+    """`findings` stand for the assessment's own."""
     told = summary.of_request(found.cluster, found.verdict, found.wait)
     return {
         **head(found.source.name, told, found.source.request, found.argv),
-        **details(found.cluster, found.verdict, (*found.findings, *more_findings), found.fixes),
+        **details(found.cluster, found.verdict, found.findings if findings is None else findings, found.fixes),
         "wait": of_wait(found.wait),
         "site": _site(found.verdict),
     }

@@ -20,11 +20,12 @@ from gputui.suggest.fixes import fixes_for
 from gputui.suggest.gpu_choice import Suits
 from gputui.suggest.loss import as_run
 from gputui.suggest.more_cards import cards_that_hold, still_holds
-from gputui.suggest.offers import Fix, with_fixes
+from gputui.suggest.offers import Fix, fix_to, with_fixes
 from gputui.suggest.sooner import sooner_fixes, with_waits
 from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.syntax.arguments import argv_of, spell
+from gputui.syntax.quantities import write_time
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.source import RequestSource
 from gputui.syntax.values import left_to_the_site
@@ -52,6 +53,7 @@ class Assessment:
     with_model: UserChoices | None = None  # the choices, where they name a model that every fix must hold
     site: AtSite | None = None  # for asking the site's submit plugin about a fix
     of_the_build: Sequence[Finding] = ()
+    time_cap: int | None = None  # minutes, where the site file has one for such a job
     fix_search: FixSearch = "full"
     pause: Pause = no_pause  # what the search for fixes calls between its steps
 
@@ -86,6 +88,11 @@ class Assessment:
     @cached_property
     def fixes(self) -> tuple[Fix, ...]:
         """Changes that let it start, or start sooner, best first. Each has its wait."""
+        if self.cluster and self.time_cap and self.verdict.minutes > self.time_cap:
+            shorter = self._request.edited({"time": write_time(self.time_cap)})
+            if (verdict := judge_at_site(self.cluster, shorter, None)).outcome != "never":
+                fix = fix_to(self._request, shorter, verdict, ())._replace(wait=self.forecast([verdict])[0])
+                return self._offered([fix])
         if not self.cluster or not self._can_be_fixed:
             return ()
         verdict = self._once_mended

@@ -2,12 +2,17 @@
 
 from gputui.jobs.logs.diagnosis import Diagnosis
 from gputui.jobs.logs.troubles.slurm import CANCELLED
-from gputui.jobs.rows import JobRow, NotebookAddress
+from gputui.jobs.rows import JobRow, ServerAddress
 from gputui.model import format
 from gputui.model.job_record import FORGOTTEN, JobRecord
 from gputui.model.reasons import reason_of
+from gputui.report.ssh import ALIAS
+from gputui.scripts.editor import IDLE_MINUTES
 from gputui.syntax import hostlist
 
+PASTE_ONCE = "1. Once, paste this into ~/.ssh/config on your own computer:"
+OPEN_IN_EDITOR = f"2. Open the ssh host `{ALIAS}` in VS Code, Cursor, Zed or PyCharm."
+ENDS_UNUSED = f"It ends by itself after {IDLE_MINUTES} min with no connection and no program of yours."
 _TASK_STATES = {"OUT_OF_MEMORY": "out of memory", "TIMEOUT": "timed out", "COMPLETED": "done"}
 _LONGEST_EVIDENCE = 300
 _USUAL_HIGH_EXIT_CODES = (132, *range(134, 144), 152, 153, 254, 255)  # those of signals, and exit(-1)
@@ -60,6 +65,8 @@ def _of_queued(row: JobRow) -> str:
 def _of_running(row: JobRow) -> str:
     where = f"on {hostlist.compress(row.focus.nodes)}"
     left = where if row.seconds_left is None else f"{span(row.seconds_left)} left {where}"
+    if row.editor and (minutes := row.editor.minutes_left_if_unused) < IDLE_MINUTES:
+        return f"unused {where}: it ends in {span(min(minutes * 60, row.seconds_left or minutes * 60))}"
     return f"{left}; kept for `gputui shell`" if row.kept else left
 
 
@@ -94,8 +101,16 @@ def _shortened(text: str) -> str:
     return f"{text[: end + 1 if end > 0 else _LONGEST_EVIDENCE]} ..."
 
 
-def notebook_lines(notebook: NotebookAddress) -> list[str]:
-    return [f"On your own computer, run: {notebook.tunnel}", f"Then open: {notebook.url}"]
+def server_lines(server: ServerAddress) -> list[str]:
+    return [f"On your own computer, run: {server.tunnel}", f"Then open: {server.url}", *filter(None, [server.warning])]
+
+
+def access_lines(row: JobRow) -> list[str]:
+    """How the user reaches the job's server, or opens it in an editor. Empty for other jobs."""
+    if row.editor:
+        steps = [PASTE_ONCE, *row.editor.ssh_config.splitlines(), OPEN_IN_EDITOR]
+        return [*steps, ENDS_UNUSED, *filter(None, [row.editor.warning])]
+    return server_lines(row.server) if row.server else []
 
 
 def json_of_death(diagnosis: Diagnosis) -> dict[str, object]:
@@ -119,6 +134,8 @@ def json_of_row(row: JobRow) -> dict[str, object]:
         "cause": row.diagnosis.cause,
         "tasks": row.counts or None,
         "restarts": row.focus.restarts,
-        "url": row.notebook.url if row.notebook else None,
-        "tunnel": row.notebook.tunnel if row.notebook else None,
+        "url": row.server.url if row.server else None,
+        "tunnel": row.server.tunnel if row.server else None,
+        "ssh_config": row.editor.ssh_config if row.editor else None,
+        "warning": (access.warning or None) if (access := row.server or row.editor) else None,
     }

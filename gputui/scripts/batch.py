@@ -3,15 +3,18 @@
 import os
 import re
 
+from gputui.model.choices import EDITOR_NAME
 from gputui.model.errors import InputError
 from gputui.model.releases import Release
 from gputui.model.request import Request
-from gputui.model.script_options import ScriptOptions
+from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.site import Site
 from gputui.scripts.commands import UNBUFFERED
+from gputui.scripts.editor import as_helpers, hold_for_editor
 from gputui.scripts.launchers import ScriptContext, check_layout, count_run, on_each_node, run_program, uses_srun
 from gputui.scripts.notebook import notebook
 from gputui.scripts.quoting import quote
+from gputui.scripts.serving import announce_port
 from gputui.scripts.sweep import array_for, pick_values
 from gputui.scripts.vendors import VENDORS, Vendor, monitor_log
 from gputui.syntax.options import belongs_elsewhere
@@ -20,6 +23,7 @@ from gputui.syntax.script import spell_directive
 from gputui.verdict.layout import layout_of
 
 WARNING_SECONDS = 120
+_EXCLUDES = {"editor": ("jupyter", "port", "apptainer", "checkpoint", "nsys"), "port": ("jupyter", "sweeps")}
 _VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Za-z_]\w*)", re.ASCII)
 
 
@@ -28,6 +32,8 @@ def options_for(options: ScriptOptions, request: Request, release: Release | Non
     needed: dict[str, str | None] = {}
     if options.sweeps:
         request = request.edited({"array": array_for(options.sweeps, request)})
+    if options.editor:
+        needed["job-name"] = EDITOR_NAME
     if options.checkpoint:
         minutes = parse_resources(request, release).minutes
         seconds = min(WARNING_SECONDS, minutes * 30) if minutes else WARNING_SECONDS
@@ -51,8 +57,7 @@ def _logs_for_each_task(request: Request) -> dict[str, str | None]:
 
 def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: Vendor, release: Release | None) -> str:
     """Writes the script. Each paragraph is empty unless an option asks for it."""
-    if not request.program and not options.jupyter:
-        raise InputError("a script needs a program to run, such as `python train.py`")
+    _check_combination(request, options)
     resources = parse_resources(request, release)
     job = ScriptContext(
         options._replace(modules=tuple(dict.fromkeys((*site.modules, *options.modules)))),
@@ -71,16 +76,30 @@ def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: V
     names = [name for name in request.options if not belongs_elsewhere(name, "sbatch")]
     paragraphs = [
         ["#!/bin/bash", *(f"#SBATCH {spell_directive(name, request.options[name])}" for name in names)],
-        ["set -eo pipefail", *_environment(job)],
+        ["set -eo pipefail", *_environment(job), *as_helpers(job)],
         count_run(job),
         pick_values(options.sweeps),
         _check_gpus(job),
         _stage(job),
         _monitor(job),
         notebook(job),
+        announce_port(job),
+        hold_for_editor(job),
         run_program(job),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _check_combination(request: Request, options: ScriptOptions) -> None:
+    if not request.program and not options.is_session:
+        raise InputError("a script needs a program to run, such as `python train.py`")
+    if options.editor and request.program:
+        raise InputError("--editor takes no program. Submit the program alone: `gputui connect` enters any running job")
+    if options.editor and "array" in request:
+        raise InputError("--editor does not go with --array or --sweep: an editor works in one job")
+    for name, others in _EXCLUDES.items():
+        if getattr(options, name) and (other := next((other for other in others if getattr(options, other)), None)):
+            raise InputError(f"{SCRIPT_OPTIONS[name].flag} does not go with {SCRIPT_OPTIONS[other].flag}")
 
 
 def _environment(job: ScriptContext) -> list[str]:

@@ -1,5 +1,6 @@
-"""A notebook server, and the private file that says how to reach it."""
+"""A notebook server, with a token that only the user can read."""
 
+from gputui.scripts import serving
 from gputui.scripts.launchers import ScriptContext
 from gputui.scripts.quoting import quote
 
@@ -18,68 +19,45 @@ gputui_settings='"token": "'$gputui_token'", "password": "", "password_required"
 }}' >"$gputui_private/jupyter_server_config.json")"""
 
 
-def private_folder(state_home: str, cluster: str, job_number: str) -> str:
-    return f"{state_home}/gputui/notebooks/{cluster}-{job_number}"
-
-
 def notebook(job: ScriptContext) -> list[str]:
     if not job.options.jupyter:
         return []
-    lines = [*_folder(), *_address(job), *_CONFIG.splitlines(), *_announcement(), *_stopping(job), *_server(job)]
+    lines = [*serving.make_private_folder(), *_address(job), *_CONFIG.splitlines(), *_announcement()]
     return [
         "# The notebook server. Its token lies in a folder that only you can read, until the server ends.",
         "(",
-        *(f"    {line}" for line in lines),
+        *serving.indented([*lines, *_stopping(job), *_server(job)]),
         ") &" if job.program else ")",
-    ]
-
-
-def _folder() -> list[str]:
-    return [
-        "if [[ $XDG_STATE_HOME == /* ]]; then gputui_state=$XDG_STATE_HOME; else gputui_state=$HOME/.local/state; fi",
-        f'readonly gputui_private="{private_folder("$gputui_state", "$SLURM_CLUSTER_NAME", "$SLURM_JOB_ID")}"',
-        'rm -rf "$gputui_private"',
-        '(umask 077 && mkdir -p "$gputui_private" && chmod 700 "$gputui_private")',
-        """trap 'rm -rf "$gputui_private"' EXIT""",
     ]
 
 
 def _address(job: ScriptContext) -> list[str]:
     """Picks the one address that the server listens on, and prints the tunnel to it."""
-    login_host = quote(job.login_host) if job.login_host else '"$SLURM_SUBMIT_HOST"'
     return [
-        "gputui_host=$(hostname) gputui_port=$((8000 + SLURM_JOB_ID % 10000))",
-        'if [[ $gputui_host != "$SLURM_SUBMIT_HOST" && $(hostname -i) =~ ^(127\\.|::1) ]]; then',
-        "    # The node's name leads to its loopback, so take the address that faces the login node.",
-        """    read -r gputui_login _ < <(getent ahostsv4 "$SLURM_SUBMIT_HOST") || true""",
-        """    if [[ $(ip route get "$gputui_login" 2>/dev/null) =~ src\\ ([0-9.]+) ||""",
-        "        $(hostname -I) =~ ([0-9]+\\.[0-9.]+) ]]; then gputui_host=${BASH_REMATCH[1]}; fi",
-        "fi",
+        *serving.find_host(),
+        "gputui_port=$((8000 + SLURM_JOB_ID % 10000))",
         'gputui_answers() { (: <"/dev/tcp/$gputui_host/$gputui_port") 2>/dev/null; }',
         "while gputui_answers; do gputui_port=$((8000 + RANDOM % 10000)); done",
-        f'gputui_tunnel="ssh -L $gputui_port:$gputui_host:$gputui_port $USER@"{login_host}',
+        serving.set_tunnel(job),
         'echo "On your own computer, run: $gputui_tunnel"',
-        'echo "Then open the URL that gputui jobs shows, or: cat $gputui_private/address"',
+        f'echo "Then open the URL that gputui jobs shows, or: cat $gputui_private/{serving.ADDRESS_FILE}"',
     ]
 
 
 def _announcement() -> list[str]:
     """Writes the address file once the server answers, or kills a server that lets anyone in without the token."""
-    return [
-        "(",
-        "    until gputui_answers; do [[ -d $gputui_private ]] || exit 0; sleep 0.2; done",
-        '    exec 3<>"/dev/tcp/$gputui_host/$gputui_port"',
-        "    printf 'GET /api/contents HTTP/1.0\\r\\nHost: localhost\\r\\n\\r\\n' >&3",
-        "    if [[ $(head -n 1 <&3) == *' 200 '* ]]; then",
-        '        echo "gputui: the notebook is stopped, since a Jupyter config lets anyone in without the token" >&2',
-        '        kill -KILL "$(<"$gputui_private/pid")"',
-        "        exit",
-        "    fi",
-        '    umask 077 && chmod -R go= "$gputui_private"',
-        """    printf '%s\\n' "$gputui_tunnel" "http://localhost:$gputui_port/?token=$gputui_token" \\""",
-        '        >"$gputui_private/address"',
-        ") &",
+    lines = [
+        "until gputui_answers; do [[ -d $gputui_private ]] || exit 0; sleep 0.2; done",
+        *serving.ask_status(),
+        "if [[ $(gputui_status_of /api/contents 3600) == *' 200 '* ]]; then",
+        '    echo "gputui: the notebook is stopped, since a Jupyter config lets anyone in without the token" >&2',
+        '    kill -KILL "$(<"$gputui_private/pid")"',
+        "    exit",
+        "fi",
+        'umask 077 && chmod -R go= "$gputui_private"',
+        *serving.write_address("/?token=$gputui_token"),
     ]
+    return ["(", *serving.indented(lines), ") &"]
 
 
 def _stopping(job: ScriptContext) -> list[str]:

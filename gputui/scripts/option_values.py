@@ -37,14 +37,14 @@ def text_of(options: ScriptOptions, name: str) -> str:
             return " ".join(value)
         case "sweeps":
             return sweeps_text(value)
-    return str(value)
+    return str(value or "")
 
 
 def _from_flag(row: ScriptOption, texts: Sequence[str]) -> Any:
     try:
         return _value(row, texts)
     except InputError as error:
-        if row.kind == "count":  # the other messages name the flag themselves
+        if row.kind in ("count", "port"):  # the other messages name the flag themselves
             raise InputError(f"{row.flag}: {error}") from None
         raise
 
@@ -56,6 +56,10 @@ def _value(row: ScriptOption, texts: Sequence[str]) -> Any:
             return True
         case "count":
             return whole_number(texts[-1])
+        case "port":
+            if (port := whole_number(texts[-1])) not in range(1024, 65536):
+                raise InputError(f"a user's server has a port from 1024 to 65535, and not {port}")
+            return port
         case "path":
             return os.path.expanduser(texts[-1])
         case "names":

@@ -54,7 +54,7 @@ class SiteCheck:
         self.lessons: list[Lesson] | None = None  # None until they are first needed
 
     def can_ask(self, cluster: Cluster) -> bool:
-        return self._is_live and bool(cluster.config.submit_plugins) and "test-only" not in cluster.site.disabled
+        return self._is_live and bool(cluster.config.submit_plugins) and not cluster.site.disables("test-only")
 
     @property
     def has_questions_to_spare(self) -> bool:

@@ -29,6 +29,7 @@ from gputui.suggest.shrink import cuts_for, obstacles_to, shrink
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MEMORY_OPTIONS, TASK_OPTIONS
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.access import is_for_whole_nodes, is_only_for_shells, suits_the_tool
+from gputui.verdict.dependencies import after_ended_jobs
 from gputui.verdict.eligible import eligible_nodes, may_use_hidden
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.limits import jobs_allowed
@@ -220,6 +221,8 @@ def preference_for(candidate: Candidate) -> Preference:
     sliced, gpus = _may_get_mig_slice(cluster, resources, verdict), verdict.totals.get("gres/gpu", 0)
     runs = verdict.outcome != "never"
     takes_a_part = any(fit.allocation.gpus < fit.hardware.count("gpu") for fit in verdict.fits)
+    # That doubt is the same everywhere, and must not send the job to a busy node, where it is certain to wait.
+    has_room_after_ended_job = all(after_ended_jobs.made(cause.message) for cause in verdict.causes) and verdict.causes
     return Preference(
         never_starts=not runs,
         broken_site_rules=broken_site_rules(cluster, request, verdict),
@@ -227,7 +230,7 @@ def preference_for(candidate: Candidate) -> Preference:
         leaves_default_partition=runs and site.default_partition not in ("", verdict.partition),
         may_be_closed=any(map(gpu_counter_is_closed.made, verdict.doubts)),
         is_only_for_shells=runs and is_only_for_shells(request.tool, verdict.partition, verdict.qos),
-        outcome_rank=verdict.outcome_rank,
+        outcome_rank=0 if has_room_after_ended_job else verdict.outcome_rank,
         may_get_mig_slice=sliced,
         cuts_default_time=runs and verdict.minutes < (site.default_time or 0),
         tasks_left_waiting=_tasks_left_waiting(cluster, resources, verdict),

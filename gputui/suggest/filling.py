@@ -17,6 +17,7 @@ from gputui.model.errors import InputError
 from gputui.model.node import Hardware
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_LAUNCHERS
+from gputui.model.site import Site
 from gputui.suggest.card_need import need_for
 from gputui.suggest.gpu_choice import Changes, telling_features
 from gputui.suggest.loss import least_vram
@@ -26,6 +27,7 @@ from gputui.syntax.resources import Resources, parse_resources
 from gputui.verdict.layout import Layout, is_lone_task, kinds_on, layout_of
 
 MINUTES = 30  # the default time, unless the site's file has one
+_EDITOR_MINUTES = 240  # it ends by itself once it is unused
 _SHELLS = ("bash", "zsh", "fish", "sh", "csh", "tcsh", "ksh", "python", "python3", "ipython", "R", "julia")
 _MAY_BE_FORBIDDEN = (*MAY_BE_LEFT_OUT, *TASK_OPTIONS, "nodes", "time", "job-name")
 _LEAST_MEMORY = 16 * 1024  # for each GPU; a larger card gets as much RAM as it has VRAM
@@ -50,10 +52,16 @@ def with_defaults(
         least = _to_load(cluster, need_for(choices).model, nodes, on_node.gpus)
         added |= _cpus_and_memory(cluster, request, resources, partition, on_node, least)
     if "time" not in request:
-        minutes = min(cluster.site.default_time or MINUTES, partition.max_minutes if partition else UNLIMITED)
+        minutes = min(_default_minutes(cluster.site, choices), partition.max_minutes if partition else UNLIMITED)
         added["time"] = write_time(max(resources.min_minutes, minutes))
     added |= _required(cluster, request, nodes)
     return request.edited({"job-name": request.get("job-name") or _job_name(request, resources), **added})
+
+
+def _default_minutes(site: Site, choices: UserChoices) -> int:
+    is_editor = choices.script_options and choices.script_options.editor
+    usual = site.default_time or (_EDITOR_MINUTES if is_editor else MINUTES)
+    return min(usual, site.max_interactive_time or usual) if choices.is_interactive else usual
 
 
 def _nodes(

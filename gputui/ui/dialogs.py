@@ -15,7 +15,6 @@ from gputui.host import presets
 from gputui.model.errors import InputError
 from gputui.report import model_need, summary
 from gputui.ui.controls import entitle
-from gputui.ui.form.draft import RUN_KINDS
 from gputui.ui.form.opening import standing_notice
 from gputui.ui.keys import KEYS, TabName
 from gputui.ui.state import ScreenState
@@ -79,11 +78,11 @@ def text_width(screen_width: int) -> int:
     return max(20, min(_WIDEST, screen_width) - 4)
 
 
-async def open_palette(screen: Screen[None], tab: TabName, do: Callable[..., object]) -> None:
+async def open_palette(screen: Screen[None], state: ScreenState, do: Callable[..., object]) -> None:
     """Lets the user find any command or preset by its name. `do` takes an action's name, and its argument if any."""
-    keys = [key for key in KEYS if key.tab in (None, tab) and key.about and key.action not in _NOT_IN_PALETTE]
+    keys = [key for key in KEYS if key.tab in (None, state.tab) and key.about and key.action not in _NOT_IN_PALETTE]
     commands = [(f"{key.about}  ({key.shown})", partial(do, key.action)) for key in keys]
-    commands += [(f"Run a {run}", partial(do, "run", run)) for run in RUN_KINDS]
+    commands += [(f"Run a {run}", partial(do, "run", run)) for run in state.draft.offered_runs]
     commands += [(f"Open the preset {name}", partial(do, "open_preset", name)) for name in presets.preset_names()]
     await screen.app.search_commands(commands, placeholder="Find a command or a preset…")
 
@@ -130,7 +129,7 @@ def _about_request(state: ScreenState, width: int) -> list[Text]:
     for fix in state.estimates.fixes or ():
         rows += hanging(("fix: ", "dim"), summary.of_fix(fix), width)
     try:
-        findings = (*state.ported, *state.draft.findings())
+        findings = (*state.ported, *state.draft.build.findings())
     except InputError as error:
         return [*rows, *hanging(("error: ", URGENT), str(error), width)]
     for finding in findings:

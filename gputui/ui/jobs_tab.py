@@ -14,7 +14,7 @@ from gputui.jobs.rows import JobRow
 from gputui.model import format
 from gputui.model.format import capitalised
 from gputui.report import summary
-from gputui.report.job_rows import death_lines, detail_of, span, state_of
+from gputui.report.job_rows import ENDS_UNUSED, OPEN_IN_EDITOR, PASTE_ONCE, death_lines, detail_of, span, state_of
 from gputui.syntax import hostlist
 from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
 from gputui.ui.log_panel import LogPanel, job_title
@@ -70,13 +70,15 @@ class JobsTab(Widget):
         if self._listed and jobs.chosen and not chosen:  # the filter hides it
             self.post_message(self.Chosen(self._listed[0].id))
 
-        self._show_list(jobs, width - 2, most_rows=height // 2 if is_wide else (height - 4) // 4)
+        most_rows = (height - 4) // (8 if chosen and chosen.editor else 4)  # an editor's steps need the room
+        self._show_list(jobs, width - 2, most_rows=height // 2 if is_wide else most_rows)
         self._show_about(state, chosen, width - 4)
         task = f" · task {chosen.focus.id}" if chosen and chosen.is_array else ""
         self.log_panel.show(jobs if chosen else JobsState(), text("Log", (task, "not bold")))
 
     def _show_about(self, state: ScreenState, row: JobRow | None, width: int) -> None:
         said = _about(state, row, width) if row else [_nothing_to_show(state)]
+        self._about.set_class(bool(row and (row.editor or row.server)), "with-steps")
         if state.jobs.trouble:
             said += hanging(("! ", URGENT), state.jobs.trouble, width)
         if lines(said) != self._said:
@@ -143,7 +145,7 @@ def _nothing_to_show(state: ScreenState) -> Text:
 def _about(state: ScreenState, row: JobRow, width: int) -> list[Text]:
     view = state.jobs.view if state.jobs.view and state.jobs.view.job_id == row.id else JobView(row.id)
     if row.phase == "queued":
-        return _waiting(row, view, width)
+        return [*_waiting(row, view, width), *_access(row, width, can_copy=not view.command)]
     rows = _running(row, view, width) if row.phase == "running" else []
     rows += _death(row, width)
     if row.phase == "ended":
@@ -199,7 +201,22 @@ def _running(row: JobRow, view: JobView, width: int) -> list[Text]:
     if use := view.gpu_use:
         memory = f", {format.size(use.memory_mib)} of VRAM" if use.memory_mib else ""
         rows.append(text(("GPU   ", "dim"), meter(use.load, 1, cells), f"  {use.load:.0%} load{memory}"))
-    if row.notebook:
-        rows += [text(action_text("^Y", "On your own computer, run:", "copy_job")), text((row.notebook.tunnel, ACCENT))]
-        rows += [text(action_text("u ", "Then open:", "copy_link")), text((row.notebook.url, ACCENT))]
-    return rows
+    return [*rows, *_access(row, width)]
+
+
+def _access(row: JobRow, width: int, *, can_copy: bool = True) -> list[Text]:
+    """How to reach the job from the user's own computer."""
+    if row.server:
+        rows = [text(action_text("^Y", "On your own computer, run:", "copy_job")), text((row.server.tunnel, ACCENT))]
+        rows += [text(action_text("u ", "Then open:", "copy_link")), text((row.server.url, ACCENT))]
+        return [*rows, *_warning(row.server.warning, width)]
+    if not row.editor:
+        return []
+    rows = [text(PASTE_ONCE, "  ", action_text("^Y", "Copy", "copy_job") if can_copy else "")]
+    rows += [text((line, ACCENT)) for line in row.editor.ssh_config.splitlines()]
+    rows += [*hanging("", OPEN_IN_EDITOR, width), *hanging("", ENDS_UNUSED, width, "dim")]
+    return [*_warning(row.editor.warning, width), *rows]
+
+
+def _warning(words: str, width: int) -> list[Text]:
+    return hanging(("! ", URGENT), words, width, URGENT) if words else []

@@ -341,7 +341,7 @@ class MainScreen(Screen[None]):
             self.store.tell("Type a part of a card's name.")
 
     async def _palette(self) -> None:
-        await open_palette(self, self.store.state.tab, self.action_do)
+        await open_palette(self, self.store.state, self.action_do)
 
     async def _help(self) -> None:
         await self.app.push_screen(help_dialog(self.store.state, self.app.size.width))

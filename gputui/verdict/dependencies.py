@@ -138,7 +138,7 @@ def dependency_causes(cluster: Cluster, text: str, job_name: str | None) -> Iter
     if dependency.any_one and len(unmet) + len(ended) < len(dependency.conditions):
         return
     if ended and (dependency.any_one or not unmet):
-        yield uncertainty(_after_ended_jobs(tuple(dict.fromkeys(ended))), "dependency")
+        yield uncertainty(after_ended_jobs(tuple(dict.fromkeys(ended))), "dependency")
     elif unmet:
         told = _after_jobs(tuple(dict.fromkeys(condition.job for condition in unmet)))
         yield Cause("waits", Code.HELD, told, ("dependency",), after=(str(dependency._replace(conditions=unmet)),))
@@ -158,7 +158,7 @@ def _after_stranded_job(job: str) -> str:
 
 
 @fact
-def _after_ended_jobs(jobs: tuple[str, ...]) -> str:
+def after_ended_jobs(jobs: tuple[str, ...]) -> str:
     return f"job {listed(jobs)}, which it depends on, is not in the queue, and how it ended decides"
 
 

@@ -52,6 +52,7 @@ def running(node, name, cgroup, *variables):
 def test_the_gpu_is_freed_unasked_beside_helpers_and_other_jobs(leave):
     running("n1", "ssh-agent", f"{JOB}/step_1/user/task_0")
     running("n1", "systemd", SESSION)
+    running("n2", "sshd", "0::/")  # of a connection to another job, without cgroups
     running("n2", "python", f"{JOB}7/step_0/user/task_0", "SLURM_JOB_ID=77")
     assert leave().sees("its GPU is free")
     assert Path("cancelled").exists()

@@ -60,7 +60,7 @@ def test_the_command_may_follow_the_choice_of_a_cluster(gputui):
 @pytest.mark.parametrize("words", [["--wrap", "python a.py"], ["-G1", "--wrap=true"], ["sbatch --wrap 'python a.py'"]])
 def test_the_screen_takes_no_wrap_and_build_does(gputui, words):
     args = read_args("", ["--demo", *words])
-    with pytest.raises(InputError, match="does not take --wrap; write `gputui -- PROGRAM`"):
+    with pytest.raises(InputError, match="does not take --wrap; write -- PROGRAM"):
         choices_of(args, load(args.origin), scripts=True)
     assert "'--wrap=export PYTHONUNBUFFERED=1; " in gputui("build", "--demo", *words).out
 

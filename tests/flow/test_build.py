@@ -142,7 +142,7 @@ def test_a_script_that_cannot_be_written_says_why_once_it_has_a_program(reading)
         for program in ((), ("-x",), ("ls",))
     ]
     assert [build.script_fault for build in builds] == ["", "'-x' is no program's name", ""]
-    assert builds[0].script_name == "gputui.sbatch" and not list(builds[0].script_option_findings())
+    assert builds[0].script_name == "gputui.sbatch" and builds[0].findings() == builds[0].assessment.findings
 
 
 def test_a_fix_keeps_the_vram_that_was_asked_for(reading):

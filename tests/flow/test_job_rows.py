@@ -136,7 +136,7 @@ def test_a_tasks_notebook_is_reached_through_the_sites_login_host(far, monkeypat
     monkeypatch.setattr("gputui.host.site_file.SYSTEM_FILE", "site.toml")
     far.has(queued=[job("7_3", "RUNNING", "12")])
     notebook_is_ready("12")
-    assert row(far).notebook.tunnel == "ssh -L 8029:mixed01:8029 ada@gate.example.org"
+    assert row(far).server.tunnel == "ssh -L 8029:mixed01:8029 ada@gate.example.org"
 
 
 @pytest.mark.parametrize(

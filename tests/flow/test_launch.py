@@ -92,7 +92,8 @@ def test_what_a_generated_script_needs_is_looked_for(reading, options, program, 
     reading.origin = ClusterSource()
     Path("train.py").touch()
     choices = UserChoices(Request({}, ("sh", program)), script_options=options)
-    findings = build_request(reading, login_node_for(reading), choices).script_option_findings()
+    build = build_request(reading, login_node_for(reading), choices)
+    findings = [finding for finding in build.findings() if finding.code == "missing-file"]
     assert [str(finding.message)[: len(missing)] for finding in findings] == [missing]
 
 

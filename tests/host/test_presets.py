@@ -77,17 +77,22 @@ def test_a_preset_of_format_3_opens():
     assert presets.load(str(TESTS / "stored/preset-3.json")).script_options == ScriptOptions(checkpoint=True, runs=3)
 
 
-def test_a_preset_of_format_4_opens_and_is_what_saving_writes(tmp_path):
+def test_a_preset_of_format_4_opens():
     choices = presets.load(str(TESTS / "stored/preset-4.json"))
     assert (choices.workload.model.name, *choices.workload[1:]) == ("Qwen3-8B", "lora", "fp16", 2, 512, False)
+
+
+def test_a_preset_of_format_5_opens_and_is_what_saving_writes(tmp_path):
+    choices = presets.load(str(TESTS / "stored/preset-5.json"))
+    assert (choices.script_options, choices.workload.model.name) == (ScriptOptions(port=8000), "Qwen3-8B")
     presets.save(str(tmp_path / "again.json"), choices)
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-4.json").read_text())
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-5.json").read_text())
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"version": 5, "given": {}}', "version: its format is version 5, and this gputui reads 1, 2, 3 or 4"),
+        ('{"version": 6, "given": {}}', "version: its format is version 6, and this gputui reads 1, 2, 3, 4 or 5"),
         ('{"version": 1}', "given: this key is needed"),
         ('{"version": 1, "given": {"options": {"time": 5}}}', "given.options.time: 5 is not a text in quotes"),
         ("[]", "[] is not a table"),

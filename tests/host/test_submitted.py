@@ -27,10 +27,14 @@ def test_another_job_finds_nothing(asked):
     assert submitted.find(*asked) is None
 
 
-def test_a_record_of_format_1_opens():
+@pytest.mark.parametrize(
+    ("version", "more"),
+    [(1, {}), (2, {"script_hash": "ab12", "directives": {"time": "5"}, "variables": {"MODEL": None}})],
+)
+def test_a_record_of_an_earlier_format_opens(version, more):
     stored().parent.mkdir(parents=True)
-    stored().write_bytes((ROOT / "tests/stored/submitted-1.json").read_bytes())
-    assert submitted.find("lab", "7") == JOB
+    stored().write_bytes((ROOT / f"tests/stored/submitted-{version}.json").read_bytes())
+    assert submitted.find("lab", "7") == replace(JOB, **more)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +62,7 @@ def test_the_oldest_are_forgotten(monkeypatch):
     assert [job.job_id for job in submitted.latest("lab")] == ["10", "9"]
 
 
-@pytest.mark.parametrize("text", ["", "[", '{"version": 3, "job": {}}', '{"version": 1, "job": 3}'])
+@pytest.mark.parametrize("text", ["", "[", '{"version": 4, "job": {}}', '{"version": 1, "job": 3}'])
 def test_a_damaged_or_newer_file_is_no_record(text):
     submitted.remember(JOB)
     stored().write_text(text)

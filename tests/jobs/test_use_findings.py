@@ -8,6 +8,7 @@ from gputui.jobs.logs.troubles import capacity, slurm
 from gputui.jobs.next_request import kinds_used
 from gputui.jobs.submission import PastSubmission
 from gputui.model.job_record import JobStep
+from gputui.model.site import Site
 from gputui.model.usage import Device
 from tests.jobs.past_jobs import GIB, job_of, usage_of
 from tests.support import IDLE, cluster_of, request_of
@@ -111,13 +112,13 @@ def test_more_ram_than_it_had_is_explained_only_for_a_job_that_went_well(job, di
     ],
 )
 def test_running_out_of_memory_is_only_a_warning_for_a_job_that_went_on(state, severity, diagnosis, killed, words):
-    found = review.death_finding(job_of(state=state), usage_of(killed_for_memory=killed), diagnosis, None)
+    found = review.death_finding(job_of(state=state), usage_of(killed_for_memory=killed), diagnosis, None, Site())
     assert (found.message[: len(words)], found.severity) == (words, severity)
 
 
 def test_a_full_gpu_is_told_with_its_size_unless_it_was_a_share():
     def message(usage):
-        return review.death_finding(FAILED, usage, VRAM, *kinds_used(cluster_of(IDLE), usage)).message
+        return review.death_finding(FAILED, usage, VRAM, *kinds_used(cluster_of(IDLE), usage), Site()).message
 
     assert message(usage_of()).startswith("the GPU ran out of its 40 GB of VRAM.")
     assert message(usage_of("--gres=shard:2", nodes=("shard01",))).startswith("the GPU ran out of VRAM.")
@@ -132,14 +133,14 @@ def test_a_full_gpu_is_told_with_its_size_unless_it_was_a_share():
     ],
 )
 def test_another_bad_end_is_told_with_its_figures(state, diagnosis, words):
-    assert review.death_finding(job_of(state=state), usage_of(exit_code="3:0"), diagnosis, None).message.startswith(
-        words
-    )
+    assert review.death_finding(
+        job_of(state=state), usage_of(exit_code="3:0"), diagnosis, None, Site()
+    ).message.startswith(words)
 
 
 def test_a_failure_is_not_told_twice():
     step = JobStep("0", "FAILED", "1:0", True)
-    death = review.death_finding(WELL, usage_of(), VRAM, None)
+    death = review.death_finding(WELL, usage_of(), VRAM, None, Site())
     assert list(review.hidden_failure(WELL, VRAM, death)) == []
     assert list(review.hidden_failure(job_of(failed_step=step), VRAM, None)) == []
 

@@ -3,31 +3,15 @@
 import json
 import os
 import re
-import sys
 import urllib.error
 import urllib.request
 from pathlib import Path
 
 import pytest
 
+from tests.live.conftest import PROGRAM
+
 pytestmark = pytest.mark.slurm
-SUBMIT = """
-import dataclasses, json, sys
-from gputui.cli.args import read_args
-from gputui.cli.choices import choices_of
-from gputui.flow.build import build_request
-from gputui.flow.launch import submit_batch
-from gputui.flow.load import load
-from gputui.flow.inputs import login_node_for
-from gputui.host import submitted
-args = read_args("", sys.argv[1:])
-reading = load(args.origin, args.batch)
-build = build_request(reading, login_node_for(reading), *choices_of(args, reading, scripts=True))
-print(json.dumps(dataclasses.asdict(submitted.find("lab", submit_batch(build, set()).job_id))))
-"""
-ADDRESS = (
-    "import sys; from gputui.host.job_files import notebook_of; print(*notebook_of('lab', sys.argv[1]) or (), sep='|')"
-)
 # Stands in for JupyterLab, unless JUPYTER_VENV names a venv that has it.
 SERVER = """#!/usr/bin/python3
 import http.server, os, sys
@@ -42,9 +26,10 @@ http.server.HTTPServer((given["--ip"], int(given["--port"])), Handler).serve_for
 
 
 def submitted(lab, *words, variables=()):
-    ran = lab.run(*variables, sys.executable, "-c", SUBMIT, *words)
+    """Submits a job, and gives gputui's record of it."""
+    ran = lab.run(*variables, PROGRAM, "submit", *words)
     assert ran.status == 0, ran.err
-    return ran.json
+    return json.loads((lab.work / f"home/gputui/submitted/lab/{ran.out.strip()}.json").read_text())["job"]
 
 
 def test_each_task_of_a_sweep_gets_its_values_and_its_log_and_a_second_job_its_own_script(lab):
@@ -59,7 +44,7 @@ def test_each_task_of_a_sweep_gets_its_values_and_its_log_and_a_second_job_its_o
     assert [json.loads(Path(log).read_text().splitlines()[-1]) for log in logs] == [
         [f"--lr={rate}", seed] for rate in ("1e-3", "$(id) 'x") for seed in "12"
     ]
-    assert (second["argv"], Path(first["script"]).read_text()) == (["sbatch", "gputui-2.sbatch"], edited)
+    assert (second["argv"], Path(first["script"]).read_text()) == (["sbatch", "train-2.sbatch"], edited)
     assert Path(second["output"].replace("%j", second["job_id"])).read_text() == '["again"]\n'
 
 
@@ -87,9 +72,10 @@ def test_a_notebook_answers_at_its_link_and_its_token_stays_private(lab):
     assert job["notebook"]
 
     def address():
-        return lab.run(*variables, sys.executable, "-c", ADDRESS, job["job_id"]).out.strip()
+        row = json.loads(lab.run(*variables, PROGRAM, "jobs", "--json").out.splitlines()[0])
+        return row["url"] and (row["url"], row["tunnel"])
 
-    url, tunnel = lab.until(address).split("|")
+    url, tunnel = lab.until(address)
     port, node = re.fullmatch(r"ssh -L (\d+):(\S+):\1 labuser@login.example.org", tunnel).groups()
     token = re.fullmatch(rf"http://localhost:{port}/\?token=(\w{{32}})", url)[1]
     assert [status_of(f"http://{node}:{port}/api/contents?token={given}") for given in (token, "0")] == [200, 403]
@@ -99,4 +85,40 @@ def test_a_notebook_answers_at_its_link_and_its_token_stays_private(lab):
     assert lab.run("grep", "-Rls", token, "--exclude-dir=.venv", ".", user="labother").out == ""
     assert lab.run("grep", "-Rl", token, "snapshot", f"slurm-{job['job_id']}.out").out == ""
     lab.run("scancel", job["job_id"])
-    assert lab.until(lambda: not address())
+    assert lab.until(lambda: not list(lab.work.glob("home/gputui/notebooks/*")))
+
+
+def test_submit_takes_the_folders_venv_and_names_the_job_as_the_screen_does(lab):
+    lab.run("python3", "-m", "venv", "--without-pip", ".venv")
+    lab.write("train.py", "import sys; print(sys.prefix, *sys.argv[1:])")
+    words = ("--output=logs/%x-%j.out", "--", "python", "train.py", "--port", "1")
+    told = lab.gputui("submit", "--json", *words).json
+    assert (told["verdict"], told["log"]) == ("starts", f"{lab.work}/logs/train-{told['job_id']}.out")
+    watched = lab.gputui("watch", told["job_id"])
+    assert (watched.status, watched.out) == (0, f"{lab.work}/.venv --port 1\n")
+
+    terminal = lab.terminal("--sbatch", *words)
+    terminal.sees("STARTS NOW")
+    terminal.press("enter")
+    terminal.sees("Submit this job?")
+    terminal.press("enter")
+    terminal.sees("Submitted batch job")
+    terminal.press("q")
+    terminal.ends()
+    assert [path.name for path in lab.work.glob("*.sbatch")] == ["train.sbatch"]  # the same text needs no second file
+    assert (lab.work / "train.sbatch").read_text() == told["script"]
+
+
+def test_submit_leaves_an_own_script_as_it_is_and_submits_none_that_fails(lab):
+    text = "#!/bin/bash\n#SBATCH -p gpu --gres=gpu:1 -t 5\n{}\n"
+    script = lab.write("job.sbatch", text.format('echo "$@"'))
+    job_id = lab.gputui("submit", "--time=7", script.name, "--port", "a b").out.strip()
+    assert (lab.gputui("watch", job_id).out, lab.job(job_id)["TimeLimit"]) == ("--port a b\n", "00:07:00")
+    assert script.read_text() == text.format('echo "$@"')
+
+    lab.write("broken.sbatch", text.format("python train.py &"))
+    for words in (["broken.sbatch"], ["--mem=9T", "job.sbatch"], ["--qos=none", "job.sbatch"]):
+        ran = lab.gputui("submit", "--json", *words)
+        assert (ran.status, ran.json["job_id"], ran.json["log"]) == (1, None, None)
+        assert "error" in {finding["severity"] for finding in ran.json["findings"]}
+    assert lab.run("squeue", "-h").out == ""

@@ -53,10 +53,15 @@ def id_of(job, copy=0):
 def notebook_is_ready(job):
     """Leaves the file that a notebook's script writes once its server answers. Gives the ssh line and the link."""
     lines = ("ssh -L 8029:mixed01:8029 ada@login", "http://localhost:8029/?token=abc123")
-    folder = Path.home() / f".local/state/gputui/notebooks/lab-{job}"
-    folder.mkdir(parents=True)
-    (folder / "address").write_text("".join(f"{line}\n" for line in lines))
+    posts(job, "address", *lines)
     return lines
+
+
+def posts(job, name, *lines):
+    """Leaves a file in the job's private folder."""
+    folder = Path.home() / f".local/state/gputui/notebooks/lab-{job}"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text("".join(f"{line}\n" for line in lines))
 
 
 class StandIns:

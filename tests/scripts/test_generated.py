@@ -46,6 +46,16 @@ def test_combinations_pass_check_and_shellcheck(gputui, launcher):
         words = f"{launcher} {' '.join(additions)} -- python train.py --lr 3e-4".split()
         paths.append(Path(f"{number}.sbatch"))
         paths[-1].write_text(gputui("build", "--from", IDLE, *words).out)
+    assert_clean(gputui, paths)
+
+
+@pytest.mark.parametrize("words", ["--editor", "--editor -N2 --monitor", "--port 8000 --checkpoint -- python app.py"])
+def test_an_editor_job_and_a_server_pass_check_and_shellcheck(gputui, words):
+    Path("job.sbatch").write_text(gputui("build", "--from", IDLE, *words.split()).out)
+    assert_clean(gputui, ["job.sbatch"])
+
+
+def assert_clean(gputui, paths):
     for answer in gputui("check", "--json", "--from", IDLE, *paths).all:
         assert (answer["verdict"], complaints(answer)) == ("starts", []), Path(answer["source"]).read_text()
     if not shutil.which("shellcheck"):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.host.job_files import notebook_of
+from gputui.host.job_files import posted_address
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
@@ -87,7 +87,7 @@ def serving(fake, **variables):
         )
     try:
         deadline = time.monotonic() + 60
-        while not (address := notebook_of("lab", "1")) and job.poll() is None:
+        while not (address := posted_address("lab", "1")) and job.poll() is None:
             assert time.monotonic() < deadline, Path("log").read_text()
             time.sleep(0.05)
         yield address and (port, address.url.partition("=")[2])

@@ -291,7 +291,7 @@ async def test_what_is_here_is_offered(monkeypatch):
         Path(".venv", name).touch()
     monkeypatch.setenv("LOADEDMODULES", "cuda/12.4:gcc/13")
     async with screen(size=(100, 40)) as user:
-        await user.press("right", "right", "down")
+        await user.press("right", "right", "right", "down")
         user.sees("$ python train.py", "‹ .venv ›", "with your modules: cuda/12.4 gcc/13")
         await user.press("f3", *["tab"] * 4, "right")
         user.sees("module load cuda/12.4 gcc/13", ".venv/bin/activate")
@@ -307,7 +307,7 @@ async def test_a_script_that_cannot_be_written_does_not_start_now():
 @on_screen
 async def test_a_program_is_pasted_whole_and_as_text():
     async with screen() as user:
-        await user.press("right", "right")
+        await user.press("right", "right", "right")
         await user.paste("python a.py \\\r  --lr 1\recho \x1b[2J\r")
         user.sees("$ python a.py --lr 1; echo ?[2J")
 

@@ -6,6 +6,7 @@ import pytest
 
 from gputui.cli.args import read_args
 from gputui.cli.screen import opener_for
+from gputui.flow.build import Build
 from gputui.forecast.wait import Basis, Wait
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
@@ -13,7 +14,6 @@ from gputui.model.findings import Finding
 from gputui.suggest.offers import Fix
 from gputui.ui import dialogs
 from gputui.ui.dialogs import Dialog, DialogKey, help_dialog, open_palette, text_width
-from gputui.ui.form.draft import Draft
 from gputui.ui.form.estimates import Estimates
 from gputui.ui.form.opening import Notice
 from gputui.ui.main_screen import first_state
@@ -81,7 +81,7 @@ def test_the_help_ends_with_what_the_site_has_to_say(help_on, tmp_path, monkeypa
 
 
 def test_the_help_gives_the_forecast_every_fix_and_every_finding_with_its_line(help_on, monkeypatch):
-    monkeypatch.setattr(Draft, "findings", lambda _: (Finding(Code.FEW_CPUS, "few"),))
+    monkeypatch.setattr(Build, "findings", lambda _: (Finding(Code.FEW_CPUS, "few"),))
     fixes = (Fix(None, None, "Less", "starts now"), Fix(None, None, "Later"))
     estimates = Estimates(wait=Wait(7200, 3600, 10800, Basis(jobs_ahead=3)), fixes=fixes)
     state = opened()._replace(estimates=estimates, ported=(Finding(Code.STRAY_WORD, "stray", 4),))
@@ -95,7 +95,7 @@ def test_the_help_tells_why_a_request_has_no_findings(help_on, monkeypatch):
     def refuse(_):
         raise InputError("it cannot be read")
 
-    monkeypatch.setattr(Draft, "findings", refuse)
+    monkeypatch.setattr(Build, "findings", refuse)
     heading, verdict, error = help_on(opened())[2]
     assert (heading, "winb" in verdict, error) == ("This request", True, "error: it cannot be read")
 
@@ -107,7 +107,8 @@ async def test_the_palette_has_the_tabs_own_commands_and_each_does_what_it_says(
     async def search(commands, placeholder):
         found.update({name: do() for name, do in commands})
 
-    await open_palette(SimpleNamespace(app=SimpleNamespace(search_commands=search)), "cluster", lambda *given: given)
+    state = SimpleNamespace(tab="cluster", draft=SimpleNamespace(offered_runs=("sweep",)))
+    await open_palette(SimpleNamespace(app=SimpleNamespace(search_commands=search)), state, lambda *given: given)
     assert found["Ask for this card in New  (Enter)"] == ("use_card",) and found["Run a sweep"] == ("run", "sweep")
     assert {action for action, *_ in found.values()} == {
         *("more", "model", "script", "afresh", "use_card", "filter"),

@@ -288,7 +288,7 @@ def test_a_script_is_linted_as_it_would_be_saved(script):
     draft = draft_of(script("-G 1 -c 4 --mem=16G", "torchrun --nproc_per_node=2 a.py").name)
 
     def complains(draft):
-        return any(found.severity != "advice" and "torchrun" in str(found.message) for found in draft.findings())
+        return any(found.severity != "advice" and "torchrun" in str(found.message) for found in draft.build.findings())
 
     assert complains(draft) and not complains(draft.typed("gpus", "2"))
 

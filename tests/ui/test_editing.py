@@ -81,7 +81,7 @@ async def test_a_shell_is_kept_once_its_box_is_ticked():
 @on_screen
 async def test_the_arrows_step_through_the_runs_until_a_program_is_typed():
     async with screen() as user:
-        await user.press("right", "right", "right")
+        await user.press(*["right"] * 4)
         assert user.state.draft.run == "sweep"
         await user.press("left")
         assert user.state.draft.run == "program"

@@ -8,7 +8,7 @@ from gputui.flow.follow import GpuUse, JobView
 from gputui.forecast.wait import Basis, Wait
 from gputui.jobs.logs.diagnosis import Diagnosis, LogLine
 from gputui.jobs.logs.troubles.slurm import CANCELLED
-from gputui.jobs.rows import NotebookAddress, rows_of
+from gputui.jobs.rows import ServerAddress, rows_of
 from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord
 from gputui.report.summary import Summary
@@ -105,7 +105,7 @@ def test_a_job_without_a_limit_has_no_time_meter_and_shows_only_its_own_load(sta
 
 
 def test_a_notebook_shows_its_tunnel_and_then_its_link(state):
-    row = replace(job("RUNNING"), notebook=NotebookAddress("http://here", "ssh -L 1"))
+    row = replace(job("RUNNING"), server=ServerAddress("http://here", "ssh -L 1"))
     assert said(state, row)[1:] == ["^Y On your own computer, run:", "ssh -L 1", "u  Then open:", "http://here"]
 
 

@@ -16,7 +16,7 @@ from gputui.jobs.rows import row_named
 from gputui.model.job import JobId
 from gputui.scripts.vendors import monitor_log
 from gputui.slurm.cluster_source import ClusterSource
-from tests.replay.stand_ins import SUBMITS, id_of, notebook_is_ready
+from tests.replay.stand_ins import SUBMITS, id_of, notebook_is_ready, posts
 from tests.support import RECORDED, altered
 from tests.ui.user import on_screen, screen
 
@@ -204,7 +204,7 @@ async def test_copy_and_print_give_the_chosen_jobs_log(replay):
     replay.shows("train running", "big failed")
     async with jobs_tab(TRAIN) as user:
         await user.press("u")
-        user.sees("Only a notebook that is ready has a link")
+        user.sees("Only a notebook or a server that is ready has a link")
         await user.press("ctrl+y")
         assert user.app.clipboard == os.path.abspath(f"slurm-{TRAIN}.out")
         await user.press("up")
@@ -231,6 +231,16 @@ async def test_a_notebook_is_announced_and_its_lines_are_copied_and_printed(repl
         await user.press("u")
         assert user.app.clipboard == url
         assert await user.printed() == f"On your own computer, run: {tunnel}\nThen open: {url}"
+
+
+@on_screen
+async def test_an_editor_job_shows_its_two_steps_and_when_it_ends(replay):
+    replay.shows("train running")
+    posts(TRAIN, "idle-minutes", "27")
+    async with jobs_tab() as user:
+        user.sees("1. Once, paste", "Host gpu", "2. Open the ssh host `gpu`", "it ends in 3 min", "ssh-copy-id")
+        await user.press("ctrl+y")
+        assert user.app.clipboard.startswith("Host gpu\n") and " connect\n" in user.app.clipboard
 
 
 # Following

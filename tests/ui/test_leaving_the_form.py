@@ -12,7 +12,7 @@ A_JOB = ("--sbatch", "-p", "gpu", "--gres=gpu:1", "-t", "60", "--", "true")
 @on_screen
 async def test_a_program_that_was_not_typed_is_asked_for(replay):
     async with screen(snapshot=None) as user:
-        await user.press("right", "right", "tab", "enter")
+        await user.press("right", "right", "right", "tab", "enter")
         user.sees("sbatch needs a program")
         await user.press(*"hostname")
         user.sees("$ hostname")

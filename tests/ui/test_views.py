@@ -13,6 +13,7 @@ VIEWS = {
     "waits": ((80, 24), WAITING, ()),
     "waits-wide": ((160, 48), WAITING, ()),
     "never": ((80, 24), ("--gres=gpu:RTX2080:4", "--mem=410G"), ()),
+    "editor": ((80, 24), (), ("right", "right")),
     "sweep": ((80, 24), ("--vram", "40G", "--sweep", "lr=1,2", "--", "python", "train.py", "{lr}"), ()),
     "script": ((80, 24), ("--", "python", "train.py"), ("f3",)),
     "jobs": ((80, 24), (), ("f4",)),

@@ -74,4 +74,4 @@ async def test_a_program_that_is_typed_for_sbatch_gets_a_script():
 def test_wrap_on_the_command_line_is_refused_in_one_line():
     terminal = Terminal([*GPUTUI, "--demo", "--wrap", "python a.py"], size=(120, 24))
     assert (terminal.ends(), terminal.restored) == (2, True)
-    assert terminal.shows("gputui: the screen does not take --wrap; write `gputui -- PROGRAM`, or use `gputui build")
+    assert terminal.shows("gputui: this command does not take --wrap; write -- PROGRAM, or use `gputui build")

@@ -14,7 +14,7 @@ from gputui.flow.load import ClusterReading
 from gputui.flow.waiting import my_jobs
 from gputui.host import submitted
 from gputui.host.logs import LogTail
-from gputui.jobs.rows import JobRow, NotebookAddress
+from gputui.jobs.rows import JobRow, ServerAddress
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.model.job import JobId
@@ -190,9 +190,9 @@ class Following:
             self._store.start(self._view, "view")
         elif isinstance(event, LogNews):
             self._show_log(event)
-        elif isinstance(event, NotebookAddress):
-            if any(row.id == job_id and not row.notebook for row in self._rows):
-                self._show_rows([replace(row, notebook=event) if row.id == job_id else row for row in self._rows])
+        elif isinstance(event, ServerAddress):
+            if any(row.id == job_id and not row.server for row in self._rows):
+                self._show_rows([replace(row, server=event) if row.id == job_id else row for row in self._rows])
         else:
             self._store.update_jobs(trouble=str(event))
 
@@ -273,8 +273,8 @@ def _news(earlier: JobRow | None, row: JobRow) -> Notice | None:
     if row.failed and not (earlier and earlier.failed):
         what = f"A task of job {row.id} ({row.name})" if row.is_array else job
         return Notice(f"{what} died: {row.diagnosis.headline or row.state.lower()}.", True)
-    if row.notebook and not (earlier and earlier.notebook):
-        return Notice(f"The notebook of job {row.id} is ready.")
+    if row.server and not (earlier and earlier.server):
+        return Notice(f"The {'notebook' if 'token=' in row.server.url else 'server'} of job {row.id} is ready.")
     if earlier and phase == "queued" and row.phase == "running":
         return Notice(f"{job} has started: {detail_of(row)}.")
     if phase != "ended" and row.state == "COMPLETED":

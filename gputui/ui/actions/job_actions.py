@@ -19,7 +19,7 @@ from gputui.model.errors import InputError
 from gputui.model.format import capitalised
 from gputui.model.request import Request
 from gputui.report import summary
-from gputui.report.job_rows import notebook_lines, state_of
+from gputui.report.job_rows import access_lines, state_of
 from gputui.syntax.arguments import option_words, wrapped
 from gputui.syntax.source import CommandLine, RequestSource
 from gputui.ui.actions.following import Following
@@ -144,25 +144,25 @@ class JobActions:
         store.start(load, "job action")
 
     def copy(self) -> None:
-        """Copies what is most useful now: a notebook's ssh line, a fix's command, or the log's path."""
+        """Copies what matters most: a server's ssh line, a fix's command, an editor's block, or the log's path."""
         row, view = self._chosen(), self._store.state.jobs.view
-        if row.notebook:
-            copy(self._store, row.notebook.tunnel, "The ssh line: ")
+        if row.server:
+            copy(self._store, row.server.tunnel, "The ssh line: ")
         elif view and view.job_id == row.id and view.command:
             copy(self._store, view.command, "The fix: ")
+        elif row.editor:
+            copy(self._store, f"{row.editor.ssh_config}\n", "The block: ")
         else:
             copy(self._store, _log_of(row), "The log's path: ")
 
     def copy_link(self) -> None:
-        if not (notebook := self._chosen().notebook):
-            raise InputError("Only a notebook that is ready has a link.")
-        copy(self._store, notebook.url, "The link: ")
+        if not (server := self._chosen().server):
+            raise InputError("Only a notebook or a server that is ready has a link.")
+        copy(self._store, server.url, "The link: ")
 
     def print(self) -> None:
         row = self._chosen()
-        self._store.app.exit(
-            ExitAction(0, printed="\n".join(notebook_lines(row.notebook)) if row.notebook else _log_of(row))
-        )
+        self._store.app.exit(ExitAction(0, printed="\n".join(access_lines(row)) or _log_of(row)))
 
 
 def _retry_text(cluster: Cluster, review: Review, retry: Retry, trouble: str, width: int) -> Text:

@@ -15,6 +15,7 @@ from gputui.model import format
 from gputui.model.codes import Code
 from gputui.model.errors import InputError, SlurmError
 from gputui.report import kept, summary
+from gputui.report.job_rows import ENDS_UNUSED
 from gputui.scripts.sweep import task_count
 from gputui.slurm.submit import SbatchAnswer
 from gputui.ui.actions.background import Estimator, Refresher
@@ -89,12 +90,14 @@ class Launching:
         if store.state.prints:
             await self.print()
             return
-        request, options = draft.build.request, draft.choices.script_options
-        if request.tool == "sbatch" and not request.program and not (options and options.jupyter):
+        options = draft.choices.script_options
+        if not draft.choices.is_interactive and not draft.build.request.program:
             raise EmptyFieldError("program", "sbatch needs a program or a script to run: type it, then Enter.")
         if draft.run == "sweep" and not (options and options.sweeps):
             raise EmptyFieldError("sweeps", "A sweep needs its values, such as lr=0.1,0.01: type them, then Enter.")
         store.require_live()
+        if forbidden := next(draft.build.forbidden(), None):
+            raise InputError(format.ended(format.capitalised(str(forbidden.message))))
         if options:  # the name that was free for its script may have been taken since
             store.set(store.state.with_draft(draft.reloaded(draft.reading)))
         confirmation = Confirmation(store, self._refresher, self._estimator, self._job_of_command, self._go_ahead)
@@ -308,6 +311,9 @@ def _question_and_terms(draft: Draft) -> tuple[str, list[str]]:
     if options and options.jupyter:
         question = "Start a notebook on a GPU node?"
         terms = [f"It holds the GPU for {limit}, or until you cancel it.", "Its link shows on the Jobs tab."]
+    elif options and options.editor:
+        question = "Hold a GPU for your editor?"
+        terms = [f"It holds the GPU for up to {limit}.", ENDS_UNUSED, "The Jobs tab shows how to open it."]
     elif options and options.sweeps:
         question = f"Submit {format.count(task_count(options.sweeps), 'task')}?"
         terms = [f"Each runs unattended for up to {limit}, with a log of its own."]
@@ -336,13 +342,13 @@ def _cost_and_files(draft: Draft) -> list[str]:
         terms.append(f"That is at most {format.count(cost.gpu_hours, 'GPU-hour')}.")
     if build.needs_saving and build.script:
         terms.append(f"The script is saved as {build.script_name} first.")
-    if any(finding.code == Code.MISSING_LOG_FOLDER for finding in draft.findings()):
+    if any(finding.code == Code.MISSING_LOG_FOLDER for finding in draft.build.findings()):
         terms.append("The log's folder is made first.")
     return terms
 
 
 def _site_remarks(draft: Draft) -> list[str]:
-    remarks = (str(finding.message) for finding in draft.findings() if finding.code in SITE_REMARKS)
+    remarks = (str(finding.message) for finding in draft.build.findings() if finding.code in SITE_REMARKS)
     return [format.ended(format.capitalised(remark)) for remark in remarks]
 
 
@@ -354,6 +360,8 @@ def _warnings(draft: Draft) -> list[str]:
         fix = ", and ^F fixes it" if draft.build.assessment.fixes else ""
         warnings.append(f"{summary.sentence(draft.reading.cluster, verdict)} Esc goes back{fix}.")
     told = {Code.MISSING_LOG_FOLDER, *(cause.code for cause in verdict.causes)}
-    faults = [finding for finding in draft.findings() if finding.severity != "advice" and finding.code not in told]
+    faults = [
+        finding for finding in draft.build.findings() if finding.severity != "advice" and finding.code not in told
+    ]
     faults.sort(key=lambda fault: fault.severity != "error")
     return [*warnings, *(str(fault.message) for fault in faults[:3])]

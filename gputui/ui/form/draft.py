@@ -5,15 +5,13 @@ A draft never changes. Each edit gives a new one, or raises InputError and leave
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal, get_args
 
 from gputui.cluster.state import Cluster
-from gputui.flow.assess import assess, repaired, why_left_alone
-from gputui.flow.build import Build, build_request, choices_from
+from gputui.flow.assess import repaired, why_left_alone
+from gputui.flow.build import Build, as_launched, build_request, choices_from, without_wrap
 from gputui.flow.inputs import Input, login_node_for, script_input
 from gputui.flow.launch import save_script
 from gputui.flow.load import ClusterReading
@@ -24,12 +22,10 @@ from gputui.host.login_node import LoginNode
 from gputui.host.python_envs import Workspace, notebook_options, program_options
 from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
-from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.site_answer import Ask
 from gputui.model.workload import Workload
-from gputui.scripts.commands import unwrapped
 from gputui.suggest.defaults import complete
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.suggest.offers import Fix
@@ -42,11 +38,10 @@ from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.judge import judge
 from gputui.verdict.layout import kinds_on
 
-RunKind = Literal["shell", "notebook", "program", "sweep"]
+RunKind = Literal["shell", "notebook", "editor", "program", "sweep"]
 RUN_KINDS: tuple[RunKind, ...] = get_args(RunKind)
 FRESH = UserChoices(Request({}, tool="salloc"))
 NARROWING_OPTIONS = ("constraint", "nodelist", "exclude")
-_SOURCE_FILE = re.compile(r"([\w./-]*/)?\w[\w.-]*\.(py|sh|R|jl)", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +61,8 @@ class Draft:
     @classmethod
     def of(cls, reading: ClusterReading, choices: UserChoices, opened: Input | None = None) -> "Draft":
         login_node = login_node_for(reading)
-        given, choices = choices, choices if opened else _without_wrap(choices, login_node)
-        build = build_request(reading, login_node, _named(choices), opened)
+        given, choices = choices, choices if opened else without_wrap(choices, login_node)
+        build = build_request(reading, login_node, as_launched(choices, login_node, opened), opened)
         saved, was_wrapped = opened.data if opened else None, choices != given
         return cls(
             login_node, choices, build, _run_of(choices), _texts_of(choices), saved=saved, was_wrapped=was_wrapped
@@ -87,14 +82,6 @@ class Draft:
         """The user's own script, if the request came from one."""
         return self.build.opened
 
-    def findings(self) -> tuple[Finding, ...]:
-        """All remarks on the request; on an opened script, as it would be saved. It may read files."""
-        if not self.opened or self.build.request.tool != "sbatch":
-            return (*self.build.assessment.findings, *self.build.script_option_findings())
-        source = self.opened._replace(data=self.build.script).read_for(self.reading)
-        answered = self.build.verdict if self.build.verdict.answer else None
-        return assess(source, self.reading, self.login_node, judged=answered).findings
-
     def runs_the_same_as(self, other: "Draft") -> bool:
         """Whether both have the same command, and ask Slurm for the same."""
         return (self.build.assessment.argv, self.build.request) == (other.build.assessment.argv, other.build.request)
@@ -112,8 +99,8 @@ class Draft:
     ) -> "Draft":
         """The draft with other choices, and their build. With a `reading`, this machine's files are read again too."""
         opened, login_node = opened or self.opened, login_node_for(reading) if reading else self.login_node
-        choices = choices if opened else _without_wrap(choices, login_node)
-        built_from, program = _named(choices), choices.request.program
+        choices = choices if opened else without_wrap(choices, login_node)
+        built_from, program = as_launched(choices, login_node, opened), choices.request.program
         if choices.script_options and program and self.run == "program" and login_node.script_at(program[0]):
             built_from = replace(choices, script_options=None)  # inside another script its directives would not count
         unsaved = bool(opened and opened.data != self.saved)
@@ -234,8 +221,12 @@ class Draft:
 
     @property
     def possible_runs(self) -> tuple[RunKind, ...]:
-        """The kinds of run on offer. An opened script is submitted, or lends its options to a shell."""
-        return ("shell", "program") if self.opened else RUN_KINDS
+        """The kinds of run that can be chosen now. An opened script is submitted, or lends its options to a shell."""
+        return ("shell", "program") if self.opened else self.offered_runs
+
+    @property
+    def offered_runs(self) -> tuple[RunKind, ...]:
+        return tuple(run for run in RUN_KINDS if not self.reading.cluster.site.disables(run))
 
     def with_run(self, run: RunKind, workspace: Workspace) -> "Draft":
         if run == self.run or run not in self.possible_runs:
@@ -263,7 +254,7 @@ class Draft:
         """Makes it a batch job, with a script that gputui generates from these options unless the user opened one."""
         options = None if self.opened else options or ScriptOptions()
         choices = replace(self.choices, request=replace(self.choices.request, tool="sbatch"), script_options=options)
-        run = self.run if self.run == "sweep" and not (options and options.jupyter) else _run_of(choices)
+        run = self.run if self.run == "sweep" and not (options and options.is_session) else _run_of(choices)
         return replace(self, run=run).rebuilt(choices)._with_texts_updated()
 
     # Fixes, and the opened script
@@ -333,16 +324,6 @@ class Draft:
         return replace(self, saved=script).rebuilt(self.choices, opened=opened, reading=self.reading)
 
 
-def _without_wrap(choices: UserChoices, login_node: LoginNode) -> UserChoices:
-    """Gives a batch job's command a generated script, where `gputui build` would put it in --wrap."""
-    request = choices.request
-    if code := request.get("wrap"):  # from a stored request
-        request = Request(request.edited({"wrap": None}).options, request.program or unwrapped(code), "sbatch")
-    if request.tool != "sbatch" or not request.program or login_node.script_at(request.program[0]):
-        return replace(choices, request=request)
-    return replace(choices, request=request, script_options=choices.script_options or ScriptOptions())
-
-
 def _require_batch_script(opened: Input) -> None:
     if reason := why_left_alone(opened):
         raise InputError(f"{reason}. To run a program: gputui -- PROGRAM")
@@ -354,6 +335,8 @@ def _run_of(choices: UserChoices) -> RunKind:
         return "sweep"
     if options and options.jupyter:
         return "notebook"
+    if options and options.editor:
+        return "editor"
     return "program" if request.tool == "sbatch" or (request.program and not choices.as_written) else "shell"
 
 
@@ -363,22 +346,15 @@ def _resumed(
     """The program and the script's options that this kind of run last had, or else those that it starts with."""
     if run == "shell":
         return (), None
+    if run in ("notebook", "editor") and (earlier := set_aside.get(run)):
+        return earlier.request.program, earlier.script_options
     if run == "notebook":
-        earlier = set_aside.get("notebook")
-        return (earlier.request.program, earlier.script_options) if earlier else ((), notebook_options(workspace))
+        return (), notebook_options(workspace)
+    if run == "editor":
+        return (), program_options(workspace)._replace(editor=True)
     earlier, swept = set_aside.get("program", FRESH), set_aside.get("sweep", FRESH).script_options
     options = earlier.script_options or program_options(workspace)
     return earlier.request.program, options._replace(sweeps=swept.sweeps if swept and run == "sweep" else ())
-
-
-def _named(choices: UserChoices) -> UserChoices:
-    """Names a generated script's job after what it runs, so that the Jobs tab tells one from another."""
-    request, options = choices.request, choices.script_options
-    if not options or "job-name" in request:
-        return choices
-    sources = (Path(word).stem for word in request.program if _SOURCE_FILE.fullmatch(word))
-    name = next(sources, "notebook" if options.jupyter else None)
-    return replace(choices, request=request.edited({"job-name": name}))
 
 
 def _texts_of(choices: UserChoices) -> dict[str, str]:

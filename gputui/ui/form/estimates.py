@@ -92,7 +92,7 @@ def _with_wait(draft: Draft, estimates: Estimates) -> Estimates:
 
 
 def _with_findings(draft: Draft, estimates: Estimates) -> Estimates:
-    return estimates._replace(findings=draft.findings(), needs_porting=is_foreign_script(draft))
+    return estimates._replace(findings=draft.build.findings(), needs_porting=is_foreign_script(draft))
 
 
 def _with_fixes(draft: Draft, estimates: Estimates) -> Estimates:

@@ -46,7 +46,7 @@ class FailingRequestError(InputError):
 
 def opening_on(draft: Draft, remark: str = "") -> Opening:
     """Opens a draft with this remark, or else the site's. An opened script's faults and any warning come first."""
-    findings = draft.findings() if draft.opened else ()
+    findings = draft.build.findings() if draft.opened else ()
     told = {cause.code for cause in draft.build.verdict.causes}  # the verdict has these
     if faults := [finding for finding in findings if finding.severity != "advice" and finding.code not in told]:
         first, others = faults[0], f" F1 lists all {len(faults)}." if len(faults) > 1 else ""
@@ -116,6 +116,7 @@ def standing_notice(draft: Draft) -> str:
     """What stays in view for as long as it holds: a fault in the site's file, a broken rule, or a failed query."""
     cluster, assessment = draft.reading.cluster, draft.build.assessment
     broken = (
+        *draft.build.forbidden(),
         *broken_options(cluster.site, draft.build.request, assessment.resources),
         *broken_amounts(cluster, assessment.resources, assessment.verdict),
     )

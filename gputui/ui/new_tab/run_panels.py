@@ -16,11 +16,12 @@ from gputui.host.python_envs import Workspace
 from gputui.model import format
 from gputui.model.errors import InputError
 from gputui.model.script_options import SCRIPT_LAUNCHERS, SCRIPT_OPTIONS, ScriptOptions
+from gputui.model.site import FEATURE_OF_OPTION
 from gputui.scripts.commands import program_text
 from gputui.scripts.option_values import text_of
 from gputui.scripts.sweep import task_count
 from gputui.ui.controls import Picker, TextBox, TextField, entitle
-from gputui.ui.form.draft import RUN_KINDS, Draft, RunKind
+from gputui.ui.form.draft import Draft, RunKind
 from gputui.ui.form.fields import FIELDS
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, URGENT, Part, action_text, clipped_in_front, lines, text
@@ -108,7 +109,7 @@ class RunPanel(TextBox):
         prompt = text(("  $", "dim")) if _has_program_field(draft) else _description(draft, width - 26)
         tasks = format.count(task_count(options.sweeps), "task") if options and options.sweeps else ""
         self.say(lines([_apart(prompt, (remark, "dim"), width), _apart(text(("for", "dim")), tasks, width)]))
-        buttons = Text("  ").join(_button(draft, run) for run in RUN_KINDS)
+        buttons = Text("  ").join(_button(draft, run) for run in draft.offered_runs)
         title = text("Run  ", buttons, ("  ←→" if arrows_choose else "", "not bold dim default"))
         entitle(self, title, _footnote(draft, state.workspace))
 
@@ -122,7 +123,7 @@ class RunPanel(TextBox):
 
     def _show_pickers(self, state: ScreenState, *, has_room: bool) -> None:
         draft, environments = state.draft, state.workspace.environments
-        self._keep.display = has_room and draft.run == "shell"
+        self._keep.display = has_room and draft.run == "shell" and not draft.reading.cluster.site.disables("keep")
         self._keep.show(draft.choices.keep)
         options = draft.build.choices.script_options
         value = (options.venv or options.conda) if options else ""
@@ -159,6 +160,8 @@ def _description(draft: Draft, room: int) -> Text:
         return text(before, (clipped_in_front(draft.opened.name, room - len(before + after)), "bold"), after)
     if draft.run == "notebook":
         return text("JupyterLab on a GPU node, in your browser")
+    if draft.run == "editor":
+        return text("VS Code, Cursor, Zed or PyCharm on a GPU node")
     return text("A shell on a GPU node, in this terminal")
 
 
@@ -186,7 +189,7 @@ def _footnote(draft: Draft, workspace: Workspace) -> Text:
 
 def _options_in_use(options: ScriptOptions) -> list[str]:
     """The options that the panel does not show otherwise, so that nothing from a preset or the last visit is unseen."""
-    shown = ("jupyter", "sweeps", "venv") if options.venv else ("jupyter", "sweeps", "conda")
+    shown = ("jupyter", "editor", "sweeps", "venv" if options.venv else "conda")
     return [
         name.replace("_", "-") if row.kind == "tick" else f"{name} {text_of(options, name)}"
         for name, row in SCRIPT_OPTIONS.items()
@@ -201,7 +204,7 @@ class ScriptPage(Widget):
         super().__init__()
         rows = SCRIPT_OPTIONS.items()
         launchers = [Picker(name, row.label, list(SCRIPT_LAUNCHERS)) for name, row in rows if row.kind == "launcher"]
-        ticks = [Picker(name, row.label) for name, row in rows if row.kind == "tick"]
+        ticks = [Picker(name, row.label) for name, row in rows if row.kind == "tick" and name != "editor"]
         self._pickers = [*launchers, *ticks]
         self._fields = [TextField(name) for name, row in rows if name in FIELDS and row.kind != "sweeps"]
         labelled = (part for field in self._fields for part in (TextBox(FIELDS[field.key].label), field))
@@ -225,6 +228,7 @@ class ScriptPage(Widget):
             field.set_class(bool(field.offered), "example")
         if options:
             for picker in self._pickers:
+                picker.display = not draft.reading.cluster.site.disables(FEATURE_OF_OPTION.get(picker.key))
                 picker.show(getattr(options, picker.key))
         keys = text(action_text("F6", "Save", "save"), "  ", action_text("F7", "Edit", "edit"))
         entitle(self.preview, draft.build.script_name if options or draft.opened else "Script", keys)
