@@ -38,7 +38,7 @@ def run(args: CliArgs) -> int:
         output.show_json(json_of(build, findings))
         return int(fails)
     show_remarks(build, findings)
-    if build.assessment.verdict.outcome != "never" and not any(build.forbidden()):  # or `eval` would submit it
+    if build.assessment.verdict.outcome != "never" and not build.forbidden:  # or `eval` would submit it
         _show_command(build)
     return int(fails)
 

@@ -6,7 +6,7 @@ from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.flow.connect import connect, route_to, take_login_environment
 from gputui.host.site_file import load_site
-from gputui.host.ssh_keys import authorized_key_files
+from gputui.host.ssh_keys import key_trouble
 from gputui.jobs.rows import checked_id
 from gputui.model.errors import InputError, NoSlurmError
 from gputui.model.site import Site
@@ -43,7 +43,5 @@ def _show_config(args: CliArgs, site: Site, job_id: str) -> None:
     )
     if not site.login_host:
         output.tell(f"If {route.login_host} is not the name that you log in to, put that in its place.")
-    try:
-        authorized_key_files(route.login)
-    except InputError as error:
-        output.tell(f"First: {error}")
+    if trouble := key_trouble(route.login):
+        output.tell(f"First: {trouble}")

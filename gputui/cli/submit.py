@@ -9,7 +9,7 @@ from gputui.cli.args import CliArgs
 from gputui.cli.build import build_with_log_folders, json_of, show_remarks
 from gputui.cli.choices import choices_of
 from gputui.cli.reading import load_cluster
-from gputui.flow.build import Build, as_launched
+from gputui.flow.build import Build, named, without_wrap
 from gputui.flow.inputs import login_node_for
 from gputui.flow.jobs import job_row
 from gputui.flow.launch import submit_batch
@@ -22,7 +22,6 @@ from gputui.model.job import JobId
 from gputui.report import job_rows
 from gputui.report.as_json import Json
 from gputui.slurm.dry_run import read_answer
-from gputui.slurm.submit import SbatchAnswer
 
 _NOT_FOR_SUBMIT = {  # with these, sbatch prints no id at once
     "wait": "`gputui watch JOBID` waits for the job, and gives its status",
@@ -38,20 +37,10 @@ def run(args: CliArgs) -> int:
     told = json_of(build, findings) | {"job_id": None, "log": None} if wants_json else {}
     if not wants_json:
         show_remarks(build, findings)
-    if build.fails_with(findings):
-        job_id, told = "", told | _held_back(build, findings)
-        output.tell("gputui: nothing was submitted")
-    elif not (job_id := (answer := _submit(build)).job_id):
-        told |= _refused(answer.words)
-    elif not wants_json:
-        output.show(job_id)
-    if job_id:
-        row = _row_of(build, job_id)
-        told |= {"job_id": job_id, "log": row.log if row else None}
-        _tell_what_follows(build, job_id, row)
+    told |= _hold_back(build, findings) if build.fails_with(findings) else _submit(build, prints_id=not wants_json)
     if wants_json:
         output.show_json(told)
-    return int(not job_id)
+    return int(not told.get("job_id"))
 
 
 def _build(args: CliArgs) -> Build:
@@ -62,38 +51,42 @@ def _build(args: CliArgs) -> Build:
             raise InputError(f"submit does not take --{name}; {instead}")
     if choices.request.tool != "sbatch" or not (choices.request.program or choices.is_interactive):
         raise InputError("submit needs a batch script, or a program after --, as in: gputui submit -- python train.py")
-    build = build_with_log_folders(
-        reading, as_launched(choices, login_node_for(reading), opened), opened, only_printed=False
-    )
+    choices = choices if opened else without_wrap(choices, login_node_for(reading))
+    build = build_with_log_folders(reading, named(choices), opened, only_printed=False)
     if opened and build.needs_saving and not build.assessment.fails:
         raise InputError(f"{opened.name} itself has to change for this; `gputui {shlex.quote(opened.name)}` shows how")
     return build
 
 
-def _submit(build: Build) -> SbatchAnswer:
+def _hold_back(build: Build, findings: Sequence[Finding]) -> Json:
+    """Gives the keys that change. The summary of a request that Slurm itself would start must name its error."""
+    output.tell("gputui: nothing was submitted")
+    error = None if build.assessment.verdict.outcome == "never" else build.first_error(findings)
+    return {"summary": f"Not submitted: {ended(str(error.message))}"} if error else {}
+
+
+def _submit(build: Build, *, prints_id: bool) -> Json:
+    """Runs sbatch, and gives the keys that its answer changes."""
     output.tell(shlex.join(build.assessment.argv))
-    answer = submit_batch(build, set())
-    if answer.uncertain:
-        raise SlurmError(
-            f"{answer.words}. The job may exist all the same: look at `gputui jobs` before you submit again"
-        )
-    if not answer.job_id and not read_answer(answer.words, succeeded=False):
-        raise SlurmError(f"nothing was submitted: {answer.words}")
-    if answer.words:
-        output.tell(answer.words if answer.job_id else f"gputui: Slurm refused it: {answer.words}")
-    return answer
-
-
-def _held_back(build: Build, findings: Sequence[Finding]) -> Json:
-    """The summary of a request that has an error, and that Slurm itself would start."""
-    if build.assessment.verdict.outcome == "never":
-        return {}
-    error = next(found for found in (*findings, *build.forbidden()) if found.severity == "error")
-    return {"summary": f"Not submitted: {ended(str(error.message))}"}
+    job_id, words, is_uncertain = submit_batch(build, set())
+    if is_uncertain:
+        raise SlurmError(f"{words}. The job may exist all the same: look at `gputui jobs` before you submit again")
+    if not job_id:
+        return _refused(words)
+    if words:
+        output.tell(words)
+    if prints_id:
+        output.show(job_id)
+    row = _row_of(build, job_id)
+    _tell_what_follows(build, job_id, row)
+    return {"job_id": job_id, "log": row.log if row else None}
 
 
 def _refused(slurms_words: str) -> Json:
+    if not read_answer(slurms_words, succeeded=False):
+        raise SlurmError(f"nothing was submitted: {slurms_words}")
     told = f"Slurm refused it: {slurms_words}"
+    output.tell(f"gputui: {told}")
     findings = [Finding(Code.SITE_REFUSES, told).as_json()]
     return {"verdict": "never", "summary": told, "wait": None, "fixes": [], "findings": findings}
 

@@ -79,9 +79,8 @@ def without_wrap(choices: UserChoices, login_node: LoginNode) -> UserChoices:
     return replace(choices, request=request, script_options=choices.script_options or ScriptOptions())
 
 
-def as_launched(choices: UserChoices, login_node: LoginNode, opened: Input | None) -> UserChoices:
-    """The choices for a job that gputui submits. A generated script's job is named after what it runs."""
-    choices = choices if opened else without_wrap(choices, login_node)
+def named(choices: UserChoices) -> UserChoices:
+    """Names a generated script's job after what it runs, so that the Jobs tab tells one from another."""
     request, options = choices.request, choices.script_options
     if not options or "job-name" in request:
         return choices
@@ -169,23 +168,28 @@ class Build:
         source = self.opened._replace(data=self.script).read_for(self.reading)
         return assess(source, self.reading, self.login_node, self.verdict if self.verdict.answer else None).findings
 
-    def fails_with(self, findings: Sequence[Finding]) -> bool:
-        """Whether it never starts, or has an error. A comment may silence a site's rule, but not lift it."""
-        errors = (found for found in (*findings, *self.forbidden()) if found.severity == "error")
-        return self.assessment.verdict.outcome == "never" or any(errors)
+    def first_error(self, findings: Sequence[Finding]) -> Finding | None:
+        """A comment may silence a site's rule among the findings, but not lift it."""
+        return next((found for found in (*findings, *self.forbidden) if found.severity == "error"), None)
 
-    def forbidden(self) -> Iterator[Finding]:
+    def fails_with(self, findings: Sequence[Finding]) -> bool:
+        return self.assessment.verdict.outcome == "never" or self.first_error(findings) is not None
+
+    @cached_property
+    def forbidden(self) -> tuple[Finding, ...]:
         """The site's rules that keep gputui from launching it."""
-        script = b""
+        site, script = self.reading.cluster.site, b""
+        if not (site.disabled or site.max_interactive_time):  # the screen asks on every key
+            return ()
         if self.opened or (self.choices.script_options and self.choices.is_interactive):
             with suppress(InputError):
                 script = self.script
-        return forbidden_use(self.reading.cluster.site, self.request.tool, os.fsdecode(script), self.verdict.minutes)
+        return tuple(forbidden_use(site, self.request.tool, os.fsdecode(script), self.verdict.minutes))
 
     def _script_option_findings(self) -> Iterator[Finding]:
         if not (options := self.choices.script_options):
             return
-        yield from self.forbidden()
+        yield from self.forbidden
         with suppress(InputError):  # there may be no script yet
             yield from missing_for_script(self.login_node, self.script, options, self.verdict)
         yield from option_findings(self.login_node, self.reading.cluster, options, self.request, self.verdict)

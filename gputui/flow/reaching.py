@@ -2,11 +2,10 @@
 
 from gputui.flow.connect import is_editor, route_to
 from gputui.flow.load import ClusterReading
-from gputui.host import job_files, ssh_keys
+from gputui.host import job_files
+from gputui.host.ssh_keys import key_trouble
 from gputui.jobs.rows import EditorAccess, ServerAddress
-from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord
-from gputui.report.ssh import SshRoute
 from gputui.scripts.editor import IDLE_MINUTES
 
 _OPEN = (
@@ -26,7 +25,7 @@ def server_in(reading: ClusterReading, job: JobRecord) -> ServerAddress | None:
         return ServerAddress(posted.url, route.tunnel(posted.forward), _OPEN if posted.reach == "open" else "")
     if site.disables("connect"):
         return ServerAddress(posted.url, route.tunnel_by_ssh_to_node(posted.forward, job.nodes[0]))
-    return ServerAddress(posted.url, route.tunnel_into_job(posted.forward, job.id, name), key_trouble(route))
+    return ServerAddress(posted.url, route.tunnel_into_job(posted.forward, job.id, name), key_trouble(route.login))
 
 
 def editor_in(reading: ClusterReading, job: JobRecord) -> EditorAccess | None:
@@ -35,12 +34,4 @@ def editor_in(reading: ClusterReading, job: JobRecord) -> EditorAccess | None:
     if job.state not in ("PENDING", "CONFIGURING", "RUNNING") or site.disables("connect") or not is_editor(name, job):
         return None
     route, idle = route_to(reading.origin, site), job_files.idle_minutes(name, job.raw_id)
-    return EditorAccess(route.host_block(), IDLE_MINUTES - (idle or 0), key_trouble(route))
-
-
-def key_trouble(route: SshRoute) -> str:
-    try:
-        ssh_keys.authorized_key_files(route.login)
-    except InputError as error:
-        return str(error)
-    return ""
+    return EditorAccess(route.host_block(), IDLE_MINUTES - (idle or 0), key_trouble(route.login))

@@ -27,6 +27,15 @@ def authorized_key_files(login: str) -> list[str]:
     return with_keys
 
 
+def key_trouble(login: str) -> str:
+    """Why no key would be taken. Empty if one would."""
+    try:
+        authorized_key_files(login)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
 def host_key() -> str:
     """The path of the host key. Of two first connections at once, both get the one that was made first."""
     path = os.path.join(files.state_folder(), "ssh", "host_key")

@@ -75,9 +75,8 @@ def record_of(cluster: str, job: JobRecord) -> SubmittedJob | None:
 
 def name_if(kind: Literal["kept", "editor"], cluster: str, job_id: str) -> str | None:
     """The name of a job, if it is kept for a shell, or is an editor job."""
-    if f'"{kind}": true'.encode() not in _stored(
-        cluster, job_id
-    ):  # every start asks this, and pydantic is slow to load
+    # Every start asks this, and pydantic is slow to load.
+    if f'"{kind}": true'.encode() not in _stored(cluster, job_id):
         return None
     job = find(cluster, job_id)
     return job.name if job and getattr(job, kind) else None

@@ -13,7 +13,7 @@ from gputui.scripts.commands import UNBUFFERED
 from gputui.scripts.editor import as_helpers, hold_for_editor
 from gputui.scripts.launchers import ScriptContext, check_layout, count_run, on_each_node, run_program, uses_srun
 from gputui.scripts.notebook import notebook
-from gputui.scripts.quoting import quote
+from gputui.scripts.quoting import indented, quote
 from gputui.scripts.serving import announce_port
 from gputui.scripts.sweep import array_for, pick_values
 from gputui.scripts.vendors import VENDORS, Vendor, monitor_log
@@ -171,7 +171,7 @@ def _stage(job: ScriptContext) -> list[str]:
         "gputui_keep() {",
         "    set -eo pipefail",
         """    trap 'trap "" TERM; exit 1' TERM""",
-        *(f"    {line}" for line in parent),
+        *indented(parent),
         '    if [[ -O $gputui_stage ]] || ! mkdir -m 700 "$gputui_stage"; then',
         "        [[ -O $gputui_stage ]] # a disk that the nodes share, where another keeper does the work",
         "    else",
@@ -182,7 +182,7 @@ def _stage(job: ScriptContext) -> list[str]:
         "}",
         "coproc gputui_keepers {",
         "    export gputui_source gputui_stage",
-        *(f"    {line}" for line in keepers),
+        *indented(keepers),
         "}",
         "# shellcheck disable=SC2034",
         "gputui_keepers_pid=$! gputui_to_keepers=${gputui_keepers[1]}",

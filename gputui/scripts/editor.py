@@ -3,7 +3,8 @@
 from gputui.model.choices import EDITOR_NAME
 from gputui.scripts.launchers import ScriptContext, on_each_node
 from gputui.scripts.processes import HELPER, SEARCH
-from gputui.scripts.serving import indented, make_private_folder
+from gputui.scripts.quoting import indented
+from gputui.scripts.serving import make_private_folder
 
 IDLE_MINUTES = 30
 IDLE_FILE = "idle-minutes"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gputui.model.errors import InputError
 from gputui.model.script_options import SCRIPT_LAUNCHERS, ScriptOptions
-from gputui.scripts.quoting import command, quote
+from gputui.scripts.quoting import command, indented, quote
 from gputui.scripts.sweep import bash_words
 from gputui.scripts.vendors import Vendor
 from gputui.verdict.layout import Layout
@@ -202,7 +202,7 @@ def _traps(job: ScriptContext) -> list[str]:
 def _signal_on_each_node() -> list[str]:
     """Defines gputui_signal_nodes. It runs in a subshell, since it unsets variables."""
     step = on_each_node('bash -c "$(declare -p gputui_job; declare -f gputui_signal); gputui_signal" </dev/null')
-    return ["# shellcheck disable=SC2317,SC2329", "gputui_signal_nodes() (", *(f"    {line}" for line in step), ")"]
+    return ["# shellcheck disable=SC2317,SC2329", "gputui_signal_nodes() (", *indented(step), ")"]
 
 
 def _waiting_to_requeue() -> list[str]:

@@ -2,7 +2,7 @@
 
 from gputui.scripts import serving
 from gputui.scripts.launchers import ScriptContext
-from gputui.scripts.quoting import quote
+from gputui.scripts.quoting import indented, quote
 
 # It beats the user's and the system's config, of which the rest still counts. LabApp's settings beat ServerApp's, and
 # even the command line, but it fails on those that Jupyter Server 1 lacks. The most nested token counts.
@@ -26,7 +26,7 @@ def notebook(job: ScriptContext) -> list[str]:
     return [
         "# The notebook server. Its token lies in a folder that only you can read, until the server ends.",
         "(",
-        *serving.indented([*lines, *_stopping(job), *_server(job)]),
+        *indented([*lines, *_stopping(job), *_server(job)]),
         ") &" if job.program else ")",
     ]
 
@@ -57,7 +57,7 @@ def _announcement() -> list[str]:
         'umask 077 && chmod -R go= "$gputui_private"',
         *serving.write_address("/?token=$gputui_token"),
     ]
-    return ["(", *serving.indented(lines), ") &"]
+    return ["(", *indented(lines), ") &"]
 
 
 def _stopping(job: ScriptContext) -> list[str]:

@@ -1,4 +1,4 @@
-"""Quotes words for bash, so that they arrive as typed."""
+"""Quotes words for bash, so that they arrive as typed, and indents its lines."""
 
 import re
 import shlex
@@ -22,6 +22,10 @@ def quote(word: str) -> str:
     if re.search("[$`]", word):
         return '"' + re.sub(r'(["\\$`])', r"\\\1", word) + '"'
     return f"'{word}'" if word in _RESERVED else shlex.quote(word)
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 def command(words: Sequence[str], quoted: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """How a job says where it can be reached: a private folder, and in it the address of a notebook or another server."""
 
 from gputui.scripts.launchers import ScriptContext
-from gputui.scripts.quoting import quote
+from gputui.scripts.quoting import indented, quote
 
 ADDRESS_FILE = "address"  # the ssh line, the URL and, for --port, who can reach it: loopback, guarded or open
 
@@ -53,10 +53,6 @@ def ask_status() -> list[str]:
 def write_address(path: str, *more: str) -> list[str]:
     lines = " ".join(('"$gputui_tunnel"', f'"http://localhost:$gputui_port{path}"', *more))
     return [f"printf '%s\\n' {lines} \\", f'    >"$gputui_private/{ADDRESS_FILE}"']
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def announce_port(job: ScriptContext) -> list[str]:

@@ -96,8 +96,8 @@ class Launching:
         if draft.run == "sweep" and not (options and options.sweeps):
             raise EmptyFieldError("sweeps", "A sweep needs its values, such as lr=0.1,0.01: type them, then Enter.")
         store.require_live()
-        if forbidden := next(draft.build.forbidden(), None):
-            raise InputError(format.ended(format.capitalised(str(forbidden.message))))
+        if forbidden := draft.build.forbidden:
+            raise InputError(format.ended(format.capitalised(str(forbidden[0].message))))
         if options:  # the name that was free for its script may have been taken since
             store.set(store.state.with_draft(draft.reloaded(draft.reading)))
         confirmation = Confirmation(store, self._refresher, self._estimator, self._job_of_command, self._go_ahead)

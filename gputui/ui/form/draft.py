@@ -11,7 +11,7 @@ from typing import Literal, get_args
 
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import repaired, why_left_alone
-from gputui.flow.build import Build, as_launched, build_request, choices_from, without_wrap
+from gputui.flow.build import Build, build_request, choices_from, named, without_wrap
 from gputui.flow.inputs import Input, login_node_for, script_input
 from gputui.flow.launch import save_script
 from gputui.flow.load import ClusterReading
@@ -62,7 +62,7 @@ class Draft:
     def of(cls, reading: ClusterReading, choices: UserChoices, opened: Input | None = None) -> "Draft":
         login_node = login_node_for(reading)
         given, choices = choices, choices if opened else without_wrap(choices, login_node)
-        build = build_request(reading, login_node, as_launched(choices, login_node, opened), opened)
+        build = build_request(reading, login_node, named(choices), opened)
         saved, was_wrapped = opened.data if opened else None, choices != given
         return cls(
             login_node, choices, build, _run_of(choices), _texts_of(choices), saved=saved, was_wrapped=was_wrapped
@@ -100,7 +100,7 @@ class Draft:
         """The draft with other choices, and their build. With a `reading`, this machine's files are read again too."""
         opened, login_node = opened or self.opened, login_node_for(reading) if reading else self.login_node
         choices = choices if opened else without_wrap(choices, login_node)
-        built_from, program = as_launched(choices, login_node, opened), choices.request.program
+        built_from, program = named(choices), choices.request.program
         if choices.script_options and program and self.run == "program" and login_node.script_at(program[0]):
             built_from = replace(choices, script_options=None)  # inside another script its directives would not count
         unsaved = bool(opened and opened.data != self.saved)

@@ -116,7 +116,7 @@ def standing_notice(draft: Draft) -> str:
     """What stays in view for as long as it holds: a fault in the site's file, a broken rule, or a failed query."""
     cluster, assessment = draft.reading.cluster, draft.build.assessment
     broken = (
-        *draft.build.forbidden(),
+        *draft.build.forbidden,
         *broken_options(cluster.site, draft.build.request, assessment.resources),
         *broken_amounts(cluster, assessment.resources, assessment.verdict),
     )
