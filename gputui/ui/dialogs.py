@@ -82,7 +82,9 @@ async def open_palette(screen: Screen[None], state: ScreenState, do: Callable[..
     """Lets the user find any command or preset by its name. `do` takes an action's name, and its argument if any."""
     keys = [key for key in KEYS if key.tab in (None, state.tab) and key.about and key.action not in _NOT_IN_PALETTE]
     commands = [(f"{key.about}  ({key.shown})", partial(do, key.action)) for key in keys]
-    commands += [(f"Run a {run}", partial(do, "run", run)) for run in state.draft.offered_runs]
+    commands += [
+        (f"Run {'an' if run == 'editor' else 'a'} {run}", partial(do, "run", run)) for run in state.draft.offered_runs
+    ]
     commands += [(f"Open the preset {name}", partial(do, "open_preset", name)) for name in presets.preset_names()]
     await screen.app.search_commands(commands, placeholder="Find a command or a preset…")
 

@@ -169,3 +169,13 @@ async def test_enter_launches_no_editor_job_over_the_bound(replay, site):
         await user.press("ctrl+f")
         assert user.state.draft.build.request.get("time") == "01:00:00"
     assert replay.calls(SUBMITS) == []
+
+
+@pytest.mark.parametrize("words", [[], ["--editor"]])
+@on_screen
+async def test_nothing_over_the_bound_is_copied_or_printed(site, words):
+    site('max_interactive_time = "1:00:00"')
+    async with screen(*words, "--time=2:00:00") as user:
+        await user.press("ctrl+y", "ctrl+o")
+        user.sees("A shell, notebook or editor may have 1 h here")
+        assert (user.app.clipboard, user.app.return_value, list(Path().glob("*.sbatch"))) == ("", None, [])

@@ -49,9 +49,16 @@ class Launching:
         self._store, self._refresher, self._estimator, self._follow = store, refresher, estimator, follow
         self._job_of_command: dict[tuple[str, ...], str] = {}
 
-    def _whole_draft(self) -> Draft:
-        """The draft. Raises InputError unless the command on the screen carries all of it."""
+    def _allowed_draft(self) -> Draft:
+        """The draft. Raises InputError if the site's file forbids it."""
         draft = self._store.state.draft
+        if forbidden := draft.build.forbidden:
+            raise InputError(format.ended(format.capitalised(str(forbidden[0].message))))
+        return draft
+
+    def _whole_draft(self) -> Draft:
+        """The draft. Raises InputError unless it is allowed, and the command on the screen carries all of it."""
+        draft = self._allowed_draft()
         if draft.errors:
             raise InputError("A field cannot be read; mend it first.")
         if draft.is_refused_as_written:
@@ -68,9 +75,8 @@ class Launching:
 
     async def copy(self) -> None:
         await self._await_the_site()
-        state = self._store.state
-        build = state.draft.build
-        if build.choices.script_options or (state.page == "script" and build.opened):
+        build = self._allowed_draft().build
+        if build.choices.script_options or (self._store.state.page == "script" and build.opened):
             copy(self._store, build.script.decode(errors="replace"), "The script: ")
         else:
             copy(self._store, shlex.join(self._whole_draft().build.assessment.argv))
@@ -96,8 +102,6 @@ class Launching:
         if draft.run == "sweep" and not (options and options.sweeps):
             raise EmptyFieldError("sweeps", "A sweep needs its values, such as lr=0.1,0.01: type them, then Enter.")
         store.require_live()
-        if forbidden := draft.build.forbidden:
-            raise InputError(format.ended(format.capitalised(str(forbidden[0].message))))
         if options:  # the name that was free for its script may have been taken since
             store.set(store.state.with_draft(draft.reloaded(draft.reading)))
         confirmation = Confirmation(store, self._refresher, self._estimator, self._job_of_command, self._go_ahead)
