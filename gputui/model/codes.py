@@ -166,10 +166,16 @@ class Code(StrEnum):
     FRAMEWORK_UNCHECKED = "framework-unchecked", "advice"
     IDLE_GPU = "idle-gpu", "advice"
 
+    # While a job runs
+    STARVED_GPU = "starved-gpu", "warning"
+    VRAM_NEARLY_FULL = "vram-nearly-full", "warning"
+    TOO_SLOW = "too-slow", "warning"
+
     # review
     HOST_OUT_OF_MEMORY = "host-out-of-memory", "error"
     CUDA_OUT_OF_MEMORY = "cuda-out-of-memory", "error"
     TIMED_OUT = "timed-out", "error"
+    ALLOCATION_SPENT = "allocation-spent", "error"
     PREEMPTED = "preempted", "warning"
     JOB_FAILED = "job-failed", "warning"
     UNUSED_MEMORY = "unused-memory", "advice"
