@@ -171,7 +171,7 @@ class Navigation:
         await self._settle()
 
     async def toggle_tab(self, tab: TabName) -> None:
-        await self.go_to("new" if self._store.state.tab == tab else tab)
+        await self.go_to(tab)
 
     async def step_tab(self, step: int) -> None:
         await self.go_to(TAB_NAMES[(TAB_NAMES.index(self._store.state.tab) + step) % len(TAB_NAMES)])
