@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import NodeSet, lowest
 from gputui.cluster.state import Cluster
-from gputui.model import format
 from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
 from gputui.model.findings import Fact, Message, fact
 from gputui.verdict.access import AccountAndQos, enforces
 from gputui.verdict.allocation import submitted_totals, totals_of
 from gputui.verdict.effective import EffectiveRequest, too_long
-from gputui.verdict.limits import Limit, Rule
+from gputui.verdict.limits import Limit, Rule, allows, in_its_unit, owner_of
 from gputui.verdict.result import Cause, NodeGroup, Shortfall, nodes_of, options_behind, refusal
 
 _OF_TIME = ("wall", "minutes", "budget")
@@ -26,6 +25,7 @@ class _Charge(NamedTuple):
     nodes: NodeSet
     submissions: int
     safe: bool  # a job must be able to finish within the budget
+    factor: float = 1  # by which a budget counts each of its minutes
 
 
 class Counted(NamedTuple):
@@ -48,12 +48,18 @@ class LimitCheck:
     def submitted(self) -> dict[str, int]:
         return submitted_totals(self.cluster, self.effective)
 
+    @cached_property
+    def _factor(self) -> float:
+        """At a job's start, its QOS's UsageFactor counts only with UsageFactorSafe, and never in the job's favour."""
+        own = (qos for qos in self.account_qos.binding if qos.name == self.account_qos.qos)
+        return max([1, *(qos.usage_factor for qos in own if "usagefactorsafe" in qos.flags)])
+
     def counted_on(self, groups: list[NodeGroup]) -> Counted:
         cluster, resources, partition = self.cluster, self.effective.resources, self.effective.partition
         totals = totals_of(cluster, self.effective, groups)
         set_minutes = resources.minutes or partition.default_minutes or self._default_minutes(totals)
         minutes = set_minutes or partition.max_minutes
-        charge = _Charge(totals, minutes, nodes_of(groups), self.submissions, enforces(cluster, "safe"))
+        charge = _Charge(totals, minutes, nodes_of(groups), self.submissions, enforces(cluster, "safe"), self._factor)
         causes = [cause for limit in self.binding if (cause := self._breach_or_denial(limit, charge))]
         if not (set_minutes or resources.min_minutes):
             causes += _needing_a_time(self.binding, charge)
@@ -117,7 +123,7 @@ def _need(rule: Rule, charge: _Charge) -> int:
         case "minutes":
             return amount * charge.minutes
         case "budget":
-            return (amount if rule.resource else 1) * (charge.minutes if charge.safe else 0)
+            return (amount if rule.resource else 1) * (int(charge.minutes * charge.factor) if charge.safe else 0)
         case "jobs":
             return 1
         case "submitted":
@@ -158,38 +164,10 @@ def _excess(limit: Limit, charge: _Charge, need: int, adds: int) -> Cause:
 def _shortfalls(rule: Rule, charge: _Charge, need: int, room: int) -> tuple[Shortfall, ...]:
     if rule.measure not in _OF_TIME:
         return (Shortfall(rule.resource or rule.measure, need, room),)
-    amount = charge.totals.get(rule.resource, 1)
+    amount, room = charge.totals.get(rule.resource, 1), int(room / charge.factor) if rule.measure == "budget" else room
     shorter = Shortfall("time", charge.minutes, room // max(1, amount))
     smaller = Shortfall(rule.resource, amount, room // max(1, charge.minutes))
     return (shorter, smaller) if rule.resource else (shorter,)
-
-
-def _amount(rule: Rule, number: int) -> str:
-    """A number in the limit's unit, in words."""
-    if rule.measure in ("jobs", "submitted"):
-        return format.count(number, "running job" if rule.measure == "jobs" else "submitted job")
-    if not rule.resource:
-        return format.duration(number)
-    if rule.measure not in ("minutes", "budget"):
-        return format.amount(rule.resource, number)
-    if rule.resource == "mem":
-        return format.count(round(number / 60 / 1024, 1), "GB-hour")
-    return format.count(round(number / 60, 1), f"{format.resource_noun(rule.resource)}-hour")
-
-
-def _owner(rule: Rule) -> str:
-    return f"the {'QOS' if rule.owner_kind == 'qos' else 'account'} {rule.owner}"
-
-
-def _allows(rule: Rule) -> str:
-    holders = {
-        "job": "each job",
-        "user": "you",
-        "account": f"the account {rule.account}",
-        "group": "all its users together",
-    }
-    holder = "each node" if rule.measure == "per node" else holders[rule.scope]
-    return f"{_owner(rule)} allows {_amount(rule, rule.value)} for {holder}"
 
 
 @fact
@@ -199,32 +177,35 @@ def _at_submission(breach: Message) -> str:
 
 @fact
 def _needs_time(rule: Rule) -> str:
-    return f"{_owner(rule)} allows {_amount(rule, rule.value)}, and counts a job without --time as endless"
+    return f"{owner_of(rule)} allows {in_its_unit(rule, rule.value)}, and counts a job without --time as endless"
 
 
 @fact
 def _under_minimum(rule: Rule, need: int) -> str:
-    return f"{_owner(rule)} wants at least {_amount(rule, rule.value)} in a job, and this has {_amount(rule, need)}"
+    least, has = in_its_unit(rule, rule.value), in_its_unit(rule, need)
+    return f"{owner_of(rule)} wants at least {least} in a job, and this has {has}"
 
 
 @fact
 def _queue_is_full(rule: Rule, used: int, need: int) -> str:
-    return f"{_allows(rule)}: the queue has {used}, and this adds {need}"
+    return f"{allows(rule)}: the queue has {used}, and this adds {need}"
 
 
 @fact
 def _exceeded(rule: Rule, need: int) -> str:
-    reads_alike = _amount(rule, need) == _amount(rule, rule.value)
-    return f"{_allows(rule)}, and this takes {'a little more' if reads_alike else _amount(rule, need)}"
+    reads_alike = in_its_unit(rule, need) == in_its_unit(rule, rule.value)
+    return f"{allows(rule)}, and this takes {'a little more' if reads_alike else in_its_unit(rule, need)}"
 
 
 @fact
 def _spent(rule: Rule, used: int) -> str:
-    return f"{_allows(rule)}, and {_amount(rule, used)} are spent: it waits for a reset or a top-up"
+    return f"{allows(rule)}, and {in_its_unit(rule, used)} are spent: it waits for a reset or a top-up"
 
 
 @fact
 def _in_use(rule: Rule, used: int, need: int, my_jobs: Fact | None) -> str:
-    adds = "" if rule.measure == "jobs" else f", this adds {_amount(rule, need)}"
-    told = f"{'you' if rule.scope == 'user' else 'running jobs'} hold {_amount(rule, used)}{adds}, and {_allows(rule)}"
+    adds = "" if rule.measure == "jobs" else f", this adds {in_its_unit(rule, need)}"
+    told = (
+        f"{'you' if rule.scope == 'user' else 'running jobs'} hold {in_its_unit(rule, used)}{adds}, and {allows(rule)}"
+    )
     return f"{told}; {my_jobs}" if my_jobs else told

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster, remembered
 from gputui.model.findings import Fact, fact
-from gputui.model.format import duration, listed
+from gputui.model.format import amount, count, duration, listed, resource_noun
 from gputui.model.job import Job, Tres
 from gputui.model.limits import Association, LimitValues, Qos
 from gputui.verdict.access import AccountAndQos, associations_in, binding_qos, enforces
@@ -81,6 +81,35 @@ class Quota(NamedTuple):
     holder: Holder
     allows: Tres
     allows_minutes: Tres = ()  # for the sum of each job's amount times the minutes that it has left
+
+
+def in_its_unit(rule: Rule, number: int) -> str:
+    """A number in the limit's unit, in words."""
+    if rule.measure in ("jobs", "submitted"):
+        return count(number, "running job" if rule.measure == "jobs" else "submitted job")
+    if not rule.resource:
+        return duration(number)
+    if rule.measure not in ("minutes", "budget"):
+        return amount(rule.resource, number)
+    if rule.resource == "mem":
+        return count(round(number / 60 / 1024, 1), "GB-hour")
+    noun = resource_noun(rule.resource)
+    return count(number, f"{noun}-minute") if 0 < number < 60 else count(round(number / 60, 1), f"{noun}-hour")
+
+
+def owner_of(rule: Rule) -> str:
+    return f"the {'QOS' if rule.owner_kind == 'qos' else 'account'} {rule.owner}"
+
+
+def allows(rule: Rule) -> str:
+    holders = {
+        "job": "each job",
+        "user": "you",
+        "account": f"the account {rule.account}",
+        "group": "all its users together",
+    }
+    holder = "each node" if rule.measure == "per node" else holders[rule.scope]
+    return f"{owner_of(rule)} allows {in_its_unit(rule, rule.value)} for {holder}"
 
 
 def binding_rules(
@@ -270,6 +299,6 @@ def _used_of_quotas(cluster: Cluster) -> Counter[tuple[Holder, str]]:
     for job in cluster.jobs:
         if not job.pending and job.partition in cluster.partitions:
             for quota in quotas_of(cluster, job.owner, job.partition, job.account, job.qos):
-                for name, amount in (*job.tres, (JOBS, 1)):
-                    used[quota.holder, name] += amount
+                for name, number in (*job.tres, (JOBS, 1)):
+                    used[quota.holder, name] += number
     return used
