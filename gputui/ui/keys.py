@@ -30,6 +30,7 @@ KEYS = (
     Key("f6", "F6", "save", "Save the script, or the request as a preset", "new"),
     Key("f7", "F7", "edit", "Save the script and open it in $EDITOR", "new"),
     Key("ctrl+n", "^N", "afresh", "Start afresh"),
+    Key("enter", "Enter", "end_typing", "", None, "Done"),
     Key("enter", "Enter", "show_job", "Give the job the whole screen", "jobs", "Show"),
     Key("s", "s", "enter_job", "Open a shell in the job", "jobs", "Shell"),
     Key("r", "r", "retry_job", "Run the job again, changed as its end demands", "jobs", "Retry"),

@@ -6,17 +6,14 @@ from functools import partial
 from inspect import isawaitable
 from typing import ClassVar
 
-from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Footer, Tab, Tabs
+from textual.widgets import Input, Tabs
 
 from gputui.host.python_envs import read_workspace
-from gputui.model import format
 from gputui.model.errors import InputError
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.queries import QueryBatch
@@ -27,21 +24,20 @@ from gputui.ui.actions.form_actions import Editing, Navigation
 from gputui.ui.actions.job_actions import JobActions
 from gputui.ui.actions.launching import EmptyFieldError, Launching
 from gputui.ui.cluster_tab import ClusterTab
-from gputui.ui.controls import FilterField, Picker, Table, TextBox, TextField, set_height
+from gputui.ui.controls import FilterField, Picker, Table, TextField
 from gputui.ui.dialogs import help_dialog, open_palette
 from gputui.ui.form.draft import RunKind
-from gputui.ui.form.opening import Opener, after_refusal, on_last_request, remember, standing_notice
+from gputui.ui.form.opening import Opener, after_refusal, on_last_request, remember
+from gputui.ui.frame import KeyStrip, NoticeLine, TitleBar
 from gputui.ui.jobs_tab import JobsTab
+from gputui.ui.key_rules import Focus, unavailable
 from gputui.ui.keys import KEYS, TAB_NAMES, TYPED, TabName
 from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
 from gputui.ui.runtime import ExitAction
-from gputui.ui.state import ScreenState, Store, job_in_view, unavailable
-from gputui.ui.text import ACCENT, BADGES, URGENT, Part, folded, lines, text
+from gputui.ui.state import ScreenState, Store, job_in_view
 
-STALE_SECONDS = 180
-_TABS_WIDTH = 44
 _TAB_OF = {key.action: key.tab for key in KEYS}
 
 
@@ -55,12 +51,8 @@ def first_state(origin: ClusterSource, batch: QueryBatch | None, opener: Opener 
 
 
 def _bindings() -> list[BindingType]:
-    found: list[BindingType] = []
-    for key in KEYS:
-        for at, name in enumerate(filter(None, key.keys.split(","))):
-            shown, is_listed = key.shown.split()[0], bool(key.label) and not at
-            found.append(Binding(name, f"do('{key.action}')", key.label, is_listed, shown, name not in TYPED))
-    return found
+    named = ((name, key.action) for key in KEYS for name in key.keys.split(",") if name)
+    return [Binding(name, f"do('{action}')", show=False, priority=name not in TYPED) for name, action in named]
 
 
 def _is_shown(widget: Widget) -> bool:
@@ -77,7 +69,7 @@ class MainScreen(Screen[None]):
         self.store = store = Store(app, state)
         store.listeners.append(self._changed)
         self._unfinished, self._job_id = batch if state.is_reading else None, job_id
-        self._title, self._new, self._notice = TitleBar(), NewTab(), NoticeLine()
+        self._title, self._new, self._notice, self._keys = TitleBar(), NewTab(), NoticeLine(), KeyStrip()
         self._jobs: JobsTab | None = None  # these two are made when first shown, which keeps the start quick
         self._cluster: ClusterTab | None = None
         self._is_drawn = self._has_resumed = False
@@ -109,6 +101,7 @@ class MainScreen(Screen[None]):
             "edit": editing.edit_script,
             "afresh": editing.start_afresh,
             "open_preset": editing.open_preset,
+            "end_typing": self._refocus,
             "show_job": self._show_job,
             "enter_job": job.enter,
             "retry_job": job.retry,
@@ -119,8 +112,8 @@ class MainScreen(Screen[None]):
             "print_job": job.print,
             "use_card": self._use_card,
             "filter": self._find,
-            "jobs": partial(navigation.toggle_tab, "jobs"),
-            "cluster": partial(navigation.toggle_tab, "cluster"),
+            "jobs": partial(navigation.go_to, "jobs"),
+            "cluster": partial(navigation.go_to, "cluster"),
             "next_tab": partial(navigation.step_tab, 1),
             "previous_tab": partial(navigation.step_tab, -1),
             "refresh": self.refresher.read_again,
@@ -134,7 +127,7 @@ class MainScreen(Screen[None]):
     # Starting and ending
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._new, self._notice, KeyStrip(compact=True, show_command_palette=False))
+        yield from (self._title, self._new, self._notice, self._keys)
 
     def on_mount(self) -> None:
         self._show()
@@ -174,8 +167,6 @@ class MainScreen(Screen[None]):
             self.call_next(self._prepare, refocus=True)
         elif self.focused is None or not _is_shown(self.focused):
             self._refocus()
-        if (before.tab, unavailable(before)) != (state.tab, unavailable(state)):
-            self.refresh_bindings()
 
     async def _prepare(self, *, refocus: bool = False) -> None:
         """Makes the widgets that the state shows for the first time."""
@@ -194,6 +185,7 @@ class MainScreen(Screen[None]):
     def _show(self) -> None:
         state = self.store.state
         self._title.show(state)
+        self._keys.show(state, self._focus)
         self._new.display = state.tab == "new"
         room = self.app.size.height - 2  # without the title and the keys
         if self._new.display:
@@ -219,6 +211,12 @@ class MainScreen(Screen[None]):
     def focus_chain(self) -> list[Widget]:
         """The controls in the order of composing. Textual goes by their places, which a burst of keys can outrun."""
         return [widget for widget in self.walk_children(Widget) if widget.focusable and _is_shown(widget)]
+
+    @property
+    def _focus(self) -> Focus:
+        if isinstance(self.focused, Input):
+            return "field"
+        return "log" if self._jobs and self.focused is self._jobs.log_panel else "other"
 
     def _refocus(self) -> None:
         """Puts the focus on the first control of the page."""
@@ -294,11 +292,11 @@ class MainScreen(Screen[None]):
         name = str(parameters[0])
         if state.stage == "submitting" or _TAB_OF.get(name) not in (None, state.tab):
             return False
-        return name not in unavailable(state)
+        return name not in unavailable(state, self._focus)
 
     async def action_do(self, name: str, *arguments: str) -> None:
         with self.store.telling_failures():
-            if _TAB_OF.get(name) == "jobs" and name != "show_job" and not job_in_view(self.store.state):
+            if _TAB_OF.get(name) == "jobs" and not job_in_view(self.store.state):
                 raise InputError("No job is chosen.")
             if isawaitable(outcome := self._actions[name](*arguments)):
                 await outcome
@@ -317,16 +315,11 @@ class MainScreen(Screen[None]):
         self._focus_empty_field()
 
     def _show_job(self) -> None:
-        if self._jobs and self.focused is self._jobs.filter:
-            self._refocus()
-        elif job_in_view(self.store.state):
-            self.store.update_jobs(is_enlarged=True)
-            self._refocus()
+        self.store.update_jobs(is_enlarged=True)
+        self._refocus()
 
     async def _use_card(self) -> None:
-        if self._cluster and self.focused is self._cluster.filter:
-            self._refocus()
-        elif self._cluster:
+        if self._cluster:
             self._editing.choose_card(self._cluster.kind_at(self._cluster.table.cursor_row))
             await self._navigation.go_to("new")
 
@@ -345,99 +338,3 @@ class MainScreen(Screen[None]):
 
     async def _help(self) -> None:
         await self.app.push_screen(help_dialog(self.store.state, self.app.size.width))
-
-
-class TitleBar(Widget):
-    """The top row: the tabs, the cluster's name, and how fresh its reading is."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._jobs, self._status = Tab(_tab_label("F4", "Jobs"), id="tab-jobs"), TextBox(id="status")
-        self._tabs = Tabs(Tab("New", id="tab-new"), self._jobs, Tab(_tab_label("F8", "Cluster"), id="tab-cluster"))
-        self._tabs.can_focus = False
-        self._counts = Text()
-
-    def compose(self) -> ComposeResult:
-        yield from (TextBox(("gputui", f"bold {ACCENT}"), id="name"), self._tabs, self._status)
-
-    def show(self, state: ScreenState) -> None:
-        if self._tabs.active != f"tab-{state.tab}":
-            self._tabs.active = f"tab-{state.tab}"
-        counts = _job_counts(state)
-        if state.tab == "jobs":  # colours would clash with the tab's own
-            counts = text(counts.plain)
-        if counts != self._counts:
-            self._counts = counts
-            self._jobs.label = Content.from_rich_text(_tab_label("F4", text("Jobs", counts)))
-        cluster, freshness = state.draft.reading.cluster, _freshness(state)
-        room = self.app.size.width - _TABS_WIDTH - len(counts) - len(freshness) + 2
-        names = [name for name in (cluster.config.name, cluster.user and cluster.user.name) if name]
-        while len(" · ".join(names)) > max(0, room):
-            names.pop()
-        self._status.say(text(*((f"{name} · ", "dim") for name in names), freshness))
-
-
-def _tab_label(key: str, name: Part) -> Text:
-    return text((f"{key} ", "not bold"), name)
-
-
-def _job_counts(state: ScreenState) -> Text:
-    """How many of the user's jobs run, and how many have failed unseen."""
-    jobs = state.jobs
-    if jobs.rows is None:
-        running = len({job.id.without_task for job in state.draft.reading.cluster.my_jobs if job.state == "RUNNING"})
-    else:
-        running = sum(row.phase == "running" for row in jobs.rows)
-    counts = ((running, "●", "green"), (len(jobs.unseen_failures), "✗", "red"))
-    return text(*((f" {sign}{count}", style) for count, sign, style in counts if count))
-
-
-def _freshness(state: ScreenState) -> Text:
-    cluster, origin = state.draft.reading.cluster, state.draft.reading.origin
-    if not origin.is_live:
-        return text((f" {'DEMO' if origin.demo else 'SNAPSHOT'}: launches nothing ", BADGES["waits"]))
-    age = time.time() - cluster.now
-    if state.trouble or age > STALE_SECONDS:
-        return text((f" STALE: read {_ago(age)}; F5 ", BADGES["never" if state.trouble else "waits"]))
-    return text(("limits still loading…" if state.is_reading and cluster.missing else f"read {_ago(age)}", "dim"))
-
-
-def _ago(seconds: float) -> str:
-    if seconds < 10:
-        return "just now"
-    return f"{seconds // 10 * 10:.0f} s ago" if seconds < 60 else f"{format.duration(seconds // 60)} ago"
-
-
-class NoticeLine(TextBox):
-    """The rows above the keys."""
-
-    def show(self, state: ScreenState, hint: str, spare: int) -> int:
-        """Shows the most pressing remark, and gives its height. Only an urgent notice exceeds the `spare` rows."""
-        words, style = _most_pressing(state, hint)
-        rows = folded(words, self.app.size.width - 2, 3 if state.notice.urgent else min(3, max(1, spare)), " … (F1)")
-        self.say(lines(text((row, style)) for row in rows))
-        height = max(len(rows), int(self.app.size.height > 30))
-        set_height(self, height)
-        return height
-
-
-def _most_pressing(state: ScreenState, hint: str) -> tuple[str, str]:
-    """The latest notice, or else the hint on the control in use, or else what is still wrong; and its style."""
-    if state.notice.text:
-        return state.notice.text, URGENT if state.notice.urgent else "bold"
-    if hint:
-        return hint, ""
-    return state.trouble or (standing_notice(state.draft) if state.tab == "new" else ""), URGENT
-
-
-class KeyStrip(Footer):
-    """The bottom row. It is built anew only when its keys change; Textual's footer is at each move of the focus."""
-
-    _listed: list[tuple[str, bool]] | None = None
-
-    def bindings_changed(self, screen: Screen[object]) -> None:
-        active = screen.active_bindings.values()
-        listed = [(key.binding.action, key.enabled) for key in active if key.binding.show]
-        if listed != self._listed and screen.app.app_focus:
-            self._listed = listed
-            super().bindings_changed(screen)

@@ -88,23 +88,6 @@ def job_in_view(state: ScreenState) -> JobRow | None:
     return row if row and passes_filter(state, row) else None
 
 
-def unavailable(state: ScreenState) -> set[str]:
-    """The actions that do not apply now: one of each two that share a key, and those that the chosen job rules out."""
-    row = job_in_view(state)
-    is_at_the_top = (state.tab, state.page) == ("new", "form")
-    applies = {
-        "launch": not state.prints,
-        "launch_prints": state.prints,
-        "back": not is_at_the_top,
-        "leave": is_at_the_top,
-        "enter_job": bool(row and row.phase == "running"),
-        "cancel_job": bool(row and row.phase != "ended"),
-        "retry_job": bool(row and (row.phase == "ended" or row.failed)),
-        "load_job": bool(row),
-    }
-    return {action for action, does in applies.items() if not does}
-
-
 Listener = Callable[[ScreenState, ScreenState], None]  # takes the state before, and the state now
 _Fields = ParamSpec("_Fields")
 

@@ -115,7 +115,7 @@ async def test_a_name_taken_meanwhile_is_avoided_and_a_submission_clears_what_wo
     replay.shows("big failed")
     replay.after(SUBMITS, "train running")
     async with screen("--script", "--", "true", snapshot=None, job_id="") as user:
-        await user.press("/", *"big", "enter", "enter", "f4")
+        await user.press("/", *"big", "enter", "enter", "[")
         Path("gputui.sbatch").write_text("mine")
         await user.press("enter")
         user.sees("The script is saved as gputui-2.sbatch first")

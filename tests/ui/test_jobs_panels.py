@@ -15,8 +15,9 @@ from gputui.report.summary import Summary
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.suggest.offers import Fix
 from gputui.ui.jobs_tab import _about, _nothing_to_show, _sign
+from gputui.ui.key_rules import unavailable
 from gputui.ui.main_screen import first_state
-from gputui.ui.state import JobsState, passes_filter, shown_log, unavailable
+from gputui.ui.state import JobsState, passes_filter, shown_log
 from tests.support import BUSY
 from tests.ui.user import on_screen, screen
 

@@ -64,9 +64,9 @@ async def test_a_death_is_announced_and_counted_until_it_has_been_seen(replay):
     replay.shows("big running")
     async with jobs_tab() as user:
         replay.shows("big failed")
-        await user.press("f4", "f4")
+        await user.press("escape", "f4")
         user.sees(f"Job {BIG} (big.sh) died: out of GPU memory", "Jobs ✗1")
-        await user.press("f4")
+        await user.press("escape")
         assert "✗1" not in user.text
 
 
@@ -189,7 +189,7 @@ async def test_a_shell_that_slurm_is_slow_to_find_does_not_open_once_the_user_ha
     moved_on, entry_to = threading.Event(), shells.entry_to
     monkeypatch.setattr(shells, "entry_to", lambda *given: moved_on.wait(60) and entry_to(*given))
     async with jobs_tab() as user:
-        user.send("s", "f4")
+        user.send("s", "escape")
         await user.comes_to_see("STARTS NOW")
         moved_on.set()
         await user.idle()

@@ -83,7 +83,7 @@ async def test_the_confirmation_warns_inside_a_job_and_of_a_twin(replay, monkeyp
         await user.press("enter")
         user.sees("You are inside job 77 already")
         await user.press("enter")
-        await user.press("f4")
+        await user.press("escape")
         await user.press("enter")
         user.sees(f"You submitted the same command as job {id_of('train')}")
 

@@ -7,8 +7,10 @@ import pytest
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.ui.form.estimates import Estimates
 from gputui.ui.form.opening import Notice, Opening, on_last_request
-from gputui.ui.main_screen import _freshness, _job_counts, _most_pressing, first_state
-from gputui.ui.state import JobsState, Store, unavailable
+from gputui.ui.frame import _freshness, _job_counts, _most_pressing
+from gputui.ui.key_rules import offered_keys, unavailable
+from gputui.ui.main_screen import first_state
+from gputui.ui.state import JobsState, Store
 from gputui.ui.text import BADGES, URGENT
 from tests.support import BUSY, RECORDED
 from tests.ui.test_jobs_panels import job
@@ -32,7 +34,7 @@ def freshness(monkeypatch):
     """The words and the style for a live reading of that age."""
 
     def of(age, *, trouble="", is_reading=False, missing=()):
-        monkeypatch.setattr("gputui.ui.main_screen.time", SimpleNamespace(time=lambda: 5000 + age))
+        monkeypatch.setattr("gputui.ui.frame.time", SimpleNamespace(time=lambda: 5000 + age))
         reading = SimpleNamespace(origin=ClusterSource(), cluster=SimpleNamespace(now=5000, missing=missing))
         shown = _freshness(
             SimpleNamespace(draft=SimpleNamespace(reading=reading), trouble=trouble, is_reading=is_reading)
@@ -46,18 +48,18 @@ def freshness(monkeypatch):
     ("age", "words"), [(9, "just now"), (10, "10 s ago"), (59, "50 s ago"), (60, "1 min ago"), (119, "1 min ago")]
 )
 def test_the_age_of_a_reading_is_rounded_down(freshness, age, words):
-    assert freshness(age) == (f"read {words}", "dim")
+    assert freshness(age) == (words, "dim")
 
 
 def test_a_reading_is_stale_after_three_minutes_and_at_once_when_the_next_has_failed(freshness):
-    assert freshness(180) == ("read 3 min ago", "dim")
+    assert freshness(180) == ("3 min ago", "dim")
     assert freshness(181) == ("STALE: read 3 min ago; F5", BADGES["waits"])
     assert freshness(20, trouble="down") == ("STALE: read 20 s ago; F5", BADGES["never"])
 
 
 def test_limits_are_said_to_be_loading_only_while_they_are_missing_and_being_read(freshness):
     assert freshness(0, is_reading=True, missing=("qos",))[0] == "limits still loading…"
-    assert freshness(0, is_reading=True)[0] == freshness(0, missing=("qos",))[0] == "read just now"
+    assert freshness(0, is_reading=True)[0] == freshness(0, missing=("qos",))[0] == "just now"
 
 
 def test_the_tab_counts_running_jobs_from_the_queue_until_they_have_been_listed(state):
@@ -72,7 +74,7 @@ def test_jobs_that_wait_are_not_counted_as_running():
 
 
 def test_a_notice_comes_before_a_hint_and_that_before_what_is_still_wrong(state, monkeypatch):
-    monkeypatch.setattr("gputui.ui.main_screen.standing_notice", lambda _: "a rule")
+    monkeypatch.setattr("gputui.ui.frame.standing_notice", lambda _: "a rule")
     troubled = state._replace(notice=Notice(), trouble="down")
     assert _most_pressing(troubled._replace(notice=Notice("no", True)), "hint") == ("no", URGENT)
     assert _most_pressing(troubled._replace(notice=Notice("saved")), "hint") == ("saved", "bold")
@@ -92,6 +94,38 @@ def test_the_jobs_tab_opens_without_a_remark_on_the_request_unless_it_is_urgent(
 def test_enter_prints_where_stdout_is_captured(state):
     assert unavailable(state) & {"launch", "launch_prints"} == {"launch_prints"}
     assert unavailable(state._replace(prints=True)) & {"launch", "launch_prints"} == {"launch"}
+
+
+def test_the_footer_offers_a_fix_only_where_one_is_shown_and_no_launch_while_a_field_cannot_be_read(state):
+    def labels(state):
+        return " ".join(key.label for key in offered_keys(state, "other"))
+
+    fixable = state._replace(estimates=Estimates(fixes=("a fix",)))
+    assert labels(state) == "Launch Copy Print Commands Help Quit"
+    assert labels(fixable) == "Launch Copy Print Fix Commands Help Quit"
+    assert labels(fixable._replace(draft=state.draft.typed("cpus", "x"))) == "Commands Help Quit"
+
+
+@on_screen
+async def test_a_tabs_key_stays_on_its_tab_and_a_field_hides_the_keys_that_it_takes_as_text(replay):
+    replay.shows("train running")
+    async with screen(snapshot=None) as user:
+        await user.press("f8", "f8")
+        assert user.state.tab == "cluster"
+        await user.press("f4", "f4")
+        assert user.row("F1 Help") == "Enter Show s Shell c Cancel l Load ^P Commands F1 Help Esc Back"
+        await user.press("/")
+        assert user.row("F1 Help") == "Enter Done ^P Commands F1 Help Esc Back"
+        await user.press("enter", "enter")
+        assert user.row("F1 Help").startswith("s Shell")
+
+
+@on_screen
+async def test_keys_that_come_with_the_first_visit_of_a_tab_find_it_laid_out():
+    async with screen(size=(80, 20)) as user:
+        await user.press("f8", "tab", "end")
+        await user.pilot.pause()
+        assert user.app.focused.scroll_y == user.app.focused.max_scroll_y > 0
 
 
 def test_an_edit_drops_the_notice_and_the_estimates_but_for_the_cards_columns(store):

@@ -1,0 +1,122 @@
+"""The rows around the tabs: the title, the notice and the keys."""
+
+import time
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Tab, Tabs
+
+from gputui.model import format
+from gputui.ui.controls import TextBox, set_height
+from gputui.ui.form.opening import standing_notice
+from gputui.ui.key_rules import Focus, offered_keys
+from gputui.ui.keys import Key
+from gputui.ui.state import ScreenState
+from gputui.ui.text import ACCENT, BADGES, URGENT, Part, action_text, folded, lines, text
+from gputui.verdict.allowance import allowance
+
+STALE_SECONDS = 180
+_TABS_WIDTH = 44
+
+
+class TitleBar(Widget):
+    """The top row: the tabs, the cluster's name, and how fresh its reading is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs, self._status = Tab(_tab_label("F4", "Jobs"), id="tab-jobs"), TextBox(id="status")
+        self._tabs = Tabs(Tab("New", id="tab-new"), self._jobs, Tab(_tab_label("F8", "Cluster"), id="tab-cluster"))
+        self._tabs.can_focus = False
+        self._counts = Text()
+
+    def compose(self) -> ComposeResult:
+        yield from (TextBox(("gputui", f"bold {ACCENT}"), id="name"), self._tabs, self._status)
+
+    def show(self, state: ScreenState) -> None:
+        if self._tabs.active != f"tab-{state.tab}":
+            self._tabs.active = f"tab-{state.tab}"
+        counts = _job_counts(state)
+        if state.tab == "jobs":  # colours would clash with the tab's own
+            counts = text(counts.plain)
+        if counts != self._counts:
+            self._counts = counts
+            self._jobs.label = Content.from_rich_text(_tab_label("F4", text("Jobs", counts)))
+        cluster, freshness = state.draft.reading.cluster, _freshness(state)
+        room = self.app.size.width - _TABS_WIDTH - len(counts) - len(freshness) + 2
+        hours_left = allowance(cluster, state.draft.build.verdict).brief
+        names = [name for name in (cluster.config.name, cluster.user and cluster.user.name, hours_left) if name]
+        while len(" · ".join(names)) > max(0, room):  # the user's name goes first, and the hours last
+            names.pop(-2 if hours_left and names[1:] else -1)
+        self._status.say(text(*((f"{name} · ", "dim") for name in names), freshness))
+
+
+def _tab_label(key: str, name: Part) -> Text:
+    return text((f"{key} ", "not bold"), name)
+
+
+def _job_counts(state: ScreenState) -> Text:
+    """How many of the user's jobs run, and how many have failed unseen."""
+    jobs = state.jobs
+    if jobs.rows is None:
+        running = len({job.id.without_task for job in state.draft.reading.cluster.my_jobs if job.state == "RUNNING"})
+    else:
+        running = sum(row.phase == "running" for row in jobs.rows)
+    counts = ((running, "●", "green"), (len(jobs.unseen_failures), "✗", "red"))
+    return text(*((f" {sign}{count}", style) for count, sign, style in counts if count))
+
+
+def _freshness(state: ScreenState) -> Text:
+    cluster, origin = state.draft.reading.cluster, state.draft.reading.origin
+    if not origin.is_live:
+        return text((f" {'DEMO' if origin.demo else 'SNAPSHOT'}: launches nothing ", BADGES["waits"]))
+    age = time.time() - cluster.now
+    if state.trouble or age > STALE_SECONDS:
+        return text((f" STALE: read {_ago(age)}; F5 ", BADGES["never" if state.trouble else "waits"]))
+    return text(("limits still loading…" if state.is_reading and cluster.missing else _ago(age), "dim"))
+
+
+def _ago(seconds: float) -> str:
+    if seconds < 10:
+        return "just now"
+    return f"{seconds // 10 * 10:.0f} s ago" if seconds < 60 else f"{format.duration(seconds // 60)} ago"
+
+
+class NoticeLine(TextBox):
+    """The rows above the keys."""
+
+    def show(self, state: ScreenState, hint: str, spare: int) -> int:
+        """Shows the most pressing remark, and gives its height. Only an urgent notice exceeds the `spare` rows."""
+        words, style = _most_pressing(state, hint)
+        rows = folded(words, self.app.size.width - 2, 3 if state.notice.urgent else min(3, max(1, spare)), " … (F1)")
+        self.say(lines(text((row, style)) for row in rows))
+        height = max(len(rows), int(self.app.size.height > 30))
+        set_height(self, height)
+        return height
+
+
+def _most_pressing(state: ScreenState, hint: str) -> tuple[str, str]:
+    """The latest notice, or else the hint on the control in use, or else what is still wrong; and its style."""
+    if state.notice.text:
+        return state.notice.text, URGENT if state.notice.urgent else "bold"
+    if hint:
+        return hint, ""
+    return state.trouble or (standing_notice(state.draft) if state.tab == "new" else ""), URGENT
+
+
+class KeyStrip(TextBox):
+    """The bottom row. Textual's footer would list every key that is bound, and some only say why they cannot act."""
+
+    DEFAULT_CSS = "KeyStrip { height: 1; padding: 0 1; }"
+
+    def show(self, state: ScreenState, focus: Focus) -> None:
+        keys = offered_keys(state, focus)
+        for spared in ("palette", "filter"):  # the help tells of them
+            if len(_listed(keys)) > self.app.size.width - 2:
+                keys = [key for key in keys if key.action != spared]
+        self.say(_listed(keys))
+
+
+def _listed(keys: list[Key]) -> Text:
+    return text(text("  ").join(action_text(key.shown.split()[0], key.label, key.action) for key in keys))

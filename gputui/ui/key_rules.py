@@ -1,0 +1,47 @@
+"""Which keys act in the present state, and which of those the footer offers."""
+
+from typing import Literal
+
+from gputui.ui.keys import KEYS, TYPED, Key
+from gputui.ui.state import ScreenState, job_in_view
+
+Focus = Literal["field", "log", "other"]
+_CHANGE_A_JOB = ("enter_job", "retry_job", "cancel_job", "fix_job")
+
+
+def unavailable(state: ScreenState, focus: Focus = "other") -> set[str]:
+    """The actions that do not apply now: all but one of those that share a key, and those that the job rules out."""
+    row, is_typing = job_in_view(state), focus == "field"
+    is_at_the_top = (state.tab, state.page) == ("new", "form")
+    applies = {
+        "launch": not state.prints,
+        "launch_prints": state.prints,
+        "back": not is_at_the_top,
+        "leave": is_at_the_top,
+        "end_typing": is_typing and state.tab != "new",
+        "use_card": not is_typing,
+        "show_job": bool(row and not is_typing and not state.jobs.is_enlarged),
+        "enter_job": bool(row and row.phase == "running"),
+        "cancel_job": bool(row and row.phase != "ended"),
+        "retry_job": bool(row and (row.phase == "ended" or row.failed)),
+        "load_job": bool(row),
+    }
+    return {action for action, does in applies.items() if not does}
+
+
+def offered_keys(state: ScreenState, focus: Focus) -> list[Key]:
+    if state.stage == "submitting":
+        return []
+    left_out = unavailable(state, focus) | _only_explained(state)
+    here = (key for key in KEYS if key.label and key.tab in (None, state.tab) and key.action not in left_out)
+    return [key for key in here if focus != "field" or key.keys not in TYPED]
+
+
+def _only_explained(state: ScreenState) -> set[str]:
+    """The actions whose keys stay bound, but as things stand would only say why they cannot act."""
+    draft, found = state.draft, set(() if state.draft.reading.origin.is_live else _CHANGE_A_JOB)
+    if draft.errors or draft.build.forbidden:
+        found |= {"launch", "launch_prints", "copy", "print"}
+    if draft.errors or not (state.estimates.fixes or state.estimates.needs_porting):
+        found.add("fix")
+    return found
