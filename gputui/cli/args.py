@@ -9,7 +9,7 @@ from gputui.cli.usage import COMMANDS, FLAGS, HELP, VERSION
 from gputui.host.files import has_directives, is_script
 from gputui.model.errors import InputError
 from gputui.slurm.cluster_source import ClusterSource, has_slurm
-from gputui.slurm.queries import QueryBatch
+from gputui.slurm.queries import SLOW, QueryBatch
 
 _TOOLS = ("salloc", "sbatch", "srun")
 _CLUSTERS = ("--clusters", "--cluster")
@@ -64,7 +64,9 @@ def read_args(command: str, words: list[str]) -> CliArgs:
                 others.insert(0, f"--clusters={value}")
     origin = _origin(command, flags, cluster)
     reads_cluster = COMMANDS[command].reads_cluster and "--log" not in flags
-    batch = origin.ask(for_screen=not command) if reads_cluster else None
+    # These launch nothing, and ask again before they say no. A repair changes a file, so it rests on no cache either.
+    only_tells = command in ("check", "why") and not flags.keys() & {"--diff", "--fix"}
+    batch = origin.ask(for_screen=not command, recalls=SLOW if only_tells else ()) if reads_cluster else None
     return CliArgs(flags, others, origin, batch, program.note)
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import unified_diff
 from functools import cache
@@ -49,14 +50,32 @@ class _OnCluster:
 
 
 def run(args: CliArgs) -> int:
-    inputs = inputs_of(args.words)
-    cluster_named = cache(lambda name: _OnCluster(_load(args, name), len(inputs)))
-    if cluster_named(args.origin.cluster).reading is None:
+    inputs = [(name, cache(open_input)) for name, open_input in inputs_of(args.words)]  # stdin can be read only once
+    if (reading := _load(args, args.origin.cluster)) is None:
         for problem in load_site()[1]:
             output.tell(f"gputui: {problem}")
-    # All are assessed first: a shared forecast needs every request, and the site is asked for verdicts before fixes.
-    results = [(name, _assess(args, open_input, cluster_named)) for name, open_input in inputs]
-    return max(_answer(args, name, result, alone=len(inputs) == 1) for name, result in results)
+    results = _assess_all(args, inputs, reading)
+    if reading and not reading.is_fresh and any(map(_fails, results)) and (fresh := reading.afresh()) is not reading:
+        results = _assess_all(args, inputs, fresh)
+    return max(_answer(args, name, result, alone=len(inputs) == 1) for (name, _), result in zip(inputs, results))
+
+
+def _assess_all(
+    args: CliArgs, inputs: Sequence[tuple[str, Callable[[], Input]]], reading: ClusterReading | None
+) -> list[Assessment | Exception]:
+    """Assesses all before any is told: a shared forecast needs each, and the site is asked for verdicts first."""
+
+    @cache
+    def cluster_named(name: str | None) -> _OnCluster:
+        return _OnCluster(reading if name == args.origin.cluster else _load(args, name), len(inputs))
+
+    return [_assess(args, open_input, cluster_named) for _, open_input in inputs]
+
+
+def _fails(result: Assessment | Exception) -> bool:
+    with suppress(Exception):  # it comes again when the input is reported
+        return isinstance(result, Assessment) and result.fails
+    return False
 
 
 def _load(args: CliArgs, cluster: str | None) -> ClusterReading | None:

@@ -8,7 +8,17 @@ from gputui.flow.shells import kept_notice
 
 def load_cluster(args: CliArgs) -> ClusterReading:
     """Reads the cluster, and reminds the user of any job that `--keep` still holds."""
-    reading = load(args.origin, args.batch)
+    return _with_reminder(load(args.origin, args.batch))
+
+
+def poll_cluster(args: CliArgs) -> ClusterReading:
+    """The same for a list of the user's jobs, with as few questions to Slurm as that needs."""
+    from gputui.flow.poll import poll
+
+    return _with_reminder(poll(args.origin))
+
+
+def _with_reminder(reading: ClusterReading) -> ClusterReading:
     if notice := kept_notice(reading):
         output.tell(notice)
     return reading

@@ -35,12 +35,20 @@ def run(args: CliArgs) -> int:
         if not rows:
             status = _not_in_the_queue(job_id, in_json)
         for job in rows:
-            queued = explainer.explain(job, _subject(job, job_id), forecasts_fixes=at < _FORECAST_FIXES)
+            about, forecasts_fixes = _subject(job, job_id), at < _FORECAST_FIXES
+            queued = explainer.explain(job, about, forecasts_fixes=forecasts_fixes)
+            if _says_no(queued) and (fresh := reading.afresh()) is not reading:
+                reading, explainer = fresh, WaitExplainer(fresh)
+                queued = explainer.explain(job, about, forecasts_fixes=forecasts_fixes)
             if in_json:
                 queued = with_waits_of_fixes(queued, reading.waits_for)
             _show(reading.cluster, queued, in_json)
             status = max(status, int(queued.verdict.outcome == "never"))
     return status
+
+
+def _says_no(queued: ExplainedJob) -> bool:
+    return queued.verdict.outcome == "never" or any(finding.severity == "error" for finding in queued.findings)
 
 
 def _rows_named(job_id: JobId, rows: list[Job]) -> list[Job]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gputui.forecast.estimate import Forecaster
 from gputui.forecast.past import History
@@ -18,6 +19,9 @@ from gputui.slurm.reading import Answers, read_cluster
 from gputui.syntax.options import Dialect
 from gputui.verdict.result import Verdict
 
+if TYPE_CHECKING:
+    from gputui.slurm.history import JobHistory
+
 
 class ClusterReading:
     """A cluster at one moment, where it came from, and what is fetched for it only on demand."""
@@ -28,8 +32,11 @@ class ClusterReading:
         answers: Answers,
         site_options: snapshot.SiteOptions = None,
         site_check: SiteCheck | None = None,
+        recalled: tuple[str, ...] = (),
     ) -> None:
-        self.origin = origin
+        """`recalled` are the queries whose answers came from the cache."""
+        self.origin, self._recalled = origin, recalled
+        self._answers = answers if recalled else None
         self.site_check = site_check or SiteCheck(origin.is_live)
         self._saved_options, self._saved_history = site_options, answers.history
         site, self.site_problems = load_site()
@@ -40,6 +47,32 @@ class ClusterReading:
         self.steady = answers._replace(
             texts={name: text for name, text in answers.texts.items() if name in queries.STEADY}
         )
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether none of it came from the cache. Only then may it say that a request fails, or never starts."""
+        return not self._recalled
+
+    def afresh(self) -> "ClusterReading":
+        """The reading with fresh answers in place of the recalled. It is this very one if they tell nothing new."""
+        if not self._answers:
+            return self
+        batch = queries.QueryBatch(self.origin.cluster, self._recalled, queries.DATABASE_TIMEOUT)
+        batch.wait()
+        others = {name: text for name, text in self._answers.texts.items() if name not in self._recalled}
+        answers = live.answers_of(batch, self._answers._replace(texts=others))._replace(taken=self._answers.taken)
+        fresh = ClusterReading(self.origin, answers, site_check=self.site_check)
+        keep_answers(fresh, batch, self._recalled)
+        if fresh.cluster != self.cluster:
+            return fresh
+        self._answers, self._recalled = None, ()
+        return self
+
+    def job_history(self) -> "JobHistory":
+        """A reader of the user's jobs on this cluster."""
+        from gputui.slurm.history import JobHistory
+
+        return JobHistory(self.origin.cluster, self.cluster.config.release)
 
     @cached_property
     def dialect(self) -> Dialect:
@@ -88,4 +121,16 @@ def load(origin: ClusterSource, batch: queries.QueryBatch | None = None) -> Clus
 def so_far(origin: ClusterSource, batch: queries.QueryBatch, earlier: ClusterReading | None = None) -> ClusterReading:
     """Reads the answers that have arrived. What the batch does not ask for is taken from `earlier`."""
     answers = live.answers_of(batch, earlier.steady if earlier else None)
-    return ClusterReading(origin, answers, site_check=earlier.site_check if earlier else None)
+    reading = ClusterReading(origin, answers, None, earlier.site_check if earlier else None, tuple(batch.recalled))
+    keep_answers(reading, batch, batch.recalls)
+    return reading
+
+
+def keep_answers(reading: ClusterReading, batch: queries.QueryBatch, names: Sequence[str]) -> None:
+    """Puts these answers of a batch in the cache, without other people's names. One with any fault is left out."""
+    cluster, results = reading.cluster, batch.answers()
+    faulty = cluster.missing | {problem.query for problem in cluster.problems}
+    for name in results.keys() & names - faulty:
+        if cluster.user and (result := results[name]).ok and "error" not in result.err:
+            text = result.out if name == "config" else snapshot.without_names(name, result.out, cluster.user)
+            batch.cache.keep(name, text, batch.began)

@@ -59,16 +59,17 @@ def write_new(path: str, data: bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def store(path: str, data: bytes) -> None:
+def store(path: str, data: bytes, *, durable: bool = True) -> None:
     """Writes a file that gputui keeps by itself. Only the user can read it, since arguments may hold secrets."""
     make_folder(os.path.dirname(path), private=True)
-    write_atomically(path, data, private=True)
+    write_atomically(path, data, private=True, durable=durable)
 
 
-def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
-    """Replaces a file in one step. Symbolic links stay, and so do its permissions unless it is private."""
-    import shutil
+def write_atomically(path: str, data: bytes, *, private: bool = False, durable: bool = True) -> None:
+    """Replaces a file in one step. Symbolic links stay, and so do its permissions unless it is private.
 
+    Unless it is `durable` it does not wait for the disk, so a crash of the machine may leave the file damaged.
+    """
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".gputui-{os.urandom(6).hex()}")
     try:
@@ -80,10 +81,13 @@ def write_atomically(path: str, data: bytes, *, private: bool = False) -> None:
                 with contextlib.suppress(PermissionError):
                     os.fchown(file.fileno(), before.st_uid, before.st_gid)
                 if not private:
+                    import shutil
+
                     shutil.copystat(target, draft)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
@@ -160,13 +164,13 @@ def presets_folder() -> str:
     return os.path.join(xdg_folder("XDG_CONFIG_HOME", ".config"), "presets")
 
 
-def _cache_folder() -> str:
+def cache_folder() -> str:
     return xdg_folder("XDG_CACHE_HOME", ".cache")
 
 
 def make_stores_private() -> None:
     """Closes gputui's own folders to other users, if they are open. Presets behind a link may be a team's."""
-    for folder in (f"{state_folder()}/", f"{_cache_folder()}/", presets_folder()):  # a slash follows a link
+    for folder in (f"{state_folder()}/", f"{cache_folder()}/", presets_folder()):  # a slash follows a link
         with contextlib.suppress(OSError):
             if os.lstat(folder).st_mode & 0o077:
                 _make_private(folder)
@@ -185,7 +189,7 @@ def _make_private(path: str) -> None:
 def cache_file(kind: str, cluster: str) -> str:
     from urllib.parse import quote
 
-    return os.path.join(_cache_folder(), f"{kind}-{quote(cluster, safe='')}.json")
+    return os.path.join(cache_folder(), f"{kind}-{quote(cluster, safe='')}.json")
 
 
 def size_of(path: str, enough: float, seconds: float = 3) -> float:

@@ -15,10 +15,10 @@ class ClusterSource(NamedTuple):
     def is_live(self) -> bool:
         return not self.demo and self.path is None
 
-    def ask(self, *, for_screen: bool = False) -> queries.QueryBatch | None:
+    def ask(self, *, for_screen: bool = False, recalls: tuple[str, ...] = ()) -> queries.QueryBatch | None:
         """Starts a live cluster's queries. The screen waits longer for the database: it shows a verdict meanwhile."""
         timeout = queries.TIMEOUT if for_screen else queries.DATABASE_TIMEOUT
-        return queries.QueryBatch(self.cluster, database_timeout=timeout) if self.is_live else None
+        return queries.QueryBatch(self.cluster, queries.ALL, timeout, recalls) if self.is_live else None
 
 
 def has_slurm() -> bool:

@@ -29,12 +29,14 @@ def answers_of(batch: queries.QueryBatch, earlier: Answers | None = None) -> Ans
     results = batch.answers()
     if "nodes" in results and results["nodes"].status == process.NOT_FOUND:
         raise NoSlurmError("there is no `scontrol` on this machine. Run this on a login node, or add --demo")
-    texts = (earlier.texts if earlier else {}) | {name: result.out for name, result in results.items() if result.ok}
+    texts = (earlier.texts if earlier else {}) | batch.recalled
+    texts |= {name: result.out for name, result in results.items() if result.ok}
     failures = (earlier.failures if earlier else {}) | {name: r.complaint for name, r in results.items() if not r.ok}
     user = this_user()
-    if f"{queries.SEPARATOR}{user.name}{queries.SEPARATOR}" in texts.get("jobs", "") and _lists_exclusive_apart(texts):
+    has_jobs = "jobs" in results and f"{queries.SEPARATOR}{user.name}{queries.SEPARATOR}" in texts.get("jobs", "")
+    if has_jobs and _lists_exclusive_apart(texts):
         texts["jobs"] = with_exclusiveness(texts["jobs"], batch.exclusiveness.out)
-    return Answers(texts, failures, user, batch.began)
+    return Answers(texts, failures, user, batch.began.wall)
 
 
 def _lists_exclusive_apart(texts: dict[str, str]) -> bool:

@@ -20,6 +20,12 @@ _WEIGHT = re.compile(r"(-?[0-9.]+)([kmgtp]?)", re.IGNORECASE)
 
 
 @lru_cache(1)  # every refresh has the same text
+def seconds_remembered(config: str) -> float:
+    """How long the controller knows a job that has ended, by the text of `scontrol show config`."""
+    found = re.search(r"(?m)^MinJobAge\s*= (\d+)", config)
+    return (int(found[1]) or float("inf")) if found else 0
+
+
 def read_config(text: str) -> Config:
     fields: Fields = {
         key: value for key, value in _SETTING.findall(text) if value.lower() not in ("(null)", "none", "")

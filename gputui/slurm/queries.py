@@ -5,8 +5,10 @@ import pwd
 import time
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Protocol
 
 from gputui.host import process
+from gputui.slurm.answer_cache import AnswerCache, Moment
 
 TIMEOUT = 25  # well over Slurm's own MessageTimeout, since a rate-limited client sleeps and retries
 DATABASE_TIMEOUT = 3  # where a user waits: a verdict can do without slurmdbd, and then says so
@@ -41,8 +43,17 @@ CHANGING = ("nodes", "jobs", "assoc_mgr")
 STEADY = ("reservations", "partitions", "associations", "qos", "config", "shares")
 OPTIONAL = ("shares",)  # without it a new job is taken to stand behind the others
 ALL = tuple(dict.fromkeys((*CHANGING, *STEADY)))
+SLOW = ("associations", "qos", "shares", "config")  # to answer and to change; a verdict may take these from the cache
+KEPT_SECONDS = 60
+JOBS = ("squeue", "-a", "-h", "-O", ",".join(f"{field}:{SEPARATOR}" for field in JOB_FIELDS))
 
 _RESHAPE_OUTPUT = ("SQUEUE_", "SINFO_", "SACCT_", "SSTAT_", "SCONTROL_", "SCANCEL_")
+
+
+class Asked(Protocol):
+    """A question to Slurm, whose answer may still be on its way."""
+
+    def result(self) -> process.Result: ...
 
 
 def user_name() -> str:
@@ -83,18 +94,27 @@ def start(
         "config": ["scontrol", "show", "config"],
         "reservations": ["scontrol", "show", "reservations"],
         "assoc_mgr": ["scontrol", "show", "assoc_mgr", f"users={user}", "flags=assoc,qos"],
-        "jobs": ["squeue", "-a", "-h", "-O", ",".join(f"{field}:{SEPARATOR}" for field in JOB_FIELDS)],
+        "jobs": list(JOBS),
     }
     return ask(argv[name], cluster)
 
 
 class QueryBatch:
-    """Several queries under way together."""
+    """Several queries under way together. Of those in `recalls`, a recent answer in the cache will do."""
 
-    def __init__(self, cluster: str | None, names: Iterable[str] = ALL, database_timeout: float = 0) -> None:
-        self.cluster, self.began, self._database_timeout = cluster, time.time(), database_timeout
+    def __init__(
+        self, cluster: str | None, names: Iterable[str] = ALL, database_timeout: float = 0, recalls: Iterable[str] = ()
+    ) -> None:
+        self.cluster, self.began, self._database_timeout = cluster, Moment.now(), database_timeout
+        self.recalls = tuple(recalls)
+        self.recalled = {name: kept.text for name in self.recalls if (kept := self.cache.recall(name, KEPT_SECONDS))}
         slowest_first = sorted(names, key=lambda name: name not in ("associations", "qos"))
-        self._running = {name: start(name, cluster, database_timeout) for name in slowest_first}
+        asked = (name for name in slowest_first if name not in self.recalled)
+        self._running = {name: start(name, cluster, database_timeout) for name in asked}
+
+    @cached_property
+    def cache(self) -> AnswerCache:
+        return AnswerCache(self.cluster)
 
     def wait(self, names: Iterable[str] | None = None, within: float = TIMEOUT + 2) -> bool:
         """Waits for these queries, or for all. Returns whether they ended in time."""

@@ -63,6 +63,12 @@ def job_rows(text: str) -> Iterator[list[str]]:
     return map(_cells, _ROW.findall(text))
 
 
+def rows_of_owner(text: str, owner: str) -> str:
+    """The listing without other people's jobs."""
+    own = (row for row in _ROW.findall(text) if row.split(SEPARATOR, 2)[1] == owner)
+    return "".join(f"{row}\n" for row in own)
+
+
 def with_exclusiveness(text: str, listing: str) -> str:
     """Copies squeue's Exclusive column, from `listing`, to where older releases have it, for snapshots to keep."""
     cells = (row.split(SEPARATOR) for row in _ROW.findall(listing))

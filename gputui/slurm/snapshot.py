@@ -146,7 +146,7 @@ def anonymous(answers: Answers) -> Answers:
     """The answers without other people's names or any job's name, and with the same verdicts and forecasts."""
     assert answers.user
     user = answers.user
-    texts = {name: _ANONYMISERS.get(name, lambda text, _: text)(text, user) for name, text in answers.texts.items()}
+    texts = {name: without_names(name, text, user) for name, text in answers.texts.items()}
     rows = [row for row in job_rows(answers.texts.get("jobs", "")) if len(row) == len(JOB_FIELDS)]
     others = dict.fromkeys(row[_OWNER] for row in rows if row[_OWNER] != user.name)
     labels = {name: f"{_SOMEONE}{number or ''}" for number, name in enumerate(others)} | {user.name: user.name}
@@ -155,6 +155,11 @@ def anonymous(answers: Answers) -> Answers:
         texts["jobs"] = "".join(_anonymous_job(row, labels, names.get(row[0], "")) for row in rows)
     history = answers.history()
     return answers._replace(texts=texts, history=lambda: history and _anonymous_history(history, labels))
+
+
+def without_names(query: str, text: str, user: User) -> str:
+    """One answer without other people's names. Those in the queue take `anonymous`."""
+    return _ANONYMISERS[query](text, user) if query in _ANONYMISERS else text
 
 
 def _anonymous_nodes(text: str, user: User) -> str:
