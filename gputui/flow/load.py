@@ -130,7 +130,7 @@ def keep_answers(reading: ClusterReading, batch: queries.QueryBatch, names: Sequ
     """Puts these answers of a batch in the cache, without other people's names. One with any fault is left out."""
     cluster, results = reading.cluster, batch.answers()
     faulty = cluster.missing | {problem.query for problem in cluster.problems}
-    for name in results.keys() & names - faulty:
+    for name in (results.keys() - faulty).intersection(names):
         if cluster.user and (result := results[name]).ok and "error" not in result.err:
             text = result.out if name == "config" else snapshot.without_names(name, result.out, cluster.user)
             batch.cache.keep(name, text, batch.began)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gputui.flow.load import ClusterReading, keep_answers, load
 from gputui.forecast.wait import Basis, Wait
 from gputui.host import process
-from gputui.model.job import Job
+from gputui.model.job import Job, JobId
 from gputui.model.job_record import ENDED_STATES
 from gputui.slurm import history, live, queries
 from gputui.slurm.answer_cache import AnswerCache, Moment
@@ -25,6 +25,8 @@ from gputui.slurm.reading import Answers
 from gputui.verdict.dependencies import stranded
 
 KEPT_SECONDS = 30
+_KEPT_WHILE_BEHIND = 2  # an answer of a database that has yet to learn of a job's end
+_WAITS_ITS_TURN = ("None", "Priority", "Resources")
 _WITHOUT_A_FORECAST = ("nodes", "partitions", "config", "assoc_mgr")
 _IN_THE_ACCOUNTING = ("JobID", "State", "Submit", "Restarts", "NodeList", "TimeLimit", "JobName")
 
@@ -38,10 +40,16 @@ class _OwnQueue:
         self.states = {row["State"] for row in self.rows.values()}
 
     def digest(self, columns: tuple[str, ...] | None = None) -> str:
-        """Changes when any job does, in these columns or in any. A plan for a pending job is no change."""
-        rows = (row | {"Start": "", "End": ""} if row["State"] == "PENDING" else row for row in self.rows.values())
-        cells = sorted([row[name] for name in columns or row] for row in rows)
+        """Changes when any job does, in these columns or in any."""
+        cells = sorted([row[name] for name in columns or row] for row in map(_without_plan, self.rows.values()))
         return blake2s(ascii(cells).encode()).hexdigest()
+
+
+def _without_plan(row: Row) -> Row:
+    """A row without what each pass of the scheduler may rewrite, though the job waits as before."""
+    if row["State"] != "PENDING":
+        return row
+    return row | {"Start": "", "End": "", "Reason": "" if row["Reason"] in _WAITS_ITS_TURN else row["Reason"]}
 
 
 class _Outlook(NamedTuple):
@@ -57,12 +65,10 @@ def poll(origin: ClusterSource) -> ClusterReading:
         return load(origin)
     queue = _OwnQueue(origin.cluster)
     outlook = _recall_outlook(queue)
-    if outlook is None and "PENDING" in queue.states:
-        names, recalls = queries.ALL, queries.STEADY
-    else:
-        names = recalls = _WITHOUT_A_FORECAST
+    forecasts = outlook is None and "PENDING" in queue.states
+    names, recalls = (queries.ALL, queries.STEADY) if forecasts else (_WITHOUT_A_FORECAST, _WITHOUT_A_FORECAST)
     batch = queries.QueryBatch(origin.cluster, names, queries.DATABASE_TIMEOUT, recalls)
-    if outlook is None and "jobs" not in names:
+    if outlook is None and not forecasts:
         outlook = _outlook_without_waits(origin, queue)
     batch.wait()
     answers = live.answers_of(batch)
@@ -70,7 +76,7 @@ def poll(origin: ClusterSource) -> ClusterReading:
         answers.texts["jobs"] = outlook.listing
     reading = _PolledReading(origin, answers, queue, outlook)
     keep_answers(reading, batch, (*queries.STEADY, *_WITHOUT_A_FORECAST))
-    if "jobs" in names:
+    if forecasts:
         _keep_waits(reading, answers, queue)
     return reading
 
@@ -140,28 +146,34 @@ class _PolledHistory(JobHistory):
 
     def __init__(self, reading: ClusterReading, queue: _OwnQueue, seconds_remembered: float) -> None:
         super().__init__(reading.origin.cluster, reading.cluster.config.release)
-        self._queue, self._seconds_remembered, self._is_listing = queue, seconds_remembered, False
+        self._queue, self._seconds_remembered = queue, seconds_remembered
+        self._is_own = False  # whether it reads the user's jobs, for only their changes show in that squeue
         self._subject = (queue.digest(_IN_THE_ACCOUNTING), self._fields)
 
     def _read_queue(self, which: str) -> None:
-        if which == self._queue.which:
-            self._queued = self._queue.rows
+        own = self._queue.rows
+        if which != self._queue.which:
+            own = {raw_id: row for raw_id, row in own.items() if which == f"--jobs={JobId(row['JobID']).number}"}
+        self._is_own = bool(own) or which == self._queue.which
+        if self._is_own:
+            self._queued = own
         else:
             super()._read_queue(which)
 
     def _ask(self, where: list[str], timeout: float = 0) -> queries.Asked:
         # A job may come and go between two looks, if the controller forgets it that soon.
         seconds = min(KEPT_SECONDS, self._seconds_remembered)
-        self._is_listing |= self._queue.which in where  # and so any further question is about the user's jobs too
-        if self._is_listing and (kept := self._queue.cache.recall(_name(where), seconds, (where, self._subject))):
-            return _Recalled("sacct", 0, kept.text)
+        self._is_own |= self._queue.which in where
+        for is_behind, serves in ((False, seconds), (True, _KEPT_WHILE_BEHIND)) if self._is_own else ():
+            if kept := self._queue.cache.recall(_name(where), serves, (where, self._subject, is_behind)):
+                return _Recalled("sacct", 0, kept.text)
         return super()._ask(where, timeout)
 
     def _take(self, sacct: process.Result, where: list[str]) -> None:
         super()._take(sacct, where)
-        is_behind = any(row["State"] in ENDED_STATES and self._lacks_end(row) for row in self._queued.values())
-        if self._is_listing and sacct.ok and not (isinstance(sacct, _Recalled) or self.accounting_trouble or is_behind):
-            self._queue.cache.keep(_name(where), sacct.out, self._queue.asked, (where, self._subject))
+        if self._is_own and sacct.ok and not (isinstance(sacct, _Recalled) or self.accounting_trouble):
+            is_behind = any(row["State"] in ENDED_STATES and self._lacks_end(row) for row in self._queued.values())
+            self._queue.cache.keep(_name(where), sacct.out, self._queue.asked, (where, self._subject, is_behind))
 
     def _lacks_end(self, queued: Row) -> bool:
         """Whether the database has yet to learn of this end. A task that never ran may get no record at all."""

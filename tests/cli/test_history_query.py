@@ -55,7 +55,7 @@ def test_it_is_asked_once_for_a_bounded_span_and_kept_without_names(gputui, sacc
     assert "-S now-168hours" in asked
     assert gputui(*WAITS).json["wait"]["basis"] == first
     assert sacct("sacct ") == [asked]
-    (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
+    (kept,) = (tmp_path / "home" / ".cache" / "gputui").glob("history-*")
     assert not {"ada", "grace", "4711"} & set(re.split(r"\W", kept.read_text()))
     assert kept.stat().st_mode & 0o077 == 0
 
@@ -63,7 +63,7 @@ def test_it_is_asked_once_for_a_bounded_span_and_kept_without_names(gputui, sacc
 def test_the_cache_alone_cannot_be_matched_with_a_list_of_users(gputui, sacct, tmp_path):
     def owners():
         gputui(*WAITS)
-        (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
+        (kept,) = (tmp_path / "home" / ".cache" / "gputui").glob("history-*")
         stored = json.loads(kept.read_text())
         return {*stored["tallies"], *(line.split("|")[1] for line in stored["jobs"].splitlines())}
 
@@ -84,7 +84,7 @@ def test_a_users_own_habit_is_found_again_in_the_cache(gputui, sacct, tmp_path):
 
 def test_a_cache_of_the_first_format_is_replaced(gputui, sacct, tmp_path):
     gputui(*WAITS)
-    (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
+    (kept,) = (tmp_path / "home" / ".cache" / "gputui").glob("history-*")
     current = {
         key: value for key, value in json.loads(kept.read_text()).items() if key in ("taken", "expires", "controller")
     }
@@ -97,7 +97,7 @@ def test_a_cache_of_the_first_format_is_replaced(gputui, sacct, tmp_path):
 
 def test_a_cache_of_the_second_format_serves_without_the_waits(gputui, sacct, tmp_path):
     gputui(*WAITS)
-    (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
+    (kept,) = (tmp_path / "home" / ".cache" / "gputui").glob("history-*")
     ours = json.loads(kept.read_text())
     current = {key: ours[key] for key in ("taken", "expires", "controller", "seal")}
     kept.write_text(json.dumps(json.loads((ROOT / "tests/stored/history-2.json").read_text()) | current))
@@ -141,7 +141,7 @@ def test_a_database_that_fails_is_not_asked_again_at_once(gputui, sacct, fake, t
 
 def test_a_damaged_cache_is_replaced(gputui, sacct, tmp_path):
     gputui(*WAITS)
-    (kept,) = (tmp_path / "home" / ".cache" / "gputui").iterdir()
+    (kept,) = (tmp_path / "home" / ".cache" / "gputui").glob("history-*")
     kept.write_text(kept.read_text()[:100])
     assert len(sacct("sacct ")) == 1
     assert ASSUMED not in gputui(*WAITS).json["wait"]["basis"]

@@ -13,7 +13,8 @@ SACCT_COLUMNS = """JobID JobIDRaw JobName User State ExitCode ElapsedRaw Timelim
 # squeue's columns, each with the key that a test's row has for it, which is sacct's where there is one.
 SQUEUE_COLUMNS = """JobArrayID=JobID JobID=JobIDRaw Name=JobName UserName=User State exit_code=WaitStatus Reason
     SubmitTime=Submit StartTime=Start EndTime=End TimeLimit Partition Account QOS Feature=Constraints
-    tres-alloc=AllocTRES NodeList BatchFlag BatchHost RestartCnt=Restarts WorkDir STDOUT=StdOut STDERR=StdErr"""
+    tres-alloc=AllocTRES NodeList BatchFlag BatchHost Dependency RestartCnt=Restarts WorkDir STDOUT=StdOut
+    STDERR=StdErr"""
 
 
 def jobs_txt(rows):
