@@ -38,6 +38,7 @@ _SHORT = {"-p": "--partition", "-C": "--constraint", "-G": "--gpus"}
 _FIXED_VALUES: dict[str, list[str]] = {
     "--precision": list(PRECISIONS),
     "--for": list(USES),
+    "--since": ["12h", "3d", "1w", "today", "yesterday"],
     "completion": ["bash", "zsh"],
 }
 _OF_THE_CLUSTER = ("--partition", "--constraint", "--gres", "--gpus", "--gpus-per-node", "--gpus-per-task")

@@ -48,6 +48,7 @@ FLAGS = {
     **SCRIPT_FLAGS,
     "--diff": Flag("", "show the repairs that are certain"),
     "--fix": Flag("", "make those repairs in the file"),
+    "--since": Flag("TIME", "look further back than a day: 3d, 2w or a date"),
     "--log": Flag("FILE", "tell the cause of death from a log alone"),
     "--config": Flag("", "print the block for ~/.ssh/config on your own computer"),
     "--on": Flag("NODE", "in a job with several nodes, enter this one"),
@@ -87,7 +88,9 @@ COMMANDS = {
         ("--json", *_CLUSTER, "--diff", "--fix"),
     ),
     "port": Subcommand("SCRIPT", "print another cluster's script, rewritten for this one", ("--json", *_CLUSTER)),
-    "jobs": Subcommand("", "list your jobs: running, queued, and those that ended in the last day", ("--json",)),
+    "jobs": Subcommand(
+        "[JOBID]", "list your running, queued and lately ended jobs, or an array's tasks", ("--json", "--since")
+    ),
     "watch": Subcommand("[JOBID]", "follow a job: its wait, its log, and how it ends", ()),
     "shell": Subcommand(
         "[JOBID] [-- PROGRAM...]", "open a shell inside a running job, with its GPUs", ("--on",), reads_cluster=False

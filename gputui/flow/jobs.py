@@ -14,10 +14,12 @@ from gputui.host import submitted
 from gputui.jobs.chains import stranded_by
 from gputui.jobs.rows import JobRow, queue_rows, row_named, rows_of, tasks_of, with_cancelled_tasks
 from gputui.jobs.script_reads import most_runs
+from gputui.jobs.since import DAY
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job import Job, JobId, tasks_in
 from gputui.model.job_record import FORGOTTEN, JobRecord, SubmittedJob
 from gputui.model.reasons import Reason, reason_of
+from gputui.report.job_rows import span
 from gputui.slurm import history, log_names, queries, submit
 from gputui.slurm.history import JobHistory
 
@@ -32,18 +34,20 @@ class NoSuchJobError(InputError):
 class JobList(NamedTuple):
     rows: list[JobRow]
     trouble: str = ""  # why some may be missing
+    since: float | None = None  # from when on it has those that ended; None for the last day
+    is_whole: bool = True  # the accounting answered
 
 
-def list_jobs(reading: ClusterReading) -> JobList:
-    """The jobs in the queue and those that ended in the last day, the newest first."""
+def list_jobs(reading: ClusterReading, since: float | None = None) -> JobList:
+    """The jobs in the queue and those that ended since then, or else in the last day. The newest come first."""
     if not reading.origin.is_live:
-        return JobList(_with_waits(reading, queue_rows(reading.cluster)))
-    rows, trouble = _last_day(reading)
-    allowance = Allowance()
+        return JobList(with_waits(reading, queue_rows(reading.cluster)))
+    listed, allowance = _recent(reading, since), Allowance()
     rows = [
-        _filled_in(reading, row, allowance, reads_good_log=at < _MOST_GOOD_LOGS_READ) for at, row in enumerate(rows)
+        filled_in(reading, row, allowance, reads_good_log=at < _MOST_GOOD_LOGS_READ)
+        for at, row in enumerate(listed.rows)
     ]
-    return JobList(_with_waits(reading, rows), trouble)
+    return listed._replace(rows=with_waits(reading, rows))
 
 
 def job_row(reading: ClusterReading, job_id: JobId, *, counts_tasks: bool = True) -> JobRow:
@@ -55,18 +59,18 @@ def job_row(reading: ClusterReading, job_id: JobId, *, counts_tasks: bool = True
         past.await_accounting(job_id)
     elif counts_tasks and queued.is_array:
         past.read_accounting(job_id)
-    return _with_waits(reading, [_filled_in(reading, find_row(reading, past, job_id))])[0]
+    return with_waits(reading, [filled_in(reading, find_row(reading, past, job_id))])[0]
 
 
 def latest_to_watch(reading: ClusterReading) -> JobRow:
     """The latest batch job, unless that has ended and an earlier one has not."""
-    rows = _last_day(reading).rows
+    rows = _recent(reading).rows
     if not rows:
         raise InputError("you have no job in the queue, and none ended in the last day")
     batch = [row for row in rows if row.focus.is_batch] or rows
     just_now = time.time() - _JUST_SUBMITTED  # one that died at once is still the one that is meant
     suitable = (row for row in batch if row.phase != "ended" or (row.focus.submitted or 0) > just_now)
-    return _with_waits(reading, [_filled_in(reading, next(suitable, batch[0]))])[0]
+    return with_waits(reading, [filled_in(reading, next(suitable, batch[0]))])[0]
 
 
 def cancel_job(reading: ClusterReading, row: JobRow, *, only_pending: bool = False) -> str:
@@ -96,17 +100,19 @@ def find_row(reading: ClusterReading, past: JobHistory, job_id: JobId) -> JobRow
     raise history.no_accounting(past.accounting_trouble)
 
 
-def _last_day(reading: ClusterReading) -> JobList:
+def _recent(reading: ClusterReading, since: float | None = None) -> JobList:
     past = history_for(reading)
-    past.read_last_day()
-    records = past.records()
+    reached, records = past.read_recent(since), past.records()
     if not past.accounting_trouble:
-        return JobList(rows_of(records))
+        rows = [row for row in rows_of(records) if row.phase != "ended" or not 0 < row.last_end < (since or 0)]
+        limited = f"the site limits how far back one may look: this goes back {span(time.time() - (reached or 0))}"
+        return JobList(rows, "" if reached == since else limited, reached)
     known = {job.number for job in records}
-    ours = submitted.latest(reading.cluster.config.name, since=time.time() - history.DAY)
+    ours = submitted.latest(reading.cluster.config.name, since or time.time() - DAY)
     records += [_forgotten(reading, job) for job in ours if job.job_id not in known]
     rows = [_checked_for_gaps(past, row) for row in rows_of(records)]
-    return JobList(rows, f"jobs that ended over some minutes ago may be missing: {past.accounting_trouble}")
+    trouble = f"jobs that ended over some minutes ago may be missing: {past.accounting_trouble}"
+    return JobList(rows, trouble, since, is_whole=False)
 
 
 def _checked_for_gaps(past: JobHistory, row: JobRow) -> JobRow:
@@ -122,7 +128,7 @@ def _forgotten(reading: ClusterReading, job: SubmittedJob) -> JobRecord:
     return replace(record, is_batch=job.output is not None, log_symbols=tuple(symbols.items()))
 
 
-def _filled_in(
+def filled_in(
     reading: ClusterReading, row: JobRow, allowance: Allowance | None = None, *, reads_good_log: bool = True
 ) -> JobRow:
     """Adds what files tell of a job: its logs, how to reach it, and why it died."""
@@ -144,16 +150,21 @@ def _filled_in(
 
 def _with_unrecorded_tasks(reading: ClusterReading, row: JobRow) -> JobRow:
     """Adds the tasks of --array that have no record. They were cancelled, though the array seems to have gone well."""
-    if not row.is_array or row.may_lack_tasks or not row.all_completed:
-        return row
+    missing = unrecorded_tasks(reading, row) if row.all_completed else None
+    return with_cancelled_tasks(row, missing) if missing else row
+
+
+def unrecorded_tasks(reading: ClusterReading, row: JobRow) -> set[int]:
+    """The tasks of --array that have no record, where that is certain."""
+    if not row.is_array or row.may_lack_tasks:
+        return set()
     submission = submission_of(reading, row.focus)
-    missing = tasks_in(submission.request.get("array")) - tasks_of(row.records)
-    if not missing or (submission.edit and "array" not in submission.typed):
-        return row
-    return with_cancelled_tasks(row, missing)
+    if submission.edit and "array" not in submission.typed:
+        return set()
+    return tasks_in(submission.request.get("array")) - tasks_of(row.records)
 
 
-def _with_waits(reading: ClusterReading, rows: Sequence[JobRow]) -> list[JobRow]:
+def with_waits(reading: ClusterReading, rows: Sequence[JobRow]) -> list[JobRow]:
     """Adds when each starts, or that it never will, to the jobs that were pending when the cluster was read."""
     pending: dict[JobId, list[Job]] = {}
     for job in reading.cluster.my_jobs:

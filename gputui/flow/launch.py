@@ -12,6 +12,7 @@ from gputui.flow.build import Build
 from gputui.flow.inputs import Input, script_input
 from gputui.flow.load import ClusterReading
 from gputui.flow.shells import ShellExit, ShellStep, Tell
+from gputui.flow.submissions import choices_of, submission_of
 from gputui.host import files, process, submitted
 from gputui.host.job_files import code_run_by
 from gputui.jobs.retry import Retry
@@ -19,14 +20,15 @@ from gputui.jobs.script_reads import variables_to_record
 from gputui.jobs.submission import hash_of, read_directives
 from gputui.lint.directives import log_folders
 from gputui.lint.site_rules import features_of
+from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError, SlurmError
-from gputui.model.job_record import SubmittedJob
+from gputui.model.job_record import JobRecord, SubmittedJob
 from gputui.model.request import Request
 from gputui.report import kept
 from gputui.slurm import submit
 from gputui.slurm.allocation import allocation_of
 from gputui.slurm.queries import user_name
-from gputui.syntax.options import Dialect
+from gputui.syntax.options import GPU_OPTIONS, Dialect
 from gputui.syntax.source import CommandLine
 
 _COPY_SECONDS = 120
@@ -79,9 +81,10 @@ def save_script(build: Build) -> str:
 
 def submit_batch(build: Build, known: Set[str]) -> submit.SbatchAnswer:
     """Submits a build, after saving its script. `known` are the jobs submitted since the cluster was read."""
-    if build.choices.script_options and not build.opened:
+    choices = build.choices if build.choices.script_options and not build.opened else None
+    if choices:
         save_script(build)
-    return submit_line(build.assessment.argv, os.getcwd(), build.reading, known)
+    return submit_line(build.assessment.argv, os.getcwd(), build.reading, known, choices=choices)
 
 
 def submit_line(
@@ -90,6 +93,7 @@ def submit_line(
     reading: ClusterReading,
     known: Set[str] = frozenset(),
     variables: Mapping[str, str | None] | None = None,
+    choices: UserChoices | None = None,
 ) -> submit.SbatchAnswer:
     """Runs an sbatch line in that folder, once. `variables` are set, or unset where they are None."""
     if not os.path.isdir(folder):
@@ -101,16 +105,29 @@ def submit_line(
     began = time.time()
     submission = submit.submit(list(argv), job.name, reading.origin.cluster, earlier, folder, environment)
     if submission.job_id:
-        submitted.remember(replace(job, job_id=submission.job_id, time=began))
+        submitted.remember(replace(job, job_id=submission.job_id, time=began), choices)
     return submission
 
 
-def submit_again(again: Retry, reading: ClusterReading, known: Set[str]) -> submit.SbatchAnswer:
-    """Submits a retry, after copying any log that it would overwrite."""
+def submit_again(
+    again: Retry, reading: ClusterReading, known: Set[str], job: JobRecord | None = None
+) -> submit.SbatchAnswer:
+    """Submits a retry of that job, after copying any log that it would overwrite."""
     for argv in again.copying:
         if not (copied := process.run(argv, _COPY_SECONDS, folder=again.folder)).ok:
             raise InputError(f"the earlier log could not be kept, so nothing was submitted: {copied.complaint}")
-    return submit_line(again.argv, again.folder, reading, known, again.variables)
+    choices = _choices_for(again, job, reading) if job else None
+    return submit_line(again.argv, again.folder, reading, known, again.variables, choices)
+
+
+def _choices_for(again: Retry, job: JobRecord, reading: ClusterReading) -> UserChoices | None:
+    """The choices that the job was built from, with the retry's changes. None once its script has been edited."""
+    choices = choices_of(reading, job)
+    if not choices or submission_of(reading, job).edit:
+        return None
+    request = choices.request.edited({name: value or None for name, value in again.changes.items()})
+    changes_card = again.changes.keys() & {*GPU_OPTIONS, "constraint", "partition"}
+    return replace(choices, request=request, kind=None if changes_card else choices.kind)
 
 
 def _record_of(

@@ -6,6 +6,7 @@ from functools import cache
 from gputui.flow.load import ClusterReading
 from gputui.host import job_files, logs, submitted
 from gputui.jobs.submission import PastSubmission, SubmissionReader
+from gputui.model.choices import UserChoices
 from gputui.model.job_record import JobRecord
 from gputui.slurm import history
 from gputui.syntax.options import Dialect
@@ -23,3 +24,9 @@ def submission_of(reading: ClusterReading, job: JobRecord, *, may_ask: bool = Fa
         is_garbled=logs.is_garbled(job.submit_line.replace("$?", "") + job.folder),
     )
     return reader.read(submitted.record_of(config.name, job) if job.is_batch else None)
+
+
+def choices_of(reading: ClusterReading, job: JobRecord) -> UserChoices | None:
+    """What the job was built from, if gputui wrote its script and submitted it."""
+    record = submitted.record_of(reading.cluster.config.name, job)
+    return submitted.choices_for(record) if record else None

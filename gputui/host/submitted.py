@@ -5,9 +5,12 @@ import json
 import os
 import re
 from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
 from typing import Literal
 
-from gputui.host import files
+from gputui.host import files, presets
+from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord, SubmittedJob
 
@@ -33,13 +36,24 @@ def _ids(cluster: str) -> list[str]:
     return sorted(written, key=written.__getitem__, reverse=True)
 
 
-def remember(job: SubmittedJob) -> None:
-    """Records a job, and forgets the oldest. It never raises: a full home must not get in the way of a job."""
+def _choices_path(cluster: str, number: str) -> str:
+    return os.path.join(_folder(cluster), f"{number}.choices.json")
+
+
+def remember(job: SubmittedJob, choices: UserChoices | None = None) -> None:
+    """Records a job, and forgets the oldest. It never raises: a full home must not get in the way of a job.
+
+    The `choices` that it was built from are kept beside it, in a preset's format.
+    """
     folder = _folder(job.cluster)
     data = json.dumps({"version": VERSION, "job": asdict(job)}, indent=1).encode() + b"\n"
     with contextlib.suppress(OSError, InputError):
+        Path(_choices_path(job.cluster, job.job_id)).unlink(missing_ok=True)  # of an earlier job with this id
         files.store(os.path.join(folder, f"{job.job_id}.json"), data)
+        if choices:
+            presets.save(_choices_path(job.cluster, job.job_id), choices)
         for old in _ids(job.cluster)[MOST_JOBS:]:
+            Path(_choices_path(job.cluster, old)).unlink(missing_ok=True)
             os.unlink(os.path.join(folder, f"{old}.json"))
 
 
@@ -54,15 +68,27 @@ def _stored(cluster: str, number: str) -> bytes:
 def find(cluster: str, job_id: str, submitted_at: float | None = None) -> SubmittedJob | None:
     """The record of a job, or of a task's array. Ids come round again, so give Slurm's submit time if it is known."""
     number = re.match("[0-9]+", job_id)
-    if not number or not (text := _stored(cluster, number[0])):
+    if not number or not (text := _stored(cluster, number[0])) or not (job := _read(text)):
         return None
+    return job if submitted_at is None or abs(job.time - submitted_at) <= _CLOCKS_DIFFER else None
+
+
+@lru_cache(64)  # each task of an array asks for the same
+def _read(text: bytes) -> SubmittedJob | None:
     from gputui.host.formats import SubmittedFile
 
     try:
-        job = SubmittedFile.read_json(text).job
+        return SubmittedFile.read_json(text).job
     except InputError:
         return None
-    return job if submitted_at is None or abs(job.time - submitted_at) <= _CLOCKS_DIFFER else None
+
+
+def choices_for(job: SubmittedJob) -> UserChoices | None:
+    """What a job was built from, if gputui wrote its script."""
+    try:
+        return presets.load(_choices_path(job.cluster, job.job_id))
+    except InputError:
+        return None
 
 
 def record_of(cluster: str, job: JobRecord) -> SubmittedJob | None:
@@ -91,3 +117,16 @@ def latest(cluster: str, since: float = 0) -> list[SubmittedJob]:
                 break
             jobs.append(job)
     return jobs
+
+
+def note_look(cluster: str) -> None:
+    """Notes that the user is looking at the list of their jobs. The file's date is all that it holds."""
+    with contextlib.suppress(OSError, InputError):
+        files.store(os.path.join(_folder(cluster), "looked"), b"")
+
+
+def last_look(cluster: str) -> float | None:
+    try:
+        return os.path.getmtime(os.path.join(_folder(cluster), "looked"))
+    except OSError:
+        return None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -59,6 +59,7 @@ class JobRow:
     most_runs: int | None = None  # how often its script lets it be requeued
     stranded_by: str = ""  # the job whose end keeps all of it from ever starting
     may_lack_tasks: bool = False  # the controller may have forgotten some, and the accounting did not answer
+    values: Mapping[str, str] | None = None  # of a sweep's task
 
     @property
     def name(self) -> str:
@@ -146,8 +147,11 @@ def rows_of(records: Iterable[JobRecord]) -> list[JobRow]:
     by_number: dict[JobId, list[JobRecord]] = {}
     for job in records:
         by_number.setdefault(job.number, []).append(job)
-    rows = [_row(number, jobs) for number, jobs in by_number.items()]
-    return sorted(rows, key=lambda row: (min(job.submitted or 0 for job in row.records), int(row.id)), reverse=True)
+    return newest_first(_row(number, jobs) for number, jobs in by_number.items())
+
+
+def newest_first(rows: Iterable[JobRow]) -> list[JobRow]:
+    return sorted(rows, key=lambda row: (min(job.submitted or 0 for job in row.records), row.id.sort_key), reverse=True)
 
 
 def queue_rows(cluster: Cluster) -> list[JobRow]:
@@ -164,8 +168,22 @@ def row_named(job_id: JobId, records: Sequence[JobRecord]) -> JobRow | None:
             return _row(job.id, [job])
     for job in records:
         if job_id.task is not None and job.number == job_id.number and _has_task(job.id, job_id.task):
-            return _row(job_id, [job])
+            return _task_row(job, job_id.task)
     return None
+
+
+def each_task(array: JobRow) -> list[JobRow]:
+    """A row for each task of an array, in their order."""
+    tasks = {task: job for job in array.records for span in job.id.task_ranges for task in span}
+    return [_task_row(tasks[task], task) for task in sorted(tasks)]
+
+
+def _task_row(job: JobRecord, task: int) -> JobRow:
+    """The row of a task, whose record may stand for several. The names of its logs are its own all the same."""
+    if job.id.task is None:
+        own = {"a": str(task), "b": str(task % 10)}
+        job = replace(job, log_symbols=tuple((letter, own.get(letter, value)) for letter, value in job.log_symbols))
+    return JobRow(JobId(f"{job.number}_{task}"), (job,), job)
 
 
 def with_earlier_tasks(row: JobRow, earlier: JobRow) -> JobRow:

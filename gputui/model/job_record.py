@@ -48,6 +48,9 @@ class JobRecord:
     log_symbols: tuple[tuple[str, str], ...] = ()  # what each % letter stands for
     cluster_name: str = ""  # only from `own_jobs`
     failed_step: JobStep | None = None
+    cpus: int = 0  # on all its nodes
+    account: str = ""
+    qos: str = ""
 
     @property
     def number(self) -> JobId:

@@ -35,6 +35,11 @@ def state_of(row: JobRow) -> str:
     return f"{told}; earlier tasks are unknown" if row.may_lack_tasks else told
 
 
+def values_in_words(row: JobRow) -> str:
+    """Such as "lr=0.1 seed=2", for a sweep's task."""
+    return " ".join(f"{name}={value}" for name, value in (row.values or {}).items())
+
+
 def end_of(job: JobRecord) -> str:
     """The state that it ended in, with the exit code or the signal of a failure."""
     if job.state != "FAILED" or not (job.exit_code or job.signal):
@@ -133,6 +138,7 @@ def json_of_row(row: JobRow) -> dict[str, object]:
         "wait": row.wait.as_json() if row.wait else None,
         "cause": row.diagnosis.cause,
         "tasks": row.counts or None,
+        "values": row.values,
         "restarts": row.focus.restarts,
         "url": row.server.url if row.server else None,
         "tunnel": row.server.tunnel if row.server else None,

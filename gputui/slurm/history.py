@@ -1,5 +1,6 @@
 """Reads the user's jobs, present and past, from squeue and sacct. The controller knows first, and soon forgets."""
 
+import math
 import os
 import re
 import time
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gputui.host import logs, process
+from gputui.jobs.since import DAY
 from gputui.model import releases
 from gputui.model.errors import SlurmError
 from gputui.model.job import JobId
@@ -22,7 +24,7 @@ from gputui.syntax.gres import tres
 from gputui.syntax.quantities import slurm_time
 
 Row = dict[str, str]
-DAY = 86400
+_NARROWER = (27 * DAY, 13 * DAY, 6 * DAY, DAY - 3600)  # just within the usual limits
 _FIELDS = (
     *("JobID", "JobIDRaw", "State", "ExitCode", "ElapsedRaw", "TimelimitRaw", "TotalCPU", "AllocTRES", "ReqTRES"),
     *("MaxRSS", "NTasks", "TRESUsageInTot", "Partition", "Account", "QOS", "NodeList", "Constraints", "WorkDir"),
@@ -109,14 +111,26 @@ class JobHistory:
         self._queued: dict[str, Row] = {}
         self._runs: dict[str, list[JobRun]] = {}  # by raw id, the earliest first
 
-    def read_last_day(self) -> None:
-        user = f"--user={queries.user_name()}"
-        where = [user, "--starttime=now-1days", "--endtime=now"]
-        sacct = self._ask(where, _DATABASE_TIMEOUT)
-        self._read_queue(user)
-        self._take(sacct.result(), where)
+    def read_recent(self, since: float | None = None) -> float | None:
+        """Reads the queue, and what ended since then. None is the last day.
+
+        Gives how far back it did read, which is less where the site limits that.
+        """
+        user, now = f"--user={queries.user_name()}", time.time()
+        asked = DAY if since is None else now - since
+        for seconds in (asked, *(shorter for shorter in _NARROWER if shorter < asked)):
+            where = [user, f"--starttime=now-{math.ceil(seconds / 60)}minutes", "--endtime=now"]
+            sacct = self._ask(where, _DATABASE_TIMEOUT if seconds <= DAY else 0)
+            if seconds == asked:
+                self._read_queue(user)
+            self._take(sacct.result(), where)
+            if "Too wide" not in self.accounting_trouble:  # MaxQueryTimeRange
+                break
+        self._complete_arrays_and_runs(now - seconds)
+        return since if seconds == asked else now - seconds
+
+    def _complete_arrays_and_runs(self, since: float) -> None:
         rows = (*self._queued.values(), *(runs[-1].job for runs in self._runs.values()))
-        since = time.time() - DAY
         known = self._runs.keys() | self._queued.keys()
         # An older array's earlier tasks count too. What was cancelled while it waited may be in no span of time.
         partly_read = {
@@ -240,7 +254,7 @@ class JobHistory:
         requeued = sum(_state(run.job) != "RESIZING" for run in (runs[:-1] if row["NodeList"] else runs))
         exit_code, _, signal = row["ExitCode"].partition(":")
         batch_node = row["BatchHost"] or steps.get("batch", {}).get("NodeList") or next(iter(nodes), "")
-        is_batch = _is_batch(row, steps)
+        is_batch, amounts = _is_batch(row, steps), dict(tres(row["AllocTRES"] or row["ReqTRES"]))
         return JobRecord(
             id=_id(row),
             raw_id=raw_id,
@@ -249,7 +263,7 @@ class JobHistory:
             partition=row["Partition"],
             reason=row["Reason"],
             nodes=nodes,
-            gpus=dict(tres(row["AllocTRES"] or row["ReqTRES"])).get("gres/gpu", 0),
+            gpus=amounts.get("gres/gpu", 0),
             submitted=timestamp((runs[0].job if runs else row)["Submit"], None),
             started=timestamp(ran["Start"], None) if nodes else None,
             ended=timestamp(row["End"], None) if row["NodeList"] or _state(row) in ENDED_STATES else None,
@@ -264,6 +278,9 @@ class JobHistory:
             log_patterns=_log_patterns(row) if is_batch else (),
             log_symbols=tuple(log_names.symbols_of(row, batch_node, self.release).items()),
             failed_step=_failed_step(steps) if is_batch and row["NodeList"] else None,
+            cpus=amounts.get("cpu", 0),
+            account=row["Account"],
+            qos=row["QOS"],
         )
 
 

@@ -56,7 +56,12 @@ def has_ended(job_id: str, cluster: str | None) -> bool:
 def cancel(job_id: str, cluster: str | None, *, only_pending: bool = False) -> str:
     """Cancels a job or an array's tasks, and returns Slurm's complaint if it has one."""
     which = ["--state=PENDING"] if only_pending else []
-    result = queries.ask(["scancel", *which, *ids_for_scancel(job_id)], cluster).result()
+    return change(["scancel", *which, *ids_for_scancel(job_id)], cluster)
+
+
+def change(argv: list[str], cluster: str | None = None) -> str:
+    """Runs scancel or scontrol, and returns Slurm's complaint. For some of an array's tasks it comes with status 0."""
+    result = queries.ask(argv, cluster).result()
     return result.complaint if result.err.strip() or not result.ok else ""
 
 

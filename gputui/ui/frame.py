@@ -112,9 +112,8 @@ class KeyStrip(TextBox):
 
     def show(self, state: ScreenState, focus: Focus) -> None:
         keys = offered_keys(state, focus)
-        for spared in ("palette", "filter"):  # the help tells of them
-            if len(_listed(keys)) > self.app.size.width - 2:
-                keys = [key for key in keys if key.action != spared]
+        if len(_listed(keys)) > self.app.size.width - 2:
+            keys = [key for key in keys if key.action != "palette"]  # the help tells of it
         self.say(_listed(keys))
 
 

@@ -32,6 +32,12 @@ KEYS = (
     Key("ctrl+n", "^N", "afresh", "Start afresh"),
     Key("enter", "Enter", "end_typing", "", None, "Done"),
     Key("enter", "Enter", "show_job", "Give the job the whole screen", "jobs", "Show"),
+    Key("enter,right", "Enter →", "open_array", "Open an array into its tasks; Esc or ← goes back", "jobs", "Tasks"),
+    Key("left", "←", "close_array", "", "jobs"),
+    Key("n,enter", "n", "next_match", "", "jobs", "Next"),
+    Key("N", "N", "previous_match", "", "jobs", "Previous"),
+    Key("ctrl+f", "^F", "fix_job", "Apply a waiting job's fix, after a confirmation", "jobs", "Fix"),
+    Key("ctrl+g", "^G", "next_job_fix", "Show the next fix", "jobs"),
     Key("s", "s", "enter_job", "Open a shell in the job", "jobs", "Shell"),
     Key("r", "r", "retry_job", "Run the job again, changed as its end demands", "jobs", "Retry"),
     Key("c", "c", "cancel_job", "Cancel the job, after a confirmation by y", "jobs", "Cancel"),
@@ -39,6 +45,7 @@ KEYS = (
     Key("ctrl+y", "^Y", "copy_job", "Copy the ssh line or block, a waiting job's fix, or the log's path", "jobs"),
     Key("u", "u", "copy_link", "Copy the link of a notebook or a server", "jobs"),
     Key("ctrl+o", "^O", "print_job", "Print how to reach the job, or the log's path, and quit", "jobs"),
+    Key("slash", "/", "search", "Search the open log; n and N go to the next match and back", "jobs", "Search"),
     Key("enter", "Enter", "use_card", "Ask for this card in New", "cluster", "Use card"),
     Key("slash", "/", "filter", "Find a card, or filter the jobs or the nodes"),
     Key("f4", "F4", "jobs", "Your jobs: their waits and logs; enter, retry or cancel one"),
@@ -53,4 +60,4 @@ KEYS = (
     Key("q", "q", "quit", "Quit"),
 )
 # A field takes these as text. All other keys work while typing.
-TYPED = ("s", "r", "c", "l", "u", "q", "slash", "question_mark", "left_square_bracket", "right_square_bracket")
+TYPED = (*"srclunNq", "slash", "question_mark", "left_square_bracket", "right_square_bracket")

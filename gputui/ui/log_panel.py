@@ -13,7 +13,7 @@ from gputui.ui.text import Part, clipped, clipped_in_front, lines, text
 if TYPE_CHECKING:
     from gputui.jobs.rows import JobRow
 
-_LONGEST_LINE = 1000
+LONGEST_LINE = 1000
 
 
 class LogPanel(VerticalScroll):
@@ -36,7 +36,7 @@ class LogPanel(VerticalScroll):
         follows = self.is_vertical_scroll_end or jobs.chosen_id != self._job_id
         self._shown, self._job_id = shown, jobs.chosen_id
         rows = [
-            text((clipped(line, _LONGEST_LINE), "bold red" if line.strip() == evidence else "")) for line in jobs.log
+            text((clipped(line, LONGEST_LINE), "bold red" if line.strip() == evidence else "")) for line in jobs.log
         ]
         self._body.update(lines(rows or [text((_why_empty(row), "dim"))], wrap=True))
         if follows:

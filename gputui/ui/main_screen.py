@@ -22,7 +22,9 @@ from gputui.ui.actions.background import Estimator, Refresher, first_reading
 from gputui.ui.actions.following import Following
 from gputui.ui.actions.form_actions import Editing, Navigation
 from gputui.ui.actions.job_actions import JobActions
+from gputui.ui.actions.job_fixing import JobFixing
 from gputui.ui.actions.launching import EmptyFieldError, Launching
+from gputui.ui.actions.searching import Searching
 from gputui.ui.cluster_tab import ClusterTab
 from gputui.ui.controls import FilterField, Picker, Table, TextField
 from gputui.ui.dialogs import help_dialog, open_palette
@@ -36,6 +38,7 @@ from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
 from gputui.ui.runtime import ExitAction
+from gputui.ui.searched_log import SearchField
 from gputui.ui.state import ScreenState, Store, job_in_view
 
 _TAB_OF = {key.action: key.tab for key in KEYS}
@@ -76,7 +79,7 @@ class MainScreen(Screen[None]):
 
         self.refresher, self._estimator = Refresher(store), Estimator(store)
         self._following = Following(store, self.refresher)
-        self._editing = Editing(store)
+        self._editing, self._searching = Editing(store), Searching(store)
         self._navigation = Navigation(store, self._editing, partial(self._prepare, refocus=True))
         self._launching = Launching(store, self.refresher, self._estimator, self._following.follow)
         self._actions = self._actions_by_name()
@@ -84,7 +87,7 @@ class MainScreen(Screen[None]):
     def _actions_by_name(self) -> dict[str, Callable[..., object]]:
         """What each action of `KEYS` and of the palette does."""
         editing, navigation, launching = self._editing, self._navigation, self._launching
-        job = JobActions(self.store, self._following)
+        job, fixing = JobActions(self.store, self._following), JobFixing(self.store, self._following)
         return {
             "launch": self._launch,
             "launch_prints": launching.print,
@@ -103,6 +106,13 @@ class MainScreen(Screen[None]):
             "open_preset": editing.open_preset,
             "end_typing": self._refocus,
             "show_job": self._show_job,
+            "open_array": self._following.open_array,
+            "close_array": self._following.close_array,
+            "search": self._search,
+            "next_match": partial(self._searching.step, 1),
+            "previous_match": partial(self._searching.step, -1),
+            "fix_job": fixing.confirm,
+            "next_job_fix": fixing.next_fix,
             "enter_job": job.enter,
             "retry_job": job.retry,
             "cancel_job": job.cancel,
@@ -119,7 +129,7 @@ class MainScreen(Screen[None]):
             "refresh": self.refresher.read_again,
             "palette": self._palette,
             "help": self._help,
-            "back": navigation.back,
+            "back": self._back,
             "leave": navigation.back,
             "quit": navigation.quit,
         }
@@ -225,7 +235,7 @@ class MainScreen(Screen[None]):
             first = {"form": "cards", "more": state.first_of_more}.get(state.page, state.page)
             self.set_focus(self._new.control(first))
         elif state.tab == "jobs" and self._jobs:
-            self.set_focus(self._jobs.log_panel if state.jobs.is_enlarged else self._jobs.table)
+            self.set_focus(self._jobs.log_panel if state.jobs.is_enlarged or state.jobs.search else self._jobs.table)
         elif state.tab == "cluster" and self._cluster:
             self.set_focus(self._cluster.table)
 
@@ -243,6 +253,9 @@ class MainScreen(Screen[None]):
 
     def on_filter_field_filtered(self, message: FilterField.Filtered) -> None:
         self.store.update(filters={**self.store.state.filters, message.tab: message.words})
+
+    def on_search_field_sought(self, message: SearchField.Sought) -> None:
+        self._searching.look_for(message.words)
 
     def on_picker_picked(self, message: Picker.Picked) -> None:
         with self.store.telling_failures():
@@ -296,7 +309,7 @@ class MainScreen(Screen[None]):
 
     async def action_do(self, name: str, *arguments: str) -> None:
         with self.store.telling_failures():
-            if _TAB_OF.get(name) == "jobs" and not job_in_view(self.store.state):
+            if _TAB_OF.get(name) == "jobs" and name != "close_array" and not job_in_view(self.store.state):
                 raise InputError("No job is chosen.")
             if isawaitable(outcome := self._actions[name](*arguments)):
                 await outcome
@@ -317,6 +330,22 @@ class MainScreen(Screen[None]):
     def _show_job(self) -> None:
         self.store.update_jobs(is_enlarged=True)
         self._refocus()
+
+    def _search(self) -> None:
+        self._searching.begin()
+        if self._jobs:
+            self.set_focus(self._jobs.log_panel.field, scroll_visible=False)
+
+    async def _back(self) -> None:
+        state = self.store.state
+        if state.tab == "jobs" and state.jobs.search:
+            self._searching.end()
+            if self._jobs:
+                self.set_focus(self._jobs.log_panel)
+        elif state.tab == "jobs" and state.jobs.array and not (state.jobs.is_enlarged or "jobs" in state.filters):
+            self._following.close_array()
+        else:
+            await self._navigation.back()
 
     async def _use_card(self) -> None:
         if self._cluster:

@@ -9,12 +9,14 @@ from typing import Concatenate, Literal, NamedTuple, ParamSpec
 from textual.app import App
 
 from gputui.flow.follow import JobView
+from gputui.flow.log_search import LogMatches
 from gputui.host.python_envs import Workspace
 from gputui.jobs.rows import JobRow
 from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.findings import Finding
-from gputui.report.job_rows import detail_of, state_of
+from gputui.report.job_rows import detail_of, state_of, values_in_words
+from gputui.suggest.offers import Fix
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.estimates import Estimates
 from gputui.ui.form.opening import Notice, Opening
@@ -27,19 +29,57 @@ Page = Literal["form", "more", "model", "script"]
 Stage = Literal["editing", "confirming", "submitting"]
 
 
+class LogSearch(NamedTuple):
+    path: str
+    words: str = ""
+    steps: int = 0  # from the first match; they go round
+    matches: LogMatches | None = None  # of earlier words, until these have been looked for
+
+
+class OpenArray(NamedTuple):
+    """The array whose tasks the list shows."""
+
+    id: str
+    tasks: tuple[JobRow, ...]
+    gaps: str = ""  # what the list lacks
+
+
 class JobsState(NamedTuple):
     rows: tuple[JobRow, ...] | None = None  # None until Slurm has been asked
+    since: float | None = None  # from when on the rows have those that ended; None for the last day
+    array: OpenArray | None = None
     trouble: str = ""
     is_stale: bool = False  # Slurm did not answer the last time
     chosen_id: str = ""
     view: JobView | None = None  # of the chosen one
+    fix_at: int = 0  # how often the user has asked for its next fix
     log: tuple[str, ...] = ()
+    search: LogSearch | None = None
     unseen_failures: frozenset[str] = frozenset()
     is_enlarged: bool = False
 
     @property
+    def listed(self) -> tuple[JobRow, ...]:
+        return self.array.tasks if self.array else self.rows or ()
+
+    @property
     def chosen(self) -> JobRow | None:
-        return next((row for row in self.rows or () if row.id == self.chosen_id), None)
+        chosen_id = self.chosen_id
+        return next((row for row in self.listed if row.id == chosen_id), None)
+
+    @property
+    def followed(self) -> JobRow | None:
+        """The row that Slurm is asked for: the open array, or else the chosen one."""
+        return next((row for row in self.rows or () if row.id == self.array.id), None) if self.array else self.chosen
+
+    @property
+    def fixes(self) -> tuple[Fix, ...]:
+        """Those of the chosen job, from the one that the keys act on. At first that is the first with a command."""
+        if not (self.view and self.view.fixes and self.view.job_id == self.chosen_id):
+            return ()
+        fixes, row = self.view.fixes, self.chosen
+        at = (next((at for at, fix in enumerate(fixes) if fix.command), 0) + self.fix_at) % len(fixes)
+        return (*fixes[at:], *fixes[:at]) if row and row.phase == "queued" else ()
 
 
 class ScreenState(NamedTuple):
@@ -78,7 +118,7 @@ def passes_filter(state: ScreenState, row: JobRow) -> bool:
     """Whether each word of the Jobs tab's filter is somewhere in the row."""
     if not (wanted := state.filters.get("jobs", "").lower().split()):
         return True
-    words = f"{row.id} {row.name} {row.state} {state_of(row)} {detail_of(row)}".lower()
+    words = f"{row.id} {row.name} {values_in_words(row)} {row.state} {state_of(row)} {detail_of(row)}".lower()
     return all(word in words for word in wanted)
 
 

@@ -72,9 +72,9 @@ def test_our_own_record_stands_in_for_a_job_but_not_for_a_task(far, tmp_path):
 def test_our_own_records_stand_in_for_the_last_day_only_and_only_without_the_accounting(far):
     for job_id, hours in (("5", 25), ("6", 23)):
         submitted.remember(SubmittedJob("lab", job_id, time.time() - 3600 * hours, ("salloc",), "/"))
-    assert list_jobs(far.reading()) == ([], "")
+    assert list_jobs(far.reading())[:2] == ([], "")
     far.answers("sacct", DOWN)
-    rows, trouble = list_jobs(far.reading())
+    rows, trouble, *_ = list_jobs(far.reading())
     assert [row.id for row in rows] == ["6"] and trouble.endswith("Connection refused")
 
 

@@ -14,7 +14,8 @@ from gputui.model.job_record import JobRecord
 from gputui.report.summary import Summary
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.suggest.offers import Fix
-from gputui.ui.jobs_tab import _about, _nothing_to_show, _sign
+from gputui.ui.job_about import about_job, nothing_to_show
+from gputui.ui.jobs_tab import _sign
 from gputui.ui.key_rules import unavailable
 from gputui.ui.main_screen import first_state
 from gputui.ui.state import JobsState, passes_filter, shown_log
@@ -42,7 +43,7 @@ def array(*states, **more):
 
 
 def about(state, row, view=None, width=60):
-    return _about(state._replace(jobs=JobsState(view=view)), row, width)
+    return about_job(state._replace(jobs=JobsState((row,), chosen_id=row.id, view=view)), row, width)
 
 
 def said(*given, **more):
@@ -71,7 +72,7 @@ def test_each_way_to_be_has_a_sign_of_its_own():
     ],
 )
 def test_without_a_job_in_view_it_says_why(state, jobs, words):
-    assert _nothing_to_show(state._replace(jobs=jobs)).plain == words
+    assert nothing_to_show(state._replace(jobs=jobs)).plain == words
 
 
 @pytest.mark.parametrize(
@@ -126,16 +127,18 @@ def test_a_waiting_job_shows_its_forecast_and_then_its_cause(state):
 
 
 @pytest.mark.parametrize(
-    ("commands", "shown"),
+    ("steps", "shown"),
     [
-        (("one", "two", "three"), ["  ^Y one", "     two"]),
-        (("", "two"), ["     l loads the job, for a new request", "  ^Y two"]),
+        (0, ["fix: Change 1", "  ^F scontrol release 7", "  ^G or: Change 2 (and 1 more)"]),
+        (1, ["fix: Change 2", "  ^Y gputui why 6", "  ^G or: Change 0 (and 1 more)"]),
+        (2, ["fix: Change 0", "  l  loads the job, for a new request", "  ^G or: Change 1 (and 1 more)"]),
     ],
 )
-def test_two_fixes_are_shown_and_the_copy_key_stands_at_the_command_that_it_copies(state, commands, shown):
+def test_the_first_fix_with_a_command_is_shown_and_each_has_the_key_that_acts_on_it(state, steps, shown):
+    commands, row = ("", "scontrol release 7", "gputui why 6"), job("PENDING")
     fixes = tuple(Fix(None, None, f"Change {at}", command=command) for at, command in enumerate(commands))
-    rows = said(state, job("PENDING"), JobView("7", Summary("waits", "Waits", "busy"), fixes))
-    assert rows[1:] == ["fix: Change 0", shown[0], "fix: Change 1", shown[1]]
+    jobs = JobsState((row,), chosen_id="7", view=JobView("7", Summary("waits", "Waits", "busy"), fixes), fix_at=steps)
+    assert [line.plain for line in about_job(state._replace(jobs=jobs), row, 60)[1:]] == shown
 
 
 @pytest.mark.parametrize(

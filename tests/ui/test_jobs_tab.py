@@ -376,17 +376,19 @@ async def test_a_list_that_could_not_be_read_again_says_so(replay):
 
 @on_screen
 async def test_the_job_that_was_asked_for_is_listed_however_many_came_later(replay, monkeypatch):
-    monkeypatch.setattr("gputui.ui.jobs_tab._MOST_LISTED", 2)
+    monkeypatch.setattr("gputui.ui.jobs_tab._WINDOW", 2)
     replay.shows("train running", "big running", "long running", "sweep running")
     async with jobs_tab(TRAIN) as user:
-        user.sees("3 of 4", f"Job {TRAIN}", "epoch 1")
+        user.sees(f"Job {TRAIN}", "epoch 1")
+        await user.press("home")
+        user.sees(f"Job {SWEEP} ")
 
 
 @pytest.mark.parametrize(("chosen", "released"), [("36", "'36_[2-9]'"), ("36_7", "36_7")])
 def test_a_fix_for_one_task_names_only_that_task(tmp_path, chosen, released):
     reading = load(ClusterSource(str(altered(tmp_path, CHAINS, jobs=("JobArrayTaskLimit", "JobHeldUser")))))
     waiting = [job for row in list_jobs(reading).rows for job in row.records if job.state == "PENDING"]
-    assert view_of(reading, row_named(JobId(chosen), waiting)).command == f"scontrol release {released}"
+    assert view_of(reading, row_named(JobId(chosen), waiting)).fixes[0].command == f"scontrol release {released}"
 
 
 @on_screen

@@ -117,7 +117,7 @@ async def test_a_tabs_key_stays_on_its_tab_and_a_field_hides_the_keys_that_it_ta
         await user.press("/")
         assert user.row("F1 Help") == "Enter Done ^P Commands F1 Help Esc Back"
         await user.press("enter", "enter")
-        assert user.row("F1 Help").startswith("s Shell")
+        assert user.row("F1 Help").startswith("s Shell c Cancel l Load / Search")
 
 
 @on_screen

@@ -8,38 +8,45 @@ from dataclasses import replace
 
 from textual.timer import Timer
 
+from gputui.flow import tasks
 from gputui.flow.follow import LONGEST_PAUSE, Follower, JobEvent, LogNews, view_of
 from gputui.flow.jobs import JobList, job_row, list_jobs
 from gputui.flow.load import ClusterReading
 from gputui.flow.waiting import my_jobs
 from gputui.host import submitted
 from gputui.host.logs import LogTail
-from gputui.jobs.rows import JobRow, ServerAddress
+from gputui.jobs.rows import JobRow, ServerAddress, each_task, newest_first
+from gputui.jobs.since import DAY
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.model.job import JobId
+from gputui.model.script_options import Sweep
 from gputui.report.job_rows import detail_of
 from gputui.ui.actions.background import Refresher
 from gputui.ui.form.opening import Notice, last_left
 from gputui.ui.runtime import off_thread
-from gputui.ui.state import WIDE, ScreenState, Store, shown_log
+from gputui.ui.state import WIDE, OpenArray, ScreenState, Store, shown_log
 
 _LOG_SECONDS = 1
 _LOG_LINES = 300
 _YOUNG = 60  # seconds after its submission or start for which a job from this screen is looked at often
-_DAY = 86400
+_FURTHEST_BACK = 14 * DAY  # for a user who has not looked for longer
 
 
 class Following:
     def __init__(self, store: Store, refresher: Refresher) -> None:
         self._store, self._refresher = store, refresher
-        self._since = last_left(self._reading) or time.time()  # a failure after that is news
+        looked, now = _last_look(self._reading), time.time()
+        self._since = looked or now  # a failure after that is news
+        is_long_ago = looked and looked < now - DAY and self._reading.origin.is_live
+        self._further_back = max(self._since, now - _FURTHEST_BACK) if is_long_ago else None  # until that is listed
+        self._sweeps: dict[str, tuple[Sweep, ...]] = {}  # of the arrays that were opened
         self._wanted = JobId()  # the job to choose once it has a row
         self._list_trouble = ""
         self._follower = Follower(_LOG_LINES)  # of the chosen job
         self._shown_tail: LogTail | None = None
         self._whole_lines: list[str] = []  # of that log
-        self._view_turn = threading.Lock()
+        self._view_turn, self._tasks_turn = threading.Lock(), threading.Lock()
         self._timer: Timer | None = None
         self._is_reading_files = False
         store.listeners.append(self._changed)
@@ -67,7 +74,7 @@ class Following:
         self._wanted = JobId(job_id)
         self._refresher.read_again(after=0)
         self._store.update(tab="jobs", page="form", filters={})
-        self._store.update_jobs(is_enlarged=False)
+        self._store.update_jobs(is_enlarged=False, array=None)
         self._turn_to(job_id)
         self.relist()
 
@@ -107,24 +114,27 @@ class Following:
         if not reading.origin.is_live and not reading.cluster.my_jobs:
             return
         await asyncio.sleep(0.3)
-        name = reading.cluster.config.name
-        if not reading.origin.is_live or await off_thread(lambda: bool(submitted.latest(name, time.time() - _DAY))):
+        name, since = reading.cluster.config.name, (self._further_back or time.time()) - DAY
+        if not reading.origin.is_live or await off_thread(lambda: bool(submitted.latest(name, since))):
             await self._list()
 
     async def _list(self) -> None:
-        reading = self._reading
+        reading, further_back = self._reading, self._further_back
 
         def read() -> JobList:
             if not reading.origin.is_live:
                 my_jobs(reading)  # a snapshot without a queue says so
-            return list_jobs(reading)
+            listed = list_jobs(reading, further_back)
+            if reading.origin.is_live and listed.is_whole and self._store.state.tab == "jobs":
+                submitted.note_look(reading.cluster.config.name)
+            return listed
 
         try:
-            rows, self._list_trouble = await off_thread(read)
+            listed = await off_thread(read)
         except (SlurmError, InputError) as error:
             self._store.update_jobs(trouble=str(error), is_stale=reading.origin.is_live)
             return
-        wanted = self._wanted
+        wanted, rows, self._list_trouble = self._wanted, self._with_older(listed), listed.trouble
         if not wanted or any(row.id == wanted for row in rows):
             self._show_rows(rows)
         elif reading.origin.is_live:
@@ -134,9 +144,20 @@ class Following:
             self._show_rows(rows)
             self._wanted = JobId()
             self._store.tell(f"This saved queue has no job {wanted}.", urgent=True)
-        ids = [row.id for row in self._rows]
+        ids = [row.id for row in self._store.state.jobs.listed]
         candidates = (self._store.state.jobs.chosen_id, self._wanted, wanted.without_task, *ids)
         self.choose(next((job_id for job_id in candidates if job_id in ids), ""))
+
+    def _with_older(self, listed: JobList) -> list[JobRow]:
+        """Keeps the rows from before the last day, so that the accounting is asked for those only once."""
+        if listed.since and listed.is_whole:
+            self._further_back = None
+            self._store.update_jobs(since=listed.since)
+        elif self._store.state.jobs.since:
+            ids, before = {row.id for row in listed.rows}, time.time() - DAY / 2
+            older = (row for row in self._rows if row.phase == "ended" and row.last_end < before and row.id not in ids)
+            return newest_first([*listed.rows, *older])
+        return listed.rows
 
     async def _add_wanted(self, wanted: JobId) -> None:
         """Adds a row for one task, or for a job that ended long ago. Whatever has become of it, the list stands."""
@@ -171,17 +192,70 @@ class Following:
         self._store.update_jobs(
             rows=tuple(rows), trouble=self._list_trouble, is_stale=False, unseen_failures=frozenset(failures)
         )
+        if state.jobs.array:
+            self._store.start(self._read_tasks, "tasks")
         if news:
             self._store.app.bell()
             self._store.update(notice=news)
             if state.tab != "jobs" and _is_outdated(self._store.state):
                 self._refresher.read_again()
 
+    # An array's tasks
+
+    def open_array(self) -> None:
+        """Lists the tasks at once, as Slurm has them. Their values and causes follow."""
+        array = self._store.state.jobs.chosen
+        if not array or not array.is_array:
+            raise InputError("Only an array has tasks.")
+        if not (rows := each_task(array)):
+            raise InputError(f"Slurm no longer says which tasks job {array.id} had.")
+        shown = next(iter(array.failed_records), array.focus) if array.phase == "ended" else array.focus
+        first = next((row for row in rows if row.focus.id == shown.id), rows[0])
+        self._list_instead(OpenArray(array.id, tuple(rows)), first.id)
+        self._store.start(self._read_tasks, "tasks")
+
+    def close_array(self) -> None:
+        if array := self._store.state.jobs.array:
+            self._list_instead(None, array.id if self._store.state.jobs.followed else "")
+
+    def _list_instead(self, array: OpenArray | None, job_id: str) -> None:
+        state = self._store.state
+        filters = dict(state.filters)
+        filters.pop("jobs", None)
+        self._store.update(filters=filters, notice=Notice(), jobs=state.jobs._replace(array=array, is_enlarged=False))
+        self.choose(job_id)
+
+    async def _read_tasks(self) -> None:
+        reading, jobs = self._reading, self._store.state.jobs
+        if not jobs.array or not (array := jobs.followed):
+            self.close_array()
+            return
+
+        def read() -> OpenArray:
+            if array.id not in self._sweeps:
+                self._sweeps[array.id] = tasks.sweeps_of(reading, array)
+            rows = tasks.task_rows(reading, array, self._sweeps[array.id])
+            return OpenArray(array.id, tuple(rows), capitalised(tasks.gaps_in(array, rows)))
+
+        opened = await off_thread(read, self._tasks_turn)
+        jobs = self._store.state.jobs
+        if jobs.array and jobs.array.id == array.id:
+            self._store.update_jobs(array=opened)
+            if self._store.state.jobs.chosen:
+                self._store.start(self._view, "view")
+            elif opened.tasks:
+                self.choose(opened.tasks[0].id)
+
+    def _show_task(self, task: JobRow) -> None:
+        if array := self._store.state.jobs.array:
+            rows = tuple(replace(task, values=row.values) if row.id == task.id else row for row in array.tasks)
+            self._store.update_jobs(array=array._replace(tasks=rows))
+
     # The chosen job
 
     def _turn_to(self, job_id: str) -> None:
         self._follower = Follower(_LOG_LINES)
-        self._store.update_jobs(chosen_id=job_id, log=(), view=None)
+        self._store.update_jobs(chosen_id=job_id, log=(), view=None, fix_at=0)
 
     def _take(self, job_id: JobId, event: JobEvent) -> None:
         """Shows what the follower has found of that job."""
@@ -210,7 +284,7 @@ class Following:
         if self._timer:
             self._timer.stop()
         state = self._store.state
-        row = state.jobs.chosen
+        row = state.jobs.followed
         if row and row.phase != "ended" and self._reading.origin.is_live:
             age = time.time() - (row.focus.started or row.focus.submitted or 0)
             pause = self._follower.next_pause() if row.id in state.submitted and age < _YOUNG else LONGEST_PAUSE
@@ -219,7 +293,7 @@ class Following:
     async def _ask_slurm(self) -> None:
         """Asks for the chosen job if it was submitted from this screen, or the user is looking at it."""
         state, reading, follower = self._store.state, self._reading, self._follower
-        row = state.jobs.chosen
+        row = state.jobs.followed
         if row and (row.id in state.submitted or (state.tab == "jobs" and not self._store.is_idle)):
             try:
                 self._take(row.id, await off_thread(lambda: follower.ask_slurm(reading, row, counts_tasks=True)))
@@ -251,7 +325,15 @@ class Following:
         reading, row = self._reading, self._store.state.jobs.chosen
         if row and self._store.state.tab == "jobs":
             await asyncio.sleep(0.1)  # the arrows may be passing through
+            if self._store.state.jobs.array:
+                self._show_task(await off_thread(lambda: tasks.in_full(reading, row), self._view_turn))
+                self._look_at_files()
             self._store.update_jobs(view=await off_thread(lambda: view_of(reading, row), self._view_turn))
+
+
+def _last_look(reading: ClusterReading) -> float | None:
+    """When the user last saw the list of their jobs or, failing that, the screen."""
+    return (submitted.last_look(reading.cluster.config.name) if reading.origin.is_live else None) or last_left(reading)
 
 
 def _is_outdated(state: ScreenState) -> bool:

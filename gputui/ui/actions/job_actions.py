@@ -9,6 +9,7 @@ from rich.text import Text
 from gputui.cluster.state import Cluster
 from gputui.flow import shells
 from gputui.flow.build import choices_from
+from gputui.flow.built_jobs import as_built
 from gputui.flow.inputs import script_input
 from gputui.flow.jobs import cancel_job
 from gputui.flow.launch import submit_again
@@ -101,7 +102,7 @@ class JobActions:
             if not self._is_still_on(row):
                 return
             body = _retry_text(reading.cluster, review, retry, trouble, text_width(store.app.size.width))
-            submitting = partial(submit_again, retry, reading, store.state.submitted)
+            submitting = partial(submit_again, retry, reading, store.state.submitted, review.job)
             label = "Submit all the same" if retry.doubts else "Submit"
             answers = (
                 DialogKey(("y", "enter"), "Enter", label, lambda: send(store, submitting, self._following.follow)),
@@ -128,13 +129,19 @@ class JobActions:
             return Draft.of(reading, replace(choices, as_written="wrap" in request))
 
         def read() -> Opening:
-            request, doubts = request_of(reading, row)
+            if built := as_built(reading, row):
+                draft, request, doubts = Draft.of(reading, built.choices), built.choices.request, built.doubts
+            else:
+                request, doubts = request_of(reading, row)
+                if row.id.task is not None and (request.program or "wrap" in request):
+                    request = request.edited({"array": str(row.id.task)})
+                draft = draft_of(request)
             stays = "" if row.phase == "ended" else ", which stays in the queue"
             where = f" It runs in {request.get('chdir')}." if "chdir" in request else ""
             if doubts:
                 told = f"Job {row.id}: {'; '.join(doubts)}.{where}"
-                return Opening(draft_of(request), Notice(told, True))
-            return opening_on(draft_of(request), f"This is the request of job {row.id}{stays}.{where}")
+                return Opening(draft, Notice(told, True))
+            return opening_on(draft, f"This is the request of job {row.id}{stays}.{where}")
 
         async def load() -> None:
             opening = await off_thread(read)
@@ -145,11 +152,11 @@ class JobActions:
 
     def copy(self) -> None:
         """Copies what matters most: a server's ssh line, a fix's command, an editor's block, or the log's path."""
-        row, view = self._chosen(), self._store.state.jobs.view
+        row, fixes = self._chosen(), self._store.state.jobs.fixes
         if row.server:
             copy(self._store, row.server.tunnel, "The ssh line: ")
-        elif view and view.job_id == row.id and view.command:
-            copy(self._store, view.command, "The fix: ")
+        elif fixes and fixes[0].command:
+            copy(self._store, fixes[0].command, "The fix: ")
         elif row.editor:
             copy(self._store, f"{row.editor.ssh_config}\n", "The block: ")
         else:
