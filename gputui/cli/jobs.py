@@ -6,7 +6,7 @@ from datetime import datetime
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
-from gputui.cli.reading import load_cluster
+from gputui.cli.reading import poll_cluster
 from gputui.flow.jobs import JobList, job_row, list_jobs
 from gputui.jobs.rows import JobRow, checked_id
 from gputui.jobs.since import read_since, since_in_words
@@ -39,7 +39,7 @@ def _all_jobs(args: CliArgs) -> JobList:
         since = read_since(args.value("--since"), datetime.now()) if "--since" in args.flags else None
     except InputError as error:
         raise InputError(f"--since: {error}") from None
-    return list_jobs(load_cluster(args), since)
+    return list_jobs(poll_cluster(args), since)
 
 
 def _one_job(args: CliArgs) -> JobList:
@@ -47,7 +47,7 @@ def _one_job(args: CliArgs) -> JobList:
 
     if "--since" in args.flags:
         raise InputError("give a job's id or --since, not both; a job is found however long ago it ended")
-    job_id, reading = checked_id(args.words[0]), load_cluster(args)
+    job_id, reading = checked_id(args.words[0]), poll_cluster(args)
     row = job_row(reading, job_id)
     sweeps = tasks.sweeps_of(reading, row)
     if not row.is_array:

@@ -83,7 +83,7 @@ def cancel_job(reading: ClusterReading, row: JobRow, *, only_pending: bool = Fal
 def history_for(reading: ClusterReading) -> JobHistory:
     if not reading.origin.is_live:
         raise InputError("a saved cluster has only its queue: no logs, and no jobs that have ended")
-    return JobHistory(reading.origin.cluster, reading.cluster.config.release)
+    return reading.job_history()
 
 
 def find_row(reading: ClusterReading, past: JobHistory, job_id: JobId) -> JobRow:

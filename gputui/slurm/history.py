@@ -1,6 +1,5 @@
 """Reads the user's jobs, present and past, from squeue and sacct. The controller knows first, and soon forgets."""
 
-import math
 import os
 import re
 import time
@@ -17,6 +16,7 @@ from gputui.model.job_record import ENDED_STATES, FAILED_STATES, JobRecord, JobS
 from gputui.model.reasons import Reason, reason_of
 from gputui.model.releases import Release
 from gputui.slurm import log_names, queries
+from gputui.slurm.policy import seconds_remembered
 from gputui.slurm.queries import SEPARATOR
 from gputui.slurm.records import timestamp
 from gputui.syntax import hostlist
@@ -58,6 +58,7 @@ _QUEUE_FIELDS = {  # squeue's column, and sacct's name for it where it has one
     "BatchFlag": "BatchFlag",
     "BatchHost": "BatchHost",
     "RestartCnt": "Restarts",
+    "Dependency": "Dependency",  # so that a poll sees it change
     "WorkDir": "WorkDir",
     "STDOUT": "StdOut",
     "STDERR": "StdErr",
@@ -101,6 +102,15 @@ def _trouble_with(sacct: process.Result) -> str:
     return sacct.complaint if not sacct.ok or "accounting storage is disabled" in sacct.err else ""
 
 
+def queue_rows(which: str, cluster: str | None) -> dict[str, Row]:
+    """The controller's rows, by raw id, of the jobs that this option of squeue selects."""
+    columns = ",".join(f"{field}:{SEPARATOR}" for field in _QUEUE_FIELDS)
+    result = queries.ask(["squeue", "-ah", "--states=all", which, "-O", columns], cluster).result()
+    if not result.ok and "Invalid job id" not in result.err:
+        raise SlurmError(f"the queue could not be read: {result.complaint}")
+    return {row["JobIDRaw"]: row for row in _rows(result.out, list(_QUEUE_FIELDS.values()), SEPARATOR)}
+
+
 class JobHistory:
     """Some of the user's jobs, each with what squeue and sacct know of it. The `read_` methods add jobs."""
 
@@ -119,7 +129,7 @@ class JobHistory:
         user, now = f"--user={queries.user_name()}", time.time()
         asked = DAY if since is None else now - since
         for seconds in (asked, *(shorter for shorter in _NARROWER if shorter < asked)):
-            where = [user, f"--starttime=now-{math.ceil(seconds / 60)}minutes", "--endtime=now"]
+            where = [user, f"--starttime=now-{max(1, round(seconds / 60))}minutes", "--endtime=now"]
             sacct = self._ask(where, _DATABASE_TIMEOUT if seconds <= DAY else 0)
             if seconds == asked:
                 self._read_queue(user)
@@ -149,7 +159,7 @@ class JobHistory:
         where = [f"--jobs={job_id}"]
         self._take(self._ask(where).result(), where)
 
-    def _ask(self, where: list[str], timeout: float = 0) -> process.BackgroundProcess:
+    def _ask(self, where: list[str], timeout: float = 0) -> queries.Asked:
         return _sacct(self._fields, ["--duplicates", *where], self.cluster, timeout)
 
     def await_accounting(self, job_id: str) -> None:
@@ -171,11 +181,7 @@ class JobHistory:
         return queued["State"] in ENDED_STATES and _state(accounted) not in ENDED_STATES
 
     def _read_queue(self, which: str) -> None:
-        columns = ",".join(f"{field}:{SEPARATOR}" for field in _QUEUE_FIELDS)
-        result = queries.ask(["squeue", "-ah", "--states=all", which, "-O", columns], self.cluster).result()
-        if not result.ok and "Invalid job id" not in result.err:
-            raise SlurmError(f"the queue could not be read: {result.complaint}")
-        self._queued = {row["JobIDRaw"]: row for row in _rows(result.out, list(_QUEUE_FIELDS.values()), SEPARATOR)}
+        self._queued = queue_rows(which, self.cluster)
 
     def _take(self, sacct: process.Result, where: list[str]) -> None:
         """Takes in sacct's answer. It asks again without each column that sacct refuses."""
@@ -243,9 +249,7 @@ class JobHistory:
 
     @cached_property
     def _seconds_remembered(self) -> float:
-        shown = queries.ask(["scontrol", "show", "config"], self.cluster).result().out
-        found = re.search(r"(?m)^MinJobAge\s*= (\d+)", shown)
-        return (int(found[1]) or float("inf")) if found else 0
+        return seconds_remembered(queries.ask(["scontrol", "show", "config"], self.cluster).result().out)
 
     def _record(self, raw_id: str) -> JobRecord:
         row, runs = self.row(raw_id), self.runs(raw_id)
