@@ -18,8 +18,10 @@ from gputui.flow.launch import make_log_folders
 from gputui.flow.load import ClusterReading
 from gputui.host import presets
 from gputui.model.choices import UserChoices
+from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.report import as_json, kept, model_need
+from gputui.suggest.resuming import SAVES_ON_SIGNAL
 from gputui.suggest.sooner import soonest
 
 
@@ -78,6 +80,8 @@ def show_remarks(build: Build, findings: Sequence[Finding]) -> None:
     told = {cause.code for cause in build.assessment.verdict.causes}
     name = build.opened.name if build.opened else ""
     output.findings((finding for finding in findings if finding.code not in told), sys.stderr, name)
+    if build.choices.script_options and any(finding.code == Code.UNHEARD_SIGNAL for finding in findings):
+        output.tell("\n".join(f"  {line}" for line in SAVES_ON_SIGNAL))
     show_assessment(build.assessment, sys.stderr)
     for hint in _hints(build):
         output.tell(f"gputui: {hint}")

@@ -22,11 +22,12 @@ from gputui.host.python_envs import (
     read_workspace,
     with_python,
 )
+from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.request import Request
-from gputui.model.script_options import ScriptOptions
+from gputui.model.script_options import ENVIRONMENT_KINDS, ScriptOptions
 from gputui.scripts.option_values import with_flags
 from gputui.syntax.arguments import as_words, read_arguments
 from gputui.syntax.options import CPU_OPTIONS, GPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, Dialect
@@ -78,6 +79,10 @@ def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tupl
     words, script_options = args.words, _script_options(args, base.script_options)
     if scripts:
         words, script_options = _with_python_found(args, script_options)
+    elif script_options and "--preset" not in args.flags:
+        likely = _in_likely_environment(script_options, args)
+        if likely.uv or likely.pixi:  # nobody activates these, so sbatch would not pass them on
+            script_options = likely
     batch = "--sbatch" in args.flags or script_options is not None
     given = _input(words, batch or base.request.tool == "sbatch", scripts)
     source = given.read_for(reading, environment=given.data is not None)
@@ -94,6 +99,9 @@ def choices_of(args: CliArgs, reading: ClusterReading, *, scripts: bool) -> tupl
         example = "python train.py --lr {lr}" if flag == "--sweep" else "python train.py"
         raise InputError(f"{flag} writes a script of its own; give it the program: -- {example}")
     _refuse_keep_without_shell(args, choices.request)
+    flag = next(filter(args.flags.__contains__, ("--vram", "--model", "--check-gpus", "--monitor")), None)
+    if flag and asks_for_no_gpu(choices.request):
+        raise InputError(f"{flag} is about the job's GPU, and the job asks for none")
     return with_card_flags(choices, args), given if choices.as_written else None
 
 
@@ -103,11 +111,12 @@ def _with_python_found(args: CliArgs, options: ScriptOptions | None) -> tuple[li
     rest = read_arguments(as_words(words), "sbatch", Dialect()).rest
     at = len(words) - len(rest)
     if rest and "--" not in words[:at] and is_python_file(words[at]):
-        return [*words[:at], "--", python_command(), *words[at:]], _in_likely_environment(options or ScriptOptions())
+        with_interpreter = [*words[:at], "--", python_command(), *words[at:]]
+        return with_interpreter, _in_likely_environment(options or ScriptOptions(), args)
     is_batch = options is not None or "--sbatch" in args.flags
     has_program = bool(rest) and "--" in words[:at] and not has_directives(words[at])
     if args.flags.keys() & {"--jupyter", "--editor"} or (is_batch and has_program and "--preset" not in args.flags):
-        return words, _in_likely_environment(options or ScriptOptions())
+        return words, _in_likely_environment(options or ScriptOptions(), args)
     return words, options
 
 
@@ -128,11 +137,11 @@ def _refuse_keep_without_shell(args: CliArgs, request: Request) -> None:
         raise InputError("--keep is for a shell; for a program to survive a dropped connection, use --script")
 
 
-def _in_likely_environment(options: ScriptOptions) -> ScriptOptions:
-    if options.venv or options.conda or options.apptainer or options.modules:
+def _in_likely_environment(options: ScriptOptions, args: CliArgs) -> ScriptOptions:
+    if options.environment or options.apptainer or options.modules or "--no-env" in args.flags:
         return options
     likely = notebook_options(read_workspace()) if options.jupyter else program_options(read_workspace())
-    return options._replace(venv=likely.venv, conda=likely.conda)
+    return options._replace(**{kind: getattr(likely, kind) for kind in ENVIRONMENT_KINDS})
 
 
 def _refuse_the_unreadable(source: RequestSource) -> None:

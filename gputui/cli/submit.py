@@ -13,6 +13,7 @@ from gputui.flow.build import Build, named, without_wrap
 from gputui.flow.inputs import login_node_for
 from gputui.flow.jobs import job_row
 from gputui.flow.launch import submit_batch
+from gputui.host.python_envs import read_workspace
 from gputui.jobs.rows import JobRow
 from gputui.model.codes import Code
 from gputui.model.errors import InputError, SlurmError
@@ -101,7 +102,7 @@ def _row_of(build: Build, job_id: str) -> JobRow | None:
 
 def _tell_what_follows(build: Build, job_id: str, row: JobRow | None) -> None:
     options = build.choices.script_options
-    environment = f", in the environment {chosen}" if options and (chosen := options.venv or options.conda) else ""
+    environment = f", in the environment {read_workspace().name_of(options)}" if options and options.environment else ""
     output.tell(f"Submitted batch job {job_id}{environment}. `gputui watch {job_id}` follows it.")
     for line in job_rows.access_lines(row) if row else ():
         output.tell(line)

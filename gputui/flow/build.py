@@ -20,10 +20,12 @@ from gputui.gpus.need import CardNeed
 from gputui.host import files
 from gputui.host.giving_way import give_way
 from gputui.host.login_node import LoginNode
+from gputui.host.projects import projects_of
 from gputui.host.python_envs import with_python
 from gputui.host.script_findings import missing_for_script, option_findings
 from gputui.lint.environment import adopted, beaten_directives
 from gputui.lint.linter import commands_of
+from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.lint.site_rules import forbidden_use
 from gputui.model.choices import KEPT_NAME, UserChoices
 from gputui.model.errors import InputError
@@ -33,18 +35,26 @@ from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.site import FEATURE_OF_OPTION, Site
 from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
+from gputui.report.sweeps import cards_of_a_sweep
 from gputui.scripts.batch import batch_script, options_for
 from gputui.scripts.commands import interactive_argv, program_text, program_words, unwrapped, with_program_in_wrap
 from gputui.scripts.vendors import vendor_of
 from gputui.suggest.card_need import model_findings, need_for
 from gputui.suggest.defaults import complete, in_users_terms
-from gputui.suggest.gpu_choice import count_unknown, gpus_of
+from gputui.suggest.gpu_choice import count_unknown, gpus_of, untyped_value
 from gputui.suggest.search import Built
 from gputui.suggest.spelling.changes import AtSite, spelling_findings
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.suggest.spelling.wish import Wish
 from gputui.syntax.arguments import argv_of
-from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS, InheritedOption, inherited_options
+from gputui.syntax.options import (
+    CPU_OPTIONS,
+    GPU_OPTIONS,
+    MAY_BE_LEFT_OUT,
+    MEMORY_OPTIONS,
+    InheritedOption,
+    inherited_options,
+)
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.script import with_options
 from gputui.syntax.source import RequestSource
@@ -108,7 +118,8 @@ class BatchFile:
             return with_options(self.opened.script, self.request.changes_from(self.opened.request))
         assert self.options
         vendor = vendor_of({kind.maker for kind in kinds_on(self.cluster, self.resources, self.nodes)})
-        text = batch_script(self.request, self.options, self.cluster.site, vendor, self.cluster.config.version)
+        site, release = self.cluster.site, self.cluster.config.version
+        text = batch_script(self.request, self.options, site, vendor, release, projects_of(self.options))
         return text.encode(errors="surrogateescape")
 
     def path(self, *, must_be_free: bool) -> str:
@@ -193,6 +204,8 @@ class Build:
         with suppress(InputError):  # there may be no script yet
             yield from missing_for_script(self.login_node, self.script, options, self.verdict)
         yield from option_findings(self.login_node, self.reading.cluster, options, self.request, self.verdict)
+        if options.sweeps:
+            yield from cards_of_a_sweep(self.reading.cluster, self.choices, self.verdict)
 
     def was_refused(self, printed: str, reading: ClusterReading | None = None) -> None:
         """Notes that Slurm refused the launch. The next build, on that reading, takes this for the site's answer."""
@@ -235,6 +248,10 @@ def build_request(
     wanted = completing(cluster, listed)
     pinned = frozenset((*inherited, *header))  # no command line can take those away
     (completed, verdict), site, remarks = _for_the_site(reading, listed, wanted, pinned, ask, may_overrule=only_printed)
+    if asks_for_no_gpu(listed.request):  # what stands in the environment or the script has to be overridden
+        completed = completed.edited(
+            {name: untyped_value(name, 0) for name in GPU_OPTIONS if name in pinned - completed.options.keys()}
+        )
     request, resources = node_files.with_paths(completed), parse_resources(completed, cluster.config.version)
 
     file = BatchFile(cluster, request, options, own_script if opened else None, resources, verdict.capable)
@@ -257,6 +274,8 @@ def build_request(
         command=argv,
         suits=need.is_met_by if need else None,
         with_model=listed if need.model else None,
+        choices=listed,
+        own_script=own_script,
         site=site,
         time_cap=cluster.site.max_interactive_time if choices.is_interactive else None,
         of_the_build=(

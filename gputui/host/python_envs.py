@@ -6,10 +6,11 @@ import shutil
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from gputui.host import files
-from gputui.model.script_options import ScriptOption, ScriptOptions
+from gputui.host.projects import projects_in, projects_of
+from gputui.model.script_options import ENVIRONMENT_KINDS, EnvironmentKind, Project, ScriptOption, ScriptOptions
 
 MOST_PROGRAMS = 40
 _MOST_ENTRIES = 2000  # of one folder, which may hold a data set
@@ -27,12 +28,14 @@ class ProgramFile(NamedTuple):
 
 
 class PythonEnvironment(NamedTuple):
-    kind: Literal["venv", "conda"]
+    kind: EnvironmentKind
     name: str
-    value: str  # for --venv or --conda
+    value: str  # for the script option of its kind
     active: bool
     has_jupyter: bool
     nearby: bool = False  # in this folder or above it
+    prefix: str = ""
+    is_installed: bool = True
 
 
 class Workspace(NamedTuple):
@@ -48,6 +51,14 @@ class Workspace(NamedTuple):
             return [" ".join(self.modules)] if self.modules else []
         return [found.value for found in self.environments if found.kind == option.offered]
 
+    def name_of(self, options: ScriptOptions | None) -> str:
+        """What the environment of these options is called. Empty if they have none."""
+        if not options or not options.environment:
+            return ""
+        kind, value = options.environment
+        known = (found.name for found in self.environments if (found.kind, found.value) == (kind, value))
+        return next(known, value if kind in ("venv", "conda") else f"{kind} {_shortened(value)}")
+
 
 def read_workspace() -> Workspace:
     modules = tuple(filter(None, os.environ.get("LOADEDMODULES", "").split(":")))
@@ -55,23 +66,24 @@ def read_workspace() -> Workspace:
 
 
 def environments_here() -> tuple[PythonEnvironment, ...]:
-    """The user's venvs and conda environments, the likeliest first."""
+    """The user's projects, venvs and conda environments, the likeliest first."""
 
     def rank(environment: PythonEnvironment) -> int:
         if _is_chosen(environment):
             return 0
-        return 1 if environment.nearby else 2
+        return 3 if not environment.nearby else 1 if environment.is_installed else 2
 
-    return tuple(sorted((*_venvs(), *_conda_environments()), key=rank))
+    found: dict[str, PythonEnvironment] = {}
+    for environment in (*map(_of_project, projects_in(_folders_upward())), *_venvs(), *_conda_environments()):
+        found.setdefault(os.path.realpath(environment.prefix), environment)
+    return tuple(sorted(found.values(), key=rank))
 
 
 def with_environment(options: ScriptOptions, environment: PythonEnvironment | None) -> ScriptOptions:
-    options = options._replace(venv="", conda="")
-    if environment is None:
-        return options
-    if environment.kind == "venv":
-        return options._replace(venv=environment.value)
-    return options._replace(conda=environment.value)
+    values: dict[str, Any] = dict.fromkeys(ENVIRONMENT_KINDS, "")
+    if environment:
+        values[environment.kind] = environment.value
+    return options._replace(**values)
 
 
 def program_options(workspace: Workspace) -> ScriptOptions:
@@ -92,7 +104,9 @@ def lacks_jupyter(options: ScriptOptions) -> bool:
     """Whether the job is sure to find no JupyterLab. A module, a container or a conda environment may bring it."""
     if options.modules or options.apptainer or options.conda or shutil.which("jupyter-lab"):
         return False
-    return not (options.venv and _has_jupyter(options.venv))
+    projects = projects_of(options)
+    prefixes = filter(None, (options.venv, *(project.prefix for project in projects)))
+    return all(project.is_installed for project in projects) and not any(map(_has_jupyter, prefixes))
 
 
 def python_command() -> str:
@@ -153,31 +167,51 @@ def _has_jupyter(prefix: str) -> bool:
     return os.path.isfile(os.path.join(prefix, "bin", "jupyter-lab"))
 
 
-def _nearby_folders() -> Iterator[str]:
-    """Folders that may be this project's venv. Above here only the user's own count: activating one runs its code."""
-    yield from _VENV_NAMES
-    yield from map(os.path.basename, _subfolders("."))
+def _folders_upward() -> Iterator[str]:
+    """This folder, and those above it within its repository or the home folder.
+
+    Above here only the user's own count: activating an environment runs its code.
+    """
     with contextlib.suppress(OSError):
         here = Path.cwd()
+        yield str(here)
         for folder in here.parents:
             if here == Path.home() or os.path.exists(here / ".git"):
                 return
-            paths = (os.path.join(folder, name) for name in _VENV_NAMES)
-            yield from (path for path in paths if os.path.isdir(path) and os.stat(path).st_uid == os.getuid())
+            if _is_own(folder):
+                yield str(folder)
             here = folder
 
 
-def _venvs() -> list[PythonEnvironment]:
-    active, nearby = os.environ.get("VIRTUAL_ENV", ""), list(_nearby_folders())
+def _is_own(path: str | Path) -> bool:
+    return os.path.isdir(path) and os.stat(path).st_uid == os.getuid()
+
+
+def _of_project(project: Project) -> PythonEnvironment:
+    """One that has neither an environment nor the tool to make it is only offered."""
+    active = os.environ.get("VIRTUAL_ENV" if project.tool == "uv" else "CONDA_PREFIX")
+    named = "" if project.name == "default" else f":{project.name}"
+    return PythonEnvironment(
+        project.tool,
+        project.tool + named,
+        ("." if project.folder == os.getcwd() else project.folder) + named,
+        active=bool(active and os.path.realpath(active) == os.path.realpath(project.prefix)),
+        has_jupyter=_has_jupyter(project.prefix),
+        nearby=project.is_installed or bool(project.command),
+        prefix=project.prefix,
+        is_installed=project.is_installed,
+    )
+
+
+def _venvs() -> Iterator[PythonEnvironment]:
+    above = (os.path.join(folder, name) for folder in islice(_folders_upward(), 1, None) for name in _VENV_NAMES)
+    nearby = [*_VENV_NAMES, *map(os.path.basename, _subfolders(".")), *filter(_is_own, above)]
+    active = os.environ.get("VIRTUAL_ENV", "")
     elsewhere = (path for home in _VENV_HOMES for path in _subfolders(os.path.expanduser(home)))
-    found: dict[str, PythonEnvironment] = {}
     for path in filter(None, (*nearby, active, *elsewhere)):
         if os.path.isfile(os.path.join(path, "bin", "activate")) and os.path.isfile(os.path.join(path, "pyvenv.cfg")):
-            real = os.path.realpath(path)
-            is_active = bool(active) and real == os.path.realpath(active)
-            venv = PythonEnvironment("venv", _shortened(path), path, is_active, _has_jupyter(path), path in nearby)
-            found.setdefault(real, venv)
-    return list(found.values())
+            is_active = bool(active) and os.path.realpath(path) == os.path.realpath(active)
+            yield PythonEnvironment("venv", _shortened(path), path, is_active, _has_jupyter(path), path in nearby, path)
 
 
 def _conda_environments() -> list[PythonEnvironment]:
@@ -198,7 +232,8 @@ def _conda_environments() -> list[PythonEnvironment]:
         value = name if is_named else prefix
         if prefix == base:
             value = "base"
-        environment = PythonEnvironment("conda", _shortened(value), value, prefix == active, _has_jupyter(prefix))
+        is_active, has_jupyter = prefix == active, _has_jupyter(prefix)
+        environment = PythonEnvironment("conda", _shortened(value), value, is_active, has_jupyter, prefix=prefix)
         found.setdefault(os.path.realpath(prefix), environment)
     return list(found.values())
 

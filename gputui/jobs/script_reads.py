@@ -117,7 +117,10 @@ def is_secret(variable: str) -> bool:
 
 def chooses_its_python(shell: str) -> bool:
     """Whether it activates an environment or a container, whichever was active when it was submitted."""
-    return re.search(r"\b(?:activate|(?:conda|mamba|uv|pixi|poetry) run|apptainer|singularity)\b", shell) is not None
+    return (
+        re.search(r"\b(?:activate|(?:conda|mamba|uv|pixi|poetry) run|shell-hook|apptainer|singularity)\b", shell)
+        is not None
+    )
 
 
 def lists_its_tasks(shell: str) -> bool:

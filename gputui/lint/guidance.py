@@ -1,7 +1,7 @@
 """Advice on a request that can run: CPUs for each GPU, VRAM against RAM, cost. It never blocks."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster
@@ -35,7 +35,7 @@ class PerGpuShare(NamedTuple):
 class Cost(NamedTuple):
     """The most that a job can cost."""
 
-    gpu_hours: float  # of all of an array's tasks, rounded up to a tenth
+    gpu_hours: float  # of all of an array's tasks and all their runs, rounded up to a tenth
     billing_per_hour: int  # of each
     array_tasks: int
 
@@ -57,6 +57,10 @@ def is_same_card(kind: GpuKind, other: GpuKind) -> bool:
     return (kind.identity.model, kind.identity.sizes) == (other.identity.model, other.identity.sizes)
 
 
+def are_alike(kinds: Sequence[GpuKind]) -> bool:
+    return all(is_same_card(kind, kinds[0]) for kind in kinds)
+
+
 def unlike_cards(kinds: Iterable[GpuKind]) -> str:
     cards = listed(f"{kind.name} ({kind.identity.vram})" for kind in kinds)
     return f"the nodes could have unlike cards: {cards}. The slowest sets the pace; name a type or a --constraint"
@@ -70,7 +74,7 @@ def gpus_come_with_node(kinds: Iterable[GpuKind]) -> str:
     )
 
 
-def guidance(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterator[Finding]:
+def guidance(cluster: Cluster, resources: Resources, verdict: Verdict, runs: int = 1) -> Iterator[Finding]:
     fit = likeliest(verdict)
     if not fit:
         return
@@ -82,13 +86,13 @@ def guidance(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterat
         yield Finding(Code.UNDECLARED_GPUS, gpus_come_with_node(kinds))
     if kinds:
         yield _mem_is_not_vram(kinds, max(fit.allocation.gpus, verdict.totals.get("gres/gpu", 0)), fit)
-    if verdict.totals["node"] > 1 and not all(is_same_card(kind, kinds[0]) for kind in kinds):
+    if verdict.totals["node"] > 1 and not are_alike(kinds):
         yield Finding(Code.UNLIKE_CARDS, unlike_cards(kinds), options=GPU_OPTIONS)
     if verdict.preemptable:
         message = f"other jobs may preempt this one in {verdict.partition}; {cluster.site.checkpoint_advice}"
         yield Finding(Code.PREEMPTABLE, message, options=("qos", "partition"))
-    if cost := estimate_cost(resources, verdict):
-        yield _cost_finding(cost)
+    if cost := estimate_cost(resources, verdict, runs):
+        yield _cost_finding(cost, runs)
 
 
 def _mem_is_not_vram(kinds: tuple[GpuKind, ...], gpus: int, fit: Fit) -> Finding:
@@ -100,11 +104,11 @@ def _mem_is_not_vram(kinds: tuple[GpuKind, ...], gpus: int, fit: Fit) -> Finding
     return Finding(Code.VRAM, message, brief=lesson if is_settled else None)
 
 
-def _cost_finding(cost: Cost) -> Finding:
+def _cost_finding(cost: Cost, runs: int) -> Finding:
     is_array = cost.array_tasks > 1  # whose cost nobody has multiplied out
     each = f" for the array's {cost.array_tasks:,} tasks, each" if is_array else ","
-    billing = count(cost.billing_per_hour, "unit")
-    message = f"at most {count(cost.gpu_hours, 'GPU-hour')}{each} billed at {billing} an hour"
+    in_runs, billing = f" in {runs} runs" if runs > 1 else "", count(cost.billing_per_hour, "unit")
+    message = f"at most {count(cost.gpu_hours, 'GPU-hour')}{in_runs}{each} billed at {billing} an hour"
     return Finding(Code.COST, message, is_routine=cost.gpu_hours < _DEAR and not is_array)
 
 
@@ -151,11 +155,11 @@ def ways_to_share(cluster: Cluster) -> Iterator[Finding]:
     yield Finding(Code.GPU_SHARING, f"{message} This cluster also has: {ways}." if ways else message)
 
 
-def estimate_cost(resources: Resources, verdict: Verdict) -> Cost | None:
+def estimate_cost(resources: Resources, verdict: Verdict, runs: int = 1) -> Cost | None:
     if not verdict.totals.get("gres/gpu") or not 0 < verdict.minutes < UNLIMITED:
         return None
     tasks, _ = resources.array
-    gpu_hours = math.ceil(tasks * _most_gpus(resources, verdict) * verdict.minutes / 6) / 10
+    gpu_hours = math.ceil(tasks * runs * _most_gpus(resources, verdict) * verdict.minutes / 6) / 10
     return Cost(gpu_hours, verdict.totals["billing"], tasks)
 
 

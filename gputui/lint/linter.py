@@ -8,14 +8,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gputui.cluster.state import Cluster
-from gputui.lint import directives, guidance, request_rules, site_rules
+from gputui.lint import directives, guidance, request_rules, site_rules, spending
 from gputui.lint.environment import Environment, JobContext, missing_findings
 from gputui.lint.inside_job import inherited_variables
+from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.findings import Finding
 from gputui.model.releases import Release
-from gputui.syntax.options import GPU_OPTIONS, Dialect
+from gputui.model.request import Request
+from gputui.syntax.options import GPU_OPTIONS, MEMORY_OPTIONS, Dialect
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.script import is_shell_script, read_script
 from gputui.syntax.source import CommandLine, RequestSource, read_source
@@ -118,6 +120,8 @@ class Linter:
     resources: Resources
     verdict: Verdict  # after repairs
     of_the_build: Sequence[Finding] = ()
+    runs: int = 1  # how often its script lets it run
+    choices: UserChoices | None = None  # where the builder made the request
 
     def in_order(self) -> tuple[Finding, ...]:
         """Every finding: faults before advice, and each of those by line."""
@@ -195,7 +199,7 @@ class Linter:
         faulty = {name for finding in (*self.of_the_script, *resources.faults) for name in finding.options}
         faulty |= {name for cause in verdict.causes if cause.code == Code.UNKNOWN_GPU for name in cause.options}
         given = request_rules.RequestInContext(
-            source.request, source, resources, verdict, self.cluster, environment, self._body, faulty
+            source.request, source, resources, verdict, self.cluster, environment, self._body, faulty, self._as_given
         )
         for rule in request_rules.RULES:
             yield from rule(given)
@@ -219,4 +223,13 @@ class Linter:
             yield from site_rules.forbidden_use(
                 cluster.site, self.source.request.tool, commands_of(self.source), verdict.minutes
             )
-            yield from guidance.guidance(cluster, self.resources, verdict)
+            yield from spending.over_allowance(cluster, self.resources, verdict, self.runs)
+            for finding in guidance.guidance(cluster, self.resources, verdict, self.runs):
+                # Only who sets the memory may have meant the card's.
+                is_idle = finding.code == Code.VRAM and not self._as_given.first_of(*MEMORY_OPTIONS)
+                yield finding._replace(is_routine=True) if is_idle else finding
+
+    @property
+    def _as_given(self) -> Request:
+        """The request before the builder filled it in."""
+        return self.choices.request if self.choices else self.source.request

@@ -13,12 +13,14 @@ from gputui.model import releases
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.format import count
+from gputui.model.node import GPU_GRES
 from gputui.model.request import Request
-from gputui.syntax.gres import names_gpus
+from gputui.syntax.gres import asked_gres, names_gpus
 from gputui.syntax.options import GPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.quantities import slurm_time
 from gputui.syntax.resources import Resources, parse_resources
 from gputui.syntax.source import RequestSource
+from gputui.syntax.values import value_fault
 from gputui.verdict.layout import kinds_on, layout_of
 from gputui.verdict.result import Verdict
 
@@ -42,6 +44,7 @@ class RequestInContext(NamedTuple):
     environment: Environment
     body: "JobBody | None"
     faulty_options: set[str]  # those that have a finding already
+    as_given: Request  # before the builder filled it in
 
 
 def typed_twice(given: RequestInContext) -> Iterator[Finding]:
@@ -95,6 +98,8 @@ def time_in_minutes(given: RequestInContext) -> Iterator[Finding]:
 def shared_array_log(given: RequestInContext) -> Iterator[Finding]:
     if "array" not in given.request or parse_resources(given.request, None).array.tasks < 2:
         return
+    if given.request.options["array"].endswith("%1") and given.request.get("open-mode") == "append":
+        return  # one after the other
     for name in ("output", "error"):
         path = given.request.get(name)
         if path and path != "/dev/null" and not re.search(r"%\d*[ajJ]", path):
@@ -121,12 +126,20 @@ def missing_log_folders(given: RequestInContext) -> Iterator[Finding]:
             yield Finding(Code.MISSING_LOG_FOLDER, message, options=(name,), downgrade_to_advice=not release)
 
 
+def asks_for_no_gpu(request: Request) -> bool:
+    """Whether it says so, as with --gres=none or --gpus=0, and no other option asks for one."""
+    values = {name: value for name in GPU_OPTIONS if (value := request.get(name)) and not value_fault(name, value)}
+    items = (item for name, value in values.items() for item in asked_gres(value, "" if name == "gres" else "gpu:"))
+    counts = [item.count for item in items if item.name in GPU_GRES]
+    return not any(counts) and (bool(counts) or values.get("gres", "").lower() == "none")
+
+
 def no_gpu_requested(given: RequestInContext) -> Iterator[Finding]:
     """Finds a job that looks like a GPU job, by its partition or its commands, and asks for none."""
     if not _surely_gets_no_gpu(given):
         return
     body = given.body
-    asks_for_none = any(re.search(r"(^|gpu:.*?)\b0$|^none$", given.request.get(name) or "") for name in GPU_OPTIONS)
+    asks_for_none = asks_for_no_gpu(given.as_given)
     only_submits = body and _only_submits(body)
     # With gpu:0 on purpose, only `--device cuda` does harm.
     uses = [use for use in _uses_of_a_gpu(body) if use == "--device cuda" or not asks_for_none] if body else []

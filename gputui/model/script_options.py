@@ -7,6 +7,10 @@ to a script is in `scripts/`. `gputui --help` reads this module, so it imports n
 from typing import Annotated, Literal, NamedTuple
 
 LauncherName = Literal["single", "per-gpu", "torchrun", "share"]
+ProjectTool = Literal["uv", "pixi"]
+EnvironmentKind = Literal["venv", "conda", ProjectTool]  # each is the name of a script option
+ENVIRONMENT_KINDS: tuple[EnvironmentKind, ...] = ("venv", "uv", "pixi", "conda")  # on the PATH, the earlier wins
+PROJECT_TOOLS: tuple[ProjectTool, ...] = ("pixi", "uv")
 
 
 class ScriptLauncher(NamedTuple):
@@ -32,7 +36,7 @@ class ScriptOption(NamedTuple):
     help: str
     label: str  # on the screen
     about: str  # on the screen
-    offered: Literal["", "modules", "venv", "conda"] = ""  # what this machine has of these serves as an example
+    offered: Literal["", "modules", EnvironmentKind] = ""  # what this machine has of these serves as an example
 
     @property
     def flag(self) -> str:
@@ -42,6 +46,21 @@ class ScriptOption(NamedTuple):
 class Sweep(NamedTuple):
     name: str
     values: tuple[str, ...]
+
+
+class Project(NamedTuple):
+    """An environment of a uv or pixi project, as this machine has it."""
+
+    tool: ProjectTool
+    command: str  # the tool's path; empty if it was not found
+    manifest: str
+    prefix: str  # the environment's folder
+    is_installed: bool
+    name: str = "default"  # pixi's for it
+
+    @property
+    def folder(self) -> str:
+        return self.manifest.rpartition("/")[0] or "/"
 
 
 class ScriptOptions(NamedTuple):
@@ -108,6 +127,28 @@ class ScriptOptions(NamedTuple):
             label="Conda",
             about="A conda environment to activate.",
             offered="conda",
+        ),
+    ] = ""
+    uv: Annotated[
+        str,
+        ScriptOption(
+            "--uv DIR",
+            "path",
+            help="use the environment of the uv project in this folder",
+            label="uv",
+            about="The folder of a uv project, whose environment is used as it is.",
+            offered="uv",
+        ),
+    ] = ""
+    pixi: Annotated[
+        str,
+        ScriptOption(
+            "--pixi DIR[:ENV]",
+            "path",
+            help="use an environment of the pixi project in this folder",
+            label="pixi",
+            about="The folder of a pixi project, or FOLDER:NAME for another environment than its default.",
+            offered="pixi",
         ),
     ] = ""
     apptainer: Annotated[
@@ -215,6 +256,11 @@ class ScriptOptions(NamedTuple):
     def is_session(self) -> bool:
         """Whether it is a notebook or an editor job, which needs no program."""
         return self.jupyter or self.editor
+
+    @property
+    def environment(self) -> tuple[EnvironmentKind, str] | None:
+        """The option that decides which Python runs, and its value."""
+        return next(((kind, getattr(self, kind)) for kind in ENVIRONMENT_KINDS if getattr(self, kind)), None)
 
 
 SCRIPT_OPTIONS: dict[str, ScriptOption] = {

@@ -92,4 +92,6 @@ def _fix(fix: Fix) -> Json:
         "options": options(fix.request),
         "wait": of_wait(fix.wait),
     }
+    if fix.program_needs:
+        told |= {"flags": list(fix.flags), "program_needs": "\n".join(fix.program_needs)}
     return told | {"command": fix.command} if fix.command else told

@@ -7,20 +7,24 @@ from typing import Literal
 
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Forecast, Pause, Wait, no_pause
+from gputui.jobs.script_reads import most_runs
 from gputui.lint import inside_job
 from gputui.lint.environment import Environment
+from gputui.lint.guidance import are_alike
 from gputui.lint.linter import Linter
 from gputui.model import format
 from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.request import Request
+from gputui.suggest.arrays import kinds_for, needs_one_kind
 from gputui.suggest.card_need import UNMET
 from gputui.suggest.fixes import fixes_for
 from gputui.suggest.gpu_choice import Suits
 from gputui.suggest.loss import as_run
 from gputui.suggest.more_cards import cards_that_hold, still_holds
 from gputui.suggest.offers import Fix, fix_to, with_fixes
+from gputui.suggest.resuming import TooLong, with_resuming
 from gputui.suggest.sooner import sooner_fixes, with_waits
 from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
 from gputui.suggest.spelling.verdicts import judge_at_site
@@ -51,6 +55,8 @@ class Assessment:
     command: Sequence[str] = ()  # what would be run, where that is not simply the request
     suits: Suits | None = None  # the GPUs that a fix may move to
     with_model: UserChoices | None = None  # the choices, where they name a model that every fix must hold
+    choices: UserChoices | None = None  # where the builder made the request
+    own_script: RequestSource | None = None  # the user's batch script, where that is not the source itself
     site: AtSite | None = None  # for asking the site's submit plugin about a fix
     of_the_build: Sequence[Finding] = ()
     time_cap: int | None = None  # minutes, where the site file has one for such a job
@@ -114,6 +120,13 @@ class Assessment:
     def findings(self) -> tuple[Finding, ...]:
         return with_fixes(self.source, self._once_mended, self._linter.in_order(), lambda: self.quick_fixes)
 
+    @cached_property
+    def runs(self) -> int:
+        """How often the job's script lets it run."""
+        if self.choices and (options := self.choices.script_options):
+            return options.runs if options.checkpoint else 1
+        return most_runs(self._script_text or "") or 1
+
     @property
     def fails(self) -> bool:
         return self.verdict.outcome == "never" or any(finding.severity == "error" for finding in self.findings)
@@ -125,7 +138,13 @@ class Assessment:
 
     @cached_property
     def _linter(self) -> Linter:
-        return Linter(self.source, self.cluster, self.environment, self.resources, self._once_mended, self.of_the_build)
+        given = self.source, self.cluster, self.environment, self.resources, self._once_mended
+        return Linter(*given, self.of_the_build, self.runs, self.choices)
+
+    @cached_property
+    def _script_text(self) -> str | None:
+        script = (self.own_script or self.source).script
+        return "\n".join(script.lines) if script else None
 
     @cached_property
     def _once_mended(self) -> Verdict:
@@ -168,7 +187,8 @@ class Assessment:
             edits = cards_that_hold(cluster, self.with_model, self.pause)
         else:
             edits = fixes_for(cluster, as_run(self._request, verdict), verdict, self.suits, pause=self.pause)
-        return self._as_the_site_takes(cluster, edits)
+        edits = self._as_the_site_takes(cluster, edits)
+        return with_resuming(TooLong(cluster, self._request, verdict, self.choices, self._script_text), edits)
 
     def _as_the_site_takes(self, cluster: Cluster, edits: list[Fix]) -> list[Fix]:
         if not (self.site or self._once_mended.rewritten):
@@ -180,6 +200,8 @@ class Assessment:
         request, mended = self.source.request, self._once_mended
         if self.cluster and self.with_model:
             edits = [fix for fix in edits if still_holds(self.cluster, self.with_model, mended, fix)]
+        if self.cluster and self.choices and needs_one_kind(self.choices) and mended.outcome == "waits":
+            edits = [fix for fix in edits if are_alike(kinds_for(self.cluster, fix.verdict))]
         edits = [fix._replace(request=self.environment.node_files.with_paths(fix.request)) for fix in edits]
         if self.verdict is mended or mended.outcome not in ("starts", "waits"):
             return tuple(edits)

@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from gputui.model.choices import EDITOR_NAME
 from gputui.model.errors import InputError
 from gputui.model.releases import Release
 from gputui.model.request import Request
-from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
+from gputui.model.script_options import SCRIPT_OPTIONS, Project, ScriptOptions
 from gputui.model.site import Site
-from gputui.scripts.commands import UNBUFFERED
 from gputui.scripts.editor import as_helpers, hold_for_editor
+from gputui.scripts.environments import set_up
 from gputui.scripts.launchers import ScriptContext, check_layout, count_run, on_each_node, run_program, uses_srun
 from gputui.scripts.notebook import notebook
 from gputui.scripts.quoting import indented, quote
@@ -55,8 +56,15 @@ def _logs_for_each_task(request: Request) -> dict[str, str | None]:
     return changes
 
 
-def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: Vendor, release: Release | None) -> str:
-    """Writes the script. Each paragraph is empty unless an option asks for it."""
+def batch_script(
+    request: Request,
+    options: ScriptOptions,
+    site: Site,
+    vendor: Vendor,
+    release: Release | None,
+    projects: Sequence[Project] = (),
+) -> str:
+    """Writes the script. Each paragraph is empty unless an option asks for it. `projects` are those that they name."""
     _check_combination(request, options)
     resources = parse_resources(request, release)
     job = ScriptContext(
@@ -76,7 +84,7 @@ def batch_script(request: Request, options: ScriptOptions, site: Site, vendor: V
     names = [name for name in request.options if not belongs_elsewhere(name, "sbatch")]
     paragraphs = [
         ["#!/bin/bash", *(f"#SBATCH {spell_directive(name, request.options[name])}" for name in names)],
-        ["set -eo pipefail", *_environment(job), *as_helpers(job)],
+        ["set -eo pipefail", *set_up(job.options, projects), *as_helpers(job)],
         count_run(job),
         pick_values(options.sweeps),
         _check_gpus(job),
@@ -100,16 +108,6 @@ def _check_combination(request: Request, options: ScriptOptions) -> None:
     for name, others in _EXCLUDES.items():
         if getattr(options, name) and (other := next((other for other in others if getattr(options, other)), None)):
             raise InputError(f"{SCRIPT_OPTIONS[name].flag} does not go with {SCRIPT_OPTIONS[other].flag}")
-
-
-def _environment(job: ScriptContext) -> list[str]:
-    options = job.options
-    lines = [f"module load {' '.join(map(quote, options.modules))}"] if options.modules else []
-    if options.conda:
-        lines += ['eval "$(conda shell.bash hook)"', f"conda activate {quote(options.conda)}"]
-    if options.venv:
-        lines += ["# shellcheck source=/dev/null", f"source -- {quote(options.venv.rstrip('/') + '/bin/activate')}"]
-    return [*lines, f"{UNBUFFERED} APPTAINERENV_PYTHONUNBUFFERED=1" if options.apptainer else UNBUFFERED]
 
 
 def _check_gpus(job: ScriptContext) -> list[str]:

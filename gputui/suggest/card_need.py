@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.need import CardNeed, ModelNeed, need_of
+from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model import format
 from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
@@ -19,6 +20,8 @@ _FEWEST_TOKENS = 1024  # that are proposed
 
 
 def need_for(choices: UserChoices) -> CardNeed:
+    if (choices.vram or choices.workload.model) and asks_for_no_gpu(choices.request):
+        return CardNeed()
     gpus = gpus_in(choices.request) if choices.workload.model else 1
     return need_of(choices.workload, choices.vram, gpus)
 

@@ -1,20 +1,24 @@
 """The builder: keeps all that the user gave, and fills in the rest so that the job starts now and bills least."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodeSet, positions, union
+from gputui.cluster.nodeset import NodeSet, union
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Pause, no_pause
 from gputui.gpus.catalogue import read_name
 from gputui.gpus.kinds import GpuKind
+from gputui.lint.guidance import are_alike
+from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
 from gputui.model.codes import Code
 from gputui.model.request import Request, Tool
+from gputui.suggest.arrays import needs_one_kind, rounds_of
 from gputui.suggest.card_need import need_for, unmet, vram_words
 from gputui.suggest.filling import MINUTES, left_out, with_defaults
-from gputui.suggest.gpu_choice import Changes, Suits, gpu_item, on_whole_nodes, restrict_to_gpu, with_gpu
+from gputui.suggest.gpu_choice import Changes, Suits, gpu_item, on_whole_nodes, restrict_to_gpu, with_gpu, without_gpus
 from gputui.suggest.loss import Goal, billing_of, broken_site_rules
 from gputui.suggest.partitions import (
     accounts_to_try,
@@ -32,7 +36,6 @@ from gputui.verdict.access import is_for_whole_nodes, is_only_for_shells, suits_
 from gputui.verdict.dependencies import after_ended_jobs
 from gputui.verdict.eligible import eligible_nodes, may_use_hidden
 from gputui.verdict.layout import kinds_on
-from gputui.verdict.limits import jobs_allowed
 from gputui.verdict.partition import gpu_counter_is_closed
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Cause, Verdict
 
@@ -49,13 +52,15 @@ class Preference(NamedTuple):
     never_starts: bool
     broken_site_rules: int  # to keep them and wait is better than to break them and start
     several_mig_slices: bool  # so is waiting for whole cards, since slices cannot work together
+    takes_gpu_nodes: bool  # without a GPU, where it would strand them
+    mixes_cards: bool  # among a sweep's tasks
     leaves_default_partition: bool  # the site's
     may_be_closed: bool  # by a limit that only the site's plugin applies
     is_only_for_shells: bool  # the partition or the QOS, by its name, where this is a batch job
     outcome_rank: float
     may_get_mig_slice: bool
     cuts_default_time: bool  # the site's
-    tasks_left_waiting: int  # of an array that starts
+    rounds: int  # that an array's tasks take
     obstacles: int  # to a request that never starts
     off_by: float  # and by what fraction it misses them
     depends_on_node_choice: bool
@@ -75,6 +80,8 @@ class Preference(NamedTuple):
         return (
             self.never_starts,
             self.broken_site_rules,
+            self.takes_gpu_nodes,
+            self.mixes_cards,
             self.leaves_default_partition,
             self.may_be_closed,
             self.is_only_for_shells,
@@ -97,18 +104,23 @@ def suits(choices: UserChoices) -> Suits:
 
 def ranked_requests(cluster: Cluster, choices: UserChoices, pause: Pause) -> Iterator[tuple[Preference, Built]]:
     """All the requests that the builder tried, the best first. There is at least one."""
-    judge = Judge(cluster, Goal(suits=suits(choices)), pause=pause)
     given = choices.request.edited(dict.fromkeys(left_out(cluster, choices)))
-    if adds_gpu := _gets_default_gpu(cluster, choices, given):
+    if has_no_gpu := not choices.as_written and asks_for_no_gpu(given):
+        given, choices = without_gpus(given), replace(choices, kind=None)
+    judge = Judge(cluster, Goal(suits=suits(choices)), pause=pause)
+    if adds_gpu := not has_no_gpu and _gets_default_gpu(cluster, choices, given):
         allowed = (name for name in GPU_OPTIONS[:3] if name not in cluster.site.forbidden)
         given = with_gpu(given, spelling=cluster.site.gpu_option or next(allowed, None))
-    kinds = _kinds_to_try(cluster, choices, given)
+    kinds = [None] if has_no_gpu else _kinds_to_try(cluster, choices, given)
     if not kinds:
         hopeless = judge.with_verdict(given, Verdict("never", (_no_card_will_do(cluster, choices, given),)))
         yield preference_for(hopeless), hopeless.built
         return
     search = _Builder(judge, choices, given, kinds)
     found = search.run()
+    if search.keeps_to_one_kind and found[0].order.never_starts:  # such as where the site takes no type
+        yield from ranked_requests(cluster, _on_any_kind(choices), pause)
+        return
     if kinds == [None] and search.may_gain_by_a_type(adds_gpu):
         whole = [kind for kind in _usable(cluster, given) if kind.is_whole and kind.type]
         typed = [ranked for ranked in _Builder(judge, choices, given, whole).run() if not ranked.order.never_starts]
@@ -124,6 +136,7 @@ class _Builder(Search[GpuKind | None, Preference]):
         super().__init__(judge)
         self._choices, self._given, self._kinds = choices, given, kinds
         self._left_out, self._need = left_out(self.cluster, choices), need_for(choices)
+        self.keeps_to_one_kind = needs_one_kind(choices) and None not in kinds
 
     def leads(self) -> Sequence[GpuKind | None]:
         return self._kinds
@@ -133,6 +146,7 @@ class _Builder(Search[GpuKind | None, Preference]):
         typed = with_gpu(self._given, kind.gres, kind.type) if kind else self._given
         resources = parse_resources(typed, self.cluster.config.release)
         nodes = _nodes_with_gpus(self.cluster, resources, kind)
+        will_do = kind.__eq__ if kind and self.keeps_to_one_kind else self.goal.is_met_by
         for partition in self._partitions(kind, resources, nodes):
             request, within = typed, topology.everything
             if partition and not resources.partitions:
@@ -143,14 +157,20 @@ class _Builder(Search[GpuKind | None, Preference]):
                 if not within & nodes:
                     yield self.judge.with_verdict(request, _lacks_such_gpus(partition))
                     continue
-                request = on_whole_nodes(self.cluster, request, partition, kind, self.goal.is_met_by)
+                request = on_whole_nodes(self.cluster, request, partition, kind, will_do)
             elif kind:
                 among = within if within & nodes else topology.everything
-                request = restrict_to_gpu(self.cluster, request, kind, among, self.goal.is_met_by)
+                request = restrict_to_gpu(self.cluster, request, kind, among, will_do)
             yield from self._filled_in(request, partition, nodes & within)
 
     def order(self, kind: GpuKind | None, candidate: Candidate) -> Preference:
-        return preference_for(candidate)
+        preference = preference_for(candidate)
+        if self.keeps_to_one_kind:
+            return preference._replace(mixes_cards=not are_alike(candidate.kinds))
+        if not self._choices.as_written and asks_for_no_gpu(self._choices.request):
+            strands = not candidate.verdict.capable & ~_gpu_nodes(self.cluster)
+            return preference._replace(takes_gpu_nodes=strands)
+        return preference
 
     def ends_lead(self, kind: GpuKind | None, candidate: Candidate, number: int) -> bool:
         most = _MOST_ONCE_ONE_STARTS if self._best_starts() else _MOST_JUDGED
@@ -161,6 +181,8 @@ class _Builder(Search[GpuKind | None, Preference]):
         if not self.found or not self._best_starts():
             return False
         best, given = self.found[0].order, self._given
+        if self.keeps_to_one_kind and (best.rounds > 1 or best.mixes_cards):
+            return False
         strays = best.leaves_default_partition and "partition" not in given
         is_cut = best.cuts_default_time and "time" not in given
         starves = best.starves_gpus and not self._need and not given.first_of(*CPU_OPTIONS)
@@ -227,13 +249,15 @@ def preference_for(candidate: Candidate) -> Preference:
         never_starts=not runs,
         broken_site_rules=broken_site_rules(cluster, request, verdict),
         several_mig_slices=sliced and gpus > 1,
+        takes_gpu_nodes=False,
+        mixes_cards=False,
         leaves_default_partition=runs and site.default_partition not in ("", verdict.partition),
         may_be_closed=any(map(gpu_counter_is_closed.made, verdict.doubts)),
         is_only_for_shells=runs and is_only_for_shells(request.tool, verdict.partition, verdict.qos),
         outcome_rank=0 if has_room_after_ended_job else verdict.outcome_rank,
         may_get_mig_slice=sliced,
         cuts_default_time=runs and verdict.minutes < (site.default_time or 0),
-        tasks_left_waiting=_tasks_left_waiting(cluster, resources, verdict),
+        rounds=rounds_of(cluster, request, verdict),
         obstacles=obstacles_to(candidate),
         off_by=0 if runs else _off_by(verdict),
         depends_on_node_choice=DEPENDS_ON_NODE_CHOICE in verdict.doubts,
@@ -257,17 +281,6 @@ def _may_get_mig_slice(cluster: Cluster, resources: Resources, verdict: Verdict)
 def _off_by(verdict: Verdict) -> float:
     shortfalls = (short for cause in verdict.causes for short in cause.shortfalls[:1] if short.asked)
     return sum(1 - min(1, short.allowed / short.asked) for short in shortfalls)
-
-
-def _tasks_left_waiting(cluster: Cluster, resources: Resources, verdict: Verdict) -> int:
-    """Roughly how many tasks of an array cannot start now, by the limits and the free GPUs."""
-    tasks, gpu = resources.array.tasks, resources.gpu
-    if tasks < 2 or not gpu or verdict.outcome != "starts":
-        return 0
-    nodes = positions(union(fit.free_now for fit in verdict.fits))
-    free = sum(cluster.nodes[at].free(gpu.name, gpu.type) or 0 for at in nodes)
-    with_room = free // max(1, verdict.totals.get(f"gres/{gpu.name}", 1))
-    return tasks - int(min(tasks, with_room, jobs_allowed(cluster, verdict)))
 
 
 def presented(choices: UserChoices, candidate: Candidate) -> Built:
@@ -320,8 +333,12 @@ def _kinds_to_try(cluster: Cluster, choices: UserChoices, given: Request) -> Seq
         wants_whole = count > 1 or not need  # slices do not add up, so several GPUs mean whole ones
         kinds = _suitable_kinds(cluster, choices, given, type)
         kinds.sort(key=lambda kind: (wants_whole and not kind.is_whole, kind.identity.least_gb))
+    elif needs_one_kind(choices) and asked and asked.item.name == "gpu":
+        kinds = _suitable_kinds(cluster, choices, given, type)
     else:
         kinds = []
+    if needs_one_kind(choices) and not need:
+        kinds = [kind for kind in kinds if kind.is_whole] or kinds
     if not kinds and need.model and not need.vram and not any(kind.identity.sizes for kind in _usable(cluster, given)):
         return [None]  # the estimate rules out no card whose size is unknown
     return kinds if kinds or need else [None]
@@ -344,6 +361,15 @@ def _suitable_kinds(cluster: Cluster, choices: UserChoices, given: Request, type
         within &= topology.in_partition.get(resources.partitions[0]) or topology.everything
     usable = [kind for kind in _usable(cluster, given) if kind in suitable]
     return [kind for kind in usable if kind.nodes & within] or usable or (suitable if choices.kind else [])
+
+
+def _on_any_kind(choices: UserChoices) -> UserChoices:
+    assert choices.script_options
+    return replace(choices, script_options=choices.script_options._replace(sweeps=()))
+
+
+def _gpu_nodes(cluster: Cluster) -> NodeSet:
+    return union(kind.nodes for kind in cluster.topology.kinds)
 
 
 def _nodes_with_gpus(cluster: Cluster, resources: Resources, kind: GpuKind | None) -> NodeSet:

@@ -110,6 +110,23 @@ def with_gpu(
     return request.edited(changes)
 
 
+def with_gpu_count(request: Request, count: int) -> Request:
+    """Sets the number of GPUs. With 0 the request says that it wants none, and keeps their type for later."""
+    request = request.edited({"gres": None}) if (request.get("gres") or "").lower() == "none" else request
+    option, item = gpu_item(request := with_gpu(request, count=count)) or ("", None)
+    if count or not item:
+        return request
+    alone = request.edited({name: None for name in GPU_OPTIONS if name not in (option, "gres")})
+    old, new = (str(one) if option == "gres" else str(one)[4:] for one in (item, item._replace(count=0)))
+    return alone.edited({option: request.options[option].replace(old, new, 1)})
+
+
+def without_gpus(request: Request) -> Request:
+    """Drops the options that ask for GPUs, or count on them."""
+    others = [item for item in other_gres(request) if item.partition(":")[0].lower() not in ("none", *GPU_GRES)]
+    return request.edited(dict.fromkeys(_COUNT_ON_GPUS) | {"gres": ",".join(others) or None})
+
+
 def untyped_value(option: str, count: int) -> str:
     """The value of an option that asks for so many GPUs of any type."""
     return f"gpu:{count}" if option == "gres" else str(count)

@@ -65,6 +65,13 @@ class Fix(NamedTuple):
     tradeoffs: tuple[Tradeoff, ...] = ()
     only_waits: bool = False  # the prospect says no more than that, so a forecast improves on it
     choices: UserChoices | None = None  # where it changes only those, and the builder fills in the rest
+    runs: int = 0  # where it adds --checkpoint, with so many runs
+    program_needs: tuple[str, ...] = ()  # lines that say what the user's program must do for it
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """gputui's own flags that go with its options."""
+        return ("--checkpoint", "--runs", str(self.runs)) if self.runs else ()
 
 
 def fix_to(before: Request, after: Request, verdict: Verdict, tradeoffs: Sequence[Tradeoff]) -> Fix:
@@ -84,9 +91,9 @@ def with_wait(fix: Fix, wait: Wait | None) -> Fix:
     return fix._replace(wait=wait)
 
 
-def change_in_words(changes: Changes, tradeoffs: Sequence[Tradeoff] = ()) -> str:
+def change_in_words(changes: Changes, tradeoffs: Sequence[Tradeoff] = (), flags: Sequence[str] = ()) -> str:
     """Such as "Use --mem=400G and drop --exclusive (it may be preempted)"."""
-    use, drop = options_set(changes), listed(options_dropped(changes))
+    use, drop = " ".join((options_set(changes), *flags)), listed(options_dropped(changes))
     action = f"Use {use}" if use else f"Drop {drop}"
     if use and drop:
         action += f" and drop {drop}"
@@ -171,8 +178,8 @@ def with_fixes(
 
 def _with_fix(source: RequestSource, verdict: Verdict, finding: Finding, fixes: Sequence[Fix]) -> Finding:
     """Adds the value that the first fix gives to an option at fault, and what must change with it."""
-    request = source.request
-    changes = next((fix.request.changes_from(request) for fix in fixes if fix.request is not request), {})
+    request, plain = source.request, (fix for fix in fixes if not fix.program_needs)
+    changes = next((fix.request.changes_from(request) for fix in plain if fix.request is not request), {})
     name = next((name for name in finding.options if name in changes), None)
     if name is None:
         return finding

@@ -6,7 +6,7 @@ their order. What a candidate gives up is measured in loss.py, and one that is t
 
 from abc import ABC, abstractmethod
 from bisect import insort
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from math import inf
 from typing import Generic, NamedTuple, TypeVar
@@ -125,20 +125,33 @@ class Search(ABC, Generic[Lead, Order]):
         return False
 
 
-def soonest_of(finalists: Sequence[Built], forecast: Forecast, within: float = 1) -> Built:
+def _no_time(_: Built) -> float:
+    return 0
+
+
+def soonest_of(
+    finalists: Sequence[Built], forecast: Forecast, within: float = 1, further: Callable[[Built], float] = _no_time
+) -> Built:
     """Settles a tie by the forecast: the first finalist whose wait is at most `within` times the shortest."""
-    return finalists[0] if len(finalists) == 1 else soonest_of_each([finalists], forecast, within)[0][0]
+    return finalists[0] if len(finalists) == 1 else soonest_of_each([finalists], forecast, within, 1, further)[0][0]
 
 
 def soonest_of_each(
-    groups: Sequence[Sequence[Built]], forecast: Forecast, within: float, effort: float = 1
+    groups: Sequence[Sequence[Built]],
+    forecast: Forecast,
+    within: float,
+    effort: float = 1,
+    further: Callable[[Built], float] = _no_time,
 ) -> list[tuple[Built, Wait | None]]:
-    """The soonest of each group with its wait, all from the same runs. An unknown wait counts as the longest."""
+    """The soonest of each group with its wait, all from the same runs. An unknown wait counts as the longest.
+
+    `further` gives seconds that count as waiting too.
+    """
     all_waits = iter(forecast([built.verdict for group in groups for built in group], effort))
     winners = []
     for group in groups:
         waits = [next(all_waits) for _ in group]
-        likely = [wait.likely if wait else inf for wait in waits]
+        likely = [wait.likely + further(built) if wait else inf for built, wait in zip(group, waits)]
         at = next(at for at, seconds in enumerate(likely) if seconds <= within * min(likely))
         winners.append((group[at], waits[at]))
     return winners

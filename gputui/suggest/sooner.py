@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 from math import inf
 from typing import NamedTuple
@@ -10,8 +11,10 @@ from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import NO_WAIT, Forecast, Pause, Wait, no_pause
 from gputui.gpus.kinds import GpuKind
+from gputui.lint.guidance import are_alike
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
+from gputui.suggest.arrays import needs_one_kind, rounds_of
 from gputui.suggest.card_need import need_for
 from gputui.suggest.defaults import presented, ranked_requests, suits
 from gputui.suggest.fixes import MOST_FIXES, fixes_for, smallest_changes
@@ -49,7 +52,7 @@ class OnCard(NamedTuple):
 
 def soonest(cluster: Cluster, choices: UserChoices, forecast: Forecast, pause: Pause = no_pause) -> Built:
     """The builder's best request; where that waits, the one on the card and in the partitions that start it first."""
-    return soonest_of(_finalists(cluster, choices, pause), forecast, _ALIKE)
+    return soonest_of(_finalists(cluster, choices, pause), forecast, _ALIKE, partial(_until_its_last_task, cluster))
 
 
 def on_each_card(
@@ -62,8 +65,13 @@ def on_each_card(
 ) -> list[OnCard]:
     """What `soonest` gives with each of these cards chosen, or with none, all in the same runs."""
     finalists = [_finalists(cluster, replace(choices, kind=kind.key if kind else None), pause) for kind in kinds]
-    winners = soonest_of_each(finalists, forecast, _ALIKE, effort)
+    winners = soonest_of_each(finalists, forecast, _ALIKE, effort, partial(_until_its_last_task, cluster))
     return [OnCard(kind, *built, wait) for kind, (built, wait) in zip(kinds, winners)]
+
+
+def _until_its_last_task(cluster: Cluster, built: Built) -> float:
+    """The seconds from the start of an array's first task to that of its last."""
+    return 60 * built.verdict.minutes * (rounds_of(cluster, *built) - 1)
 
 
 def _finalists(cluster: Cluster, choices: UserChoices, pause: Pause) -> list[Built]:
@@ -78,7 +86,8 @@ def _finalists(cluster: Cluster, choices: UserChoices, pause: Pause) -> list[Bui
     has_partition = "partition" in choices.request or "partition" in cluster.site.forbidden
     if has_partition or choices.as_written or cluster.site.default_partition:
         return finalists
-    wider = (presented(choices, one) for one in _widened(cluster, choices, finalists, pause) if one.can_run)
+    able = (one for one in _widened(cluster, choices, finalists, pause) if one.can_run)
+    wider = (presented(choices, one) for one in able if not needs_one_kind(choices) or are_alike(one.kinds))
     return [*finalists, *_one_for_each_place(wider)]
 
 

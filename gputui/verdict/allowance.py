@@ -89,15 +89,6 @@ def budgets_of(cluster: Cluster, partition: str, account: str | None, qos: str |
     return found
 
 
-def spent_budget(cluster: Cluster, partition: str, account: str, qos: str, totals: Mapping[str, int]) -> str:
-    """Names a budget that is used up, of those that bind a job with these amounts. Empty if there is none in sight."""
-    for budget in budgets_of(cluster, partition, account, qos):
-        rule, spent = budget.rule, budget.spent
-        if spent is not None and spent >= rule.value and (not rule.resource or totals.get(rule.resource)):
-            return f"{allows(rule)}, and that is spent"
-    return ""
-
-
 def allowance(cluster: Cluster, verdict: Verdict | None = None) -> Allowance:
     """The allowance for GPU jobs like the judged one, or else for those under the user's likeliest account."""
     if verdict and verdict.totals.get("gres/gpu") and verdict.partition in cluster.partitions:

@@ -154,9 +154,10 @@ def _excess(limit: Limit, charge: _Charge, need: int, adds: int) -> Cause:
     if rule.measure == "submitted":
         return refusal(Code.JOB_LIMIT, _queue_is_full(rule, used, need), "array", "qos", shortfalls=shortfalls)
     options = ("time", *options_behind(rule.resource)) if rule.measure in _OF_TIME else options_behind(rule.resource)
+    is_budget = rule.measure == "budget"
     if is_over_alone:
-        return Cause("never", Code.JOB_LIMIT, _exceeded(rule, need), options, shortfalls)
-    if rule.measure == "budget":
+        return Cause("never", Code.JOB_LIMIT, _exceeded(rule, need), options, shortfalls, is_open_ended=is_budget)
+    if is_budget:
         return Cause("waits", Code.LIMIT_IN_USE, _spent(rule, used), options, shortfalls, is_open_ended=True)
     return Cause("waits", Code.LIMIT_IN_USE, _in_use(rule, used, adds, limit.my_jobs), options, shortfalls)
 
