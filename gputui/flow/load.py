@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from gputui.forecast.estimate import Forecaster
-from gputui.forecast.past import History
-from gputui.forecast.wait import Wait
+from gputui.forecast.wait import NO_WAIT, Wait, plain_wait
 from gputui.host.giving_way import give_way
 from gputui.host.site_file import load_site, misnamed_partitions
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.job import Job
-from gputui.slurm import live, queries, snapshot
+from gputui.slurm import live, queries
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.dry_run import SiteCheck
-from gputui.slurm.past_cache import live_history
 from gputui.slurm.reading import Answers, read_cluster
 from gputui.syntax.options import Dialect
 from gputui.verdict.result import Verdict
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a request that starts now needs none of these
+    from gputui.forecast.estimate import Forecaster
+    from gputui.forecast.past import History
     from gputui.slurm.history import JobHistory
+    from gputui.slurm.snapshot import SiteOptions
 
 
 class ClusterReading:
@@ -30,7 +30,7 @@ class ClusterReading:
         self,
         origin: ClusterSource,
         answers: Answers,
-        site_options: snapshot.SiteOptions = None,
+        site_options: "SiteOptions" = None,
         site_check: SiteCheck | None = None,
         recalled: tuple[str, ...] = (),
     ) -> None:
@@ -81,28 +81,28 @@ class ClusterReading:
         return Dialect(release, live.site_options(release) if self.origin.is_live else self._saved_options)
 
     @cached_property
-    def history(self) -> History | None:
+    def history(self) -> "History | None":
         """The past jobs here. On a live cluster it may cost a call of `sacct`."""
+        from gputui.slurm.past_cache import live_history
+
         return live_history(self.cluster, self.origin.cluster) if self.origin.is_live else self._saved_history()
 
     def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
         """Each request's wait, if it alone were submitted."""
-        something_waits = any(verdict.outcome == "waits" for verdict in verdicts)
-        return self._forecaster_if(something_waits).waits_for(verdicts, effort)
+        if all(verdict.outcome != "waits" for verdict in verdicts):
+            return [plain_wait(verdict) for verdict in verdicts]
+        return self._forecaster.waits_for(verdicts, effort)
 
     def wait_of_job(self, job: Job, task: int | None = None) -> Wait | None:
         """The wait of one of this user's jobs, or of one task of it."""
-        return self._forecaster_if(job.pending).wait_of_job(job, task)
-
-    def _forecaster_if(self, something_waits: bool) -> Forecaster:
-        """A forecaster, for which the history is fetched only if it has a queue to simulate."""
-        if something_waits and not self.cluster.queue_is_hidden:
-            return self._forecaster
-        return Forecaster(self.cluster, None)
+        return self._forecaster.wait_of_job(job, task) if job.pending else NO_WAIT
 
     @cached_property
-    def _forecaster(self) -> Forecaster:
-        return Forecaster(self.cluster, self.history, give_way)
+    def _forecaster(self) -> "Forecaster":
+        """The history is fetched for it only if it has a queue to simulate."""
+        from gputui.forecast.estimate import Forecaster
+
+        return Forecaster(self.cluster, None if self.cluster.queue_is_hidden else self.history, give_way)
 
 
 def load(origin: ClusterSource, batch: queries.QueryBatch | None = None) -> ClusterReading:
@@ -111,6 +111,8 @@ def load(origin: ClusterSource, batch: queries.QueryBatch | None = None) -> Clus
     if batch:
         batch.wait()
         return so_far(origin, batch)
+    from gputui.slurm import snapshot
+
     answers, site_options = snapshot.load(origin.path or snapshot.DEMO)
     try:
         return ClusterReading(origin, answers, site_options)
@@ -132,5 +134,7 @@ def keep_answers(reading: ClusterReading, batch: queries.QueryBatch, names: Sequ
     faulty = cluster.missing | {problem.query for problem in cluster.problems}
     for name in (results.keys() - faulty).intersection(names):
         if cluster.user and (result := results[name]).ok and "error" not in result.err:
-            text = result.out if name == "config" else snapshot.without_names(name, result.out, cluster.user)
+            from gputui.slurm.snapshot import without_names
+
+            text = result.out if name == "config" else without_names(name, result.out, cluster.user)
             batch.cache.keep(name, text, batch.began)

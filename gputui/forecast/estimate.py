@@ -13,7 +13,7 @@ from gputui.forecast.past import History, RecentJob, accounted, recent_jobs
 from gputui.forecast.run_times import RunTimes
 from gputui.forecast.runs import Played, Player
 from gputui.forecast.track_record import TrackRecord, trials
-from gputui.forecast.wait import NO_WAIT, Basis, Pause, Wait, no_pause
+from gputui.forecast.wait import NO_WAIT, Basis, Pause, Wait, no_pause, plain_wait
 from gputui.model.job import Job
 from gputui.verdict.result import Verdict
 
@@ -30,7 +30,7 @@ class Forecaster:
 
     def waits_for(self, verdicts: Sequence[Verdict], effort: float = 1) -> list[Wait | None]:
         """Each request's wait if it alone were submitted. None where a person decides, or too much is hidden."""
-        waits = [NO_WAIT if verdict.outcome == "starts" else None for verdict in verdicts]
+        waits = list(map(plain_wait, verdicts))
         if self._cluster.queue_is_hidden:
             return waits
         waiting = (at for at, verdict in enumerate(verdicts) if verdict.outcome == "waits")

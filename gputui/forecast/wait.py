@@ -76,6 +76,11 @@ class Wait(NamedTuple):
 NO_WAIT = Wait(0, 0, 0)
 
 
+def plain_wait(verdict: Verdict) -> Wait | None:
+    """The wait of a request, as far as it takes no forecast."""
+    return NO_WAIT if verdict.outcome == "starts" else None
+
+
 class Forecast(Protocol):
     """Gives the wait of each request, if it alone were submitted. `effort` scales the work that it may take."""
 

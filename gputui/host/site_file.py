@@ -27,14 +27,15 @@ def load_site() -> tuple[Site, list[str]]:
     for path in (own, named or SYSTEM_FILE):
         if path != named and not os.path.exists(path):
             continue
+        from gputui.host import checked  # most sites have no file
+
         try:
-            table, bad_lines = _parsed(plain_lines(decode(files.read_bytes(path, 2**20, "a site file"), "it")))
-            rules, bad_keys = _checked(table)
+            rules, mistakes = checked.once("sites", files.read_bytes(path, 2**20, "a site file"), _read)
         except ValueError as error:
             problems.append(f"{path}: {error}. Going on without its rules")
             continue
         values |= rules
-        problems += (f"{path}: {mistake}" for mistake in (*bad_lines, *bad_keys))
+        problems += (f"{path}: {mistake}" for mistake in mistakes)
     return Site(**values), problems
 
 
@@ -55,9 +56,15 @@ def misnamed_partitions(site: Site, known: Collection[str]) -> Iterator[str]:
                 yield f"the site file's {key}: there is no partition {name!r}. It is skipped"
 
 
+def _read(data: bytes) -> tuple[dict[str, Any], list[str]]:
+    table, bad_lines = _parsed(plain_lines(decode(data, "it")))
+    rules, bad_keys = _checked(table)
+    return rules, [*bad_lines, *bad_keys]
+
+
 def _parsed(text: str) -> tuple[dict[str, Any], list[str]]:
     """Parses TOML, skipping each broken `key = value` line. Any other mistake may change what follows, and raises."""
-    import tomllib  # slow to load, and most sites have no file
+    import tomllib  # slow to load
 
     lines, skipped = [*text.split("\n"), ""], list[str]()
     first_error = None

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
 from functools import lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from gputui.cluster.state import Cluster
-from gputui.forecast.past import History
 from gputui.model import releases
 from gputui.model.cluster import Config, JobRules, Partition, User
 from gputui.model.errors import InputError, SlurmError
@@ -22,6 +21,9 @@ from gputui.slurm.policy import bare_partition, read_config, read_partitions, re
 from gputui.slurm.queue import read_jobs
 from gputui.syntax import hostlist
 
+if TYPE_CHECKING:
+    from gputui.forecast.past import History
+
 T = TypeVar("T")
 _ACCOUNTING = ("assoc_mgr", "associations", "qos")
 
@@ -34,7 +36,7 @@ class Answers(NamedTuple):
     user: User | None
     taken: float
     zone: tzinfo | None = None
-    history: Callable[[], History | None] = lambda: None  # a snapshot's, which is read only once something waits
+    history: "Callable[[], History | None]" = lambda: None  # a snapshot's, which is read only once something waits
 
 
 def read_cluster(answers: Answers, site: Site) -> Cluster:

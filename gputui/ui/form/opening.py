@@ -149,6 +149,7 @@ def remember(draft: Draft) -> None:
     if not draft.opened:
         with contextlib.suppress(InputError):
             presets.save(_last_path(draft.reading), draft.choices)
+            presets.load(_last_path(draft.reading))  # checks it now, so that the next start need not
 
 
 def last_left(reading: ClusterReading) -> float | None:
