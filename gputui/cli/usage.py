@@ -45,6 +45,7 @@ FLAGS = {
     "--keep": Flag("", "keep the shell's GPU when the connection drops; `gputui shell` returns to it"),
     "--sbatch": Flag("", "an sbatch line instead of salloc"),
     "--script": Flag("", "a whole batch script"),
+    "--no-env": Flag("", "take no environment by default"),
     **SCRIPT_FLAGS,
     "--diff": Flag("", "show the repairs that are certain"),
     "--fix": Flag("", "make those repairs in the file"),
@@ -64,6 +65,7 @@ _BUILDER = (
     "--keep",
     "--sbatch",
     "--script",
+    "--no-env",
     *SCRIPT_FLAGS,
 )
 
@@ -80,7 +82,7 @@ COMMANDS = {
     "submit": Subcommand(
         "[OPTIONS] [SCRIPT | -- PROGRAM...]",
         "submit a batch job as the screen would, and print its id",
-        ("--json", "--vram", *MODEL_FLAGS, "--preset", "--sbatch", "--script", *SCRIPT_FLAGS),
+        ("--json", "--vram", *MODEL_FLAGS, "--preset", "--sbatch", "--script", "--no-env", *SCRIPT_FLAGS),
     ),
     "check": Subcommand(
         "SCRIPT... | OPTIONS | 'PASTED LINE'",

@@ -95,7 +95,7 @@ class Format(BaseModel):
 
 
 class Preset(Format):
-    version: Literal[1, 2, 3, 4, 5]  # the recipe has runs from 3, and editor and port from 5
+    version: Literal[1, 2, 3, 4, 5, 6]  # the recipe has runs from 3, editor and port from 5, and uv and pixi from 6
     given: Request
     kind: GpuKindKey | None = None
     vram: int = 0
