@@ -7,6 +7,7 @@ from gputui.cluster.state import Cluster
 from gputui.flow.follow import view_of
 from gputui.flow.load import ClusterReading
 from gputui.jobs.rows import JobRow
+from gputui.jobs.updates import as_submitted
 from gputui.model.errors import InputError
 from gputui.model.request import Request
 from gputui.slurm import submit
@@ -30,6 +31,12 @@ def apply_fix(reading: ClusterReading, row: JobRow, fix: Fix) -> str:
     return submit.change(shlex.split(fix.command))  # it has its own -M
 
 
+def options_changed(cluster: Cluster, row: JobRow, fix: Fix) -> list[tuple[str, str | None, str | None]]:
+    """Each option that the fix changes, with its value before and after."""
+    before = next(iter(_waiting_requests(cluster, row)), fix.request)
+    return [(name, before.get(name), value) for name, value in fix.request.changes_from(before).items()]
+
+
 def left_after_refusal(before: Cluster, after: Cluster, row: JobRow) -> str:
     """What has become of the job. Slurm takes an update field by field and task by task, and undoes none."""
     earlier, later = _waiting_requests(before, row), _waiting_requests(after, row)
@@ -44,4 +51,5 @@ def left_after_refusal(before: Cluster, after: Cluster, row: JobRow) -> str:
 
 def _waiting_requests(cluster: Cluster, row: JobRow) -> Sequence[Request]:
     alike = (job for job in cluster.my_jobs if job.pending and job.id.without_task == row.focus.number)
-    return [job.request for job in alike if job.request and row.is_within(job.id)]
+    own = (as_submitted(cluster, job) for job in alike if row.is_within(job.id))
+    return [job.request for job in own if job.request]

@@ -176,7 +176,9 @@ def with_waits(reading: ClusterReading, rows: Sequence[JobRow]) -> list[JobRow]:
 def _with_wait(reading: ClusterReading, row: JobRow, pending: Sequence[Job]) -> JobRow:
     """`pending` are the queue's rows of the same job or array."""
     own = next((job for job in pending if row.is_within(job.id)), None)
-    if own and row.phase == "queued":
+    # squeue shows an array's last waiting task without its limit, so no forecast can tell when its turn comes.
+    is_throttled = own and reason_of(own.reason) is Reason.ARRAY_THROTTLE and not own.id.throttle
+    if own and row.phase == "queued" and not is_throttled:
         row = replace(row, wait=reading.wait_of_job(own, row.id.task))
     waiting, by_id = row.unfinished_records, {job.id: job for job in pending}
     dependent = (Reason.DEPENDENCY, Reason.DEAD_DEPENDENCY)

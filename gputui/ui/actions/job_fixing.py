@@ -4,7 +4,8 @@ from functools import partial
 
 from rich.text import Text
 
-from gputui.flow.job_fixes import apply_fix, can_be_applied, left_after_refusal
+from gputui.cluster.state import Cluster
+from gputui.flow.job_fixes import apply_fix, can_be_applied, left_after_refusal, options_changed
 from gputui.jobs.rows import JobRow
 from gputui.model.errors import InputError
 from gputui.model.format import capitalised, ended
@@ -37,7 +38,7 @@ class JobFixing:
             DialogKey(("y", "enter"), "Enter", "Change it", partial(self._begin, row, fix)),
             DialogKey(("n", "escape", "q"), "Esc", "Back"),
         )
-        body = _terms(row, fix, text_width(store.app.size.width))
+        body = _terms(store.state.draft.reading.cluster, row, fix, text_width(store.app.size.width))
         await store.app.push_screen(Dialog(f"Change job {row.id}?", body, answers))
 
     def _begin(self, row: JobRow, fix: Fix) -> None:
@@ -68,13 +69,15 @@ class JobFixing:
         return Notice(f"Slurm refused it: {ended(complaint)} {left}", True)
 
 
-def _terms(row: JobRow, fix: Fix, width: int) -> Text:
+def _terms(cluster: Cluster, row: JobRow, fix: Fix, width: int) -> Text:
     """The command, what it brings and what it gives up."""
     rows = [text((row.name, "bold"), f": {state_of(row).lower()}"), text(), text((fix.command, ACCENT)), text()]
     for tradeoff in fix.tradeoffs:
         rows += hanging(("! ", URGENT), capitalised(str(tradeoff)), width, URGENT)
-    change = str(fix.change).removesuffix(f" ({'; '.join(map(str, fix.tradeoffs))})")
-    points = [": ".join(map(str, filter(None, (change, fix.prospect))))]
+    changes = options_changed(cluster, row, fix)
+    points = [f"--{name}: {before or 'none'} → {after or 'none'}" for name, before, after in changes]
+    points += [] if changes and fix.prospect else [str(fix.change)]
+    points += [capitalised(str(fix.prospect))] if fix.prospect else []
     if " TimeLimit=" in fix.command:
         points.append("Only an administrator can raise its time limit again.")
     if " update " in fix.command:
