@@ -7,6 +7,7 @@ from gputui.cli.reading import load_cluster
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import waits_of_kinds
 from gputui.forecast.wait import Wait
+from gputui.gpus.catalogue import read_name
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.need import CardNeed
 from gputui.lint.guidance import gpus_come_with_node
@@ -40,10 +41,18 @@ def run(args: CliArgs) -> int:
         if need.model:  # its column takes the room of the two shares
             table = [(*cells[:5], *cells[7:]) for cells in table]
         output.table(table, right=range(1, 5 if need.model else 7))
+        if types := dict.fromkeys(_type_of(row.kind) for row in rows if row.usable and row.kind.type):
+            output.show(f"\nTypes for --gres: {', '.join(types)}")
     else:
         output.show("This cluster has no GPUs.")
     _tell_what_is_unknown(cluster, problems)
     return 0
+
+
+def _type_of(kind: GpuKind) -> str:
+    """Slurm's word for the card, and the card too where that word does not tell it."""
+    type, card = kind.type or "", kind.identity.card
+    return f"{type} ({kind.name})" if card and not read_name(type).card else type
 
 
 def _tell_what_is_unknown(cluster: Cluster, problems: list[str]) -> None:
@@ -61,7 +70,7 @@ def _cells(cluster: Cluster, row: GpuRow, wait: Wait | None, need: CardNeed) -> 
     partitions = " ".join(row.open) if len(row.open) <= 3 else f"{' '.join(row.open[:2])} +{len(row.open) - 2}"
     unforeseen = "?" if row.usable else ""
     return (
-        row.name,
+        inventory.card_names(cluster)[row.kind.key],
         inventory.vram_of(row.kind),
         f"{'?' if row.free is None else row.free}/{row.kind.total}{unit}",
         "?" if queued is None else str(queued),

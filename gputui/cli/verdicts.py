@@ -18,7 +18,8 @@ def show_verdict(told: Summary, fixes: Iterable[Fix], stream: TextIO, name: str 
 
 def show_assessment(assessment: Assessment, stream: TextIO, name: str = "") -> None:
     """Prints each line as soon as it is known: the verdict, the wait, and then the fixes."""
-    told = summary.of_request(assessment.cluster, assessment.verdict)
+    may_rest_on_others = summary.untold_nodes(assessment.verdict)  # then the sentence depends on the forecast
+    told = summary.of_request(assessment.cluster, assessment.verdict, assessment.wait if may_rest_on_others else None)
     output.marked_line(stream, name, told.heading, told.outcome, told.detail)
     stream.flush()
     _show_wait(summary.of_request(assessment.cluster, assessment.verdict, assessment.wait), stream)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gputui.gpus.catalogue import read_name, says_something
 from gputui.gpus.identify import GpuIdentity, identify, undeclared_card, with_partitions
 from gputui.model.choices import GpuKindKey
+from gputui.model.format import printable
 from gputui.model.node import GPU_GRES, Hardware, Node
 from gputui.model.site import NodeRule
 
@@ -37,11 +38,23 @@ class GpuKind(NamedTuple):
 
     @property
     def name(self) -> str:
-        card = self.identity.card
-        name = self.type or "unnamed"
-        if card and (not self.type or (len(name) > 16 and not self.identity.slice)):
-            name = card.short_name
+        """The one spelling of the card: the catalogue's, without its maker. Slurm's own type is for commands."""
+        card, slice = self.identity.card, self.identity.slice
+        name = card.short_name if card else printable(self.type or "unnamed")
+        if slice:
+            return f"{name if card else 'MIG'} {slice}"
         return name if self.gres == "gpu" else f"{name} {self.gres}"
+
+    @property
+    def label(self) -> str:
+        """The name with the VRAM, as in "A100 40 GB". A slice's name has that already."""
+        return f"{self.name} {self.identity.vram}" if self.is_whole and self.identity.sizes else self.name
+
+
+def with_card_name(resource: str, kinds: Iterable[GpuKind]) -> str:
+    """A TRES such as gres/gpu:a6000 with the card's name for Slurm's type, to be worded in a sentence."""
+    names = {kind.name for kind in kinds if resource == f"gres/gpu:{kind.type}" and kind.gres == "gpu"}
+    return f"gres/gpu:{names.pop()}" if len(names) == 1 else resource
 
 
 def declares_gpus(hardware: Iterable[Hardware]) -> bool:
@@ -74,7 +87,7 @@ def kinds_of(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuK
             kind = found.get(key) or GpuKind(gres.name, gres.type, identity, 0, 0)
             found[key] = kind._replace(nodes=kind.nodes | 1 << position, total=kind.total + gres.count)
     kinds = found.values() or _undeclared(nodes, stated)
-    return sorted(kinds, key=lambda kind: (kind.gres, not kind.is_whole, kind.identity.least_gb, kind.name))
+    return sorted(kinds, key=lambda kind: (kind.gres, not kind.is_whole, kind.identity.least_gb, kind.type or kind.name))
 
 
 def _undeclared(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuKind]:

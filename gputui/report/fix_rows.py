@@ -1,7 +1,6 @@
 """A fix where there is one line for it: what it gains comes first, and then what it costs."""
 
 from gputui.model.format import listed
-from gputui.report.inventory import card_name
 from gputui.suggest.offers import BilledMore, Fix, MovesTo, Tradeoff
 
 
@@ -19,5 +18,5 @@ def _shortened(tradeoff: Tradeoff) -> str:
         case BilledMore(times):
             return f"billed {round(times, 1):g}x"
         case MovesTo(kinds, less_than_gb=None):
-            return listed((f"{card_name(kind)} {kind.identity.vram}" for kind in kinds), "or", 3)
+            return listed((kind.label for kind in kinds), "or", 3)
     return str(tradeoff)

@@ -19,9 +19,9 @@ from gputui.verdict.result import Verdict
 
 class GpuRow(NamedTuple):
     kind: GpuKind
-    name: str
     usable: bool  # by this user
     free: int | None
+    out: int  # on nodes that are out of service
     partitions: list[str]
     open: list[str]  # the partitions in which this user can have it
     share: PerGpuShare  # the smallest among its nodes
@@ -45,25 +45,36 @@ def inventory(cluster: Cluster) -> list[GpuRow]:
     return sorted((_row(cluster, kind) for kind in kinds), key=lambda row: not row.usable)
 
 
+@remembered
+def best_first(cluster: Cluster) -> list[GpuRow]:
+    """The rows for a list of which only the top may be in view: whole cards, the largest and newest first."""
+
+    def rank(row: GpuRow) -> tuple[bool, bool, bool, int, float]:
+        kind, card = row.kind, row.kind.identity.card
+        capability = (card and card.capability) or 0
+        return not row.usable, kind.gres != "gpu", not kind.is_whole, -kind.identity.least_gb, -capability
+
+    return sorted(inventory(cluster), key=rank)
+
+
 def queued_gpus(cluster: Cluster, kind: GpuKind) -> int | None:
     """How many of this kind the pending jobs ask for; None if that cannot be seen. It reads the whole queue."""
     return None if cluster.topology.has_undeclared_gpus else gpus_queued_for(cluster, kind)
 
 
 def _row(cluster: Cluster, kind: GpuKind) -> GpuRow:
-    topology, nodes, sizes = cluster.topology, kind.nodes, kind.identity.sizes
+    topology, nodes = cluster.topology, kind.nodes
     usable = [partition for partition in offered_partitions(cluster) if topology.in_partition[partition.name] & nodes]
     partitions = [name for name, members in topology.in_partition.items() if name and members & nodes]
     usable.sort(key=lambda partition: partition.hidden)
     alike = topology.by_hardware(nodes & reachable(cluster) or nodes)
     shares = [share_of(hardware, kind.gres) for hardware, _ in alike]
-    has_twin = any(other.name == kind.name and other.identity.sizes != sizes for other in topology.kinds)
-    size = f" {sizes[0]}gb" if has_twin and len(sizes) == 1 else ""
+    out = topology.by_hardware(nodes & cluster.occupancy.in_state("out"))
     return GpuRow(
         kind,
-        format.printable(kind.name + size),
         bool(usable),
         cluster.occupancy.free_of(kind),
+        sum(max(1, hardware.count(kind.gres, kind.type)) * some.bit_count() for hardware, some in out),
         [name for name in partitions if name not in cluster.site.hidden_partitions],
         [format.printable(partition.name) for partition in usable],
         PerGpuShare(min(share.cpus for share in shares), min(share.memory for share in shares)),
@@ -71,22 +82,13 @@ def _row(cluster: Cluster, kind: GpuKind) -> GpuRow:
     )
 
 
-def card_name(kind: GpuKind) -> str:
-    """The card's name in the catalogue, without its maker. Slurm's own spelling is in the command."""
-    identity = kind.identity
-    name = identity.card.model.split(" ", 1)[1] if identity.card else kind.type or "unnamed"
-    if identity.slice:
-        return f"{name} {identity.slice}" if identity.card else f"MIG {identity.slice}"
-    return name if kind.gres == "gpu" else f"{name} {kind.gres}"
-
-
 @remembered
 def card_names(cluster: Cluster) -> dict[GpuKindKey, str]:
     """A name for each kind of GPU. Slurm's type is added where nothing else tells two apart."""
     kinds = cluster.topology.kinds
-    looks = [(card_name(kind), kind.identity.sizes) for kind in kinds]
+    looks = [(kind.name, kind.identity.sizes) for kind in kinds]
     return {
-        kind.key: f"{name} ({kind.type or 'untyped'})" if looks.count((name, sizes)) > 1 else name
+        kind.key: f"{name} ({format.printable(kind.type or 'untyped')})" if looks.count((name, sizes)) > 1 else name
         for kind, (name, sizes) in zip(kinds, looks)
     }
 

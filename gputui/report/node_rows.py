@@ -151,17 +151,20 @@ def _row(
 
 
 def _why_busy(node: Node, allocation: NodeAllocation) -> str:
-    if reason := why_out(node):
-        return reason
+    return why_out(node) or f"busy: {what_is_left(node, allocation) or 'promised to others'}"
+
+
+def what_is_left(node: Node, allocation: NodeAllocation) -> str:
+    """Words what is free of the first thing that the node is short of. Empty if it has room."""
     for name, type, count in allocation.gres:
         free = node.free(name, type)
         if free is None or free < count:
-            return "GPU use unknown" if free is None else f"busy: {format.amount(f'gres/{name}', free)} free"
+            return "GPU use unknown" if free is None else f"{format.amount(f'gres/{name}', free)} free"
     if node.free_cpus < allocation.needs_cpus:
-        return f"busy: {format.amount('cpu', node.free_cpus)} free"
+        return f"{format.amount('cpu', node.free_cpus)} free"
     if node.free_memory < allocation.needs_memory:
-        return f"busy: {format.amount('mem', node.free_memory)} free"
-    return "busy: promised to others"
+        return f"{format.amount('mem', node.free_memory)} free"
+    return ""
 
 
 def _too_small(short: Shortfall) -> str:

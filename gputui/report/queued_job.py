@@ -19,7 +19,7 @@ def summary_of(cluster: Cluster, queued: ExplainedJob) -> Summary:
     if not job.pending:
         nodes = cluster.topology.few_names(cluster.topology.named(job.nodes))
         return Summary(verdict.outcome, "It is not waiting", f"{job.state.lower()} on {where(nodes)}.")
-    told = f"{detail(cluster, verdict)}."
+    told = f"{detail(cluster, verdict, queued.wait)}."
     is_unforeseen = verdict.outcome == "waits" and not (queued.wait or queued.is_held or _may_need_a_person(queued))
     if is_unforeseen and job.start and job.start > cluster.now:
         told += f" Slurm's own plan, from time limits: {format.moment(job.start, cluster.now, cluster.zone)}."

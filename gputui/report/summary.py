@@ -2,14 +2,18 @@
 
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import union
+from gputui.cluster.nodeset import NodeSet, union
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Wait
+from gputui.gpus.kinds import GpuKind
+from gputui.gpus.vram import cards_in_words
 from gputui.lint.guidance import likeliest
 from gputui.model import format
 from gputui.model.codes import Code
+from gputui.report.node_rows import what_is_left
 from gputui.suggest.offers import Fix
 from gputui.syntax.hostlist import where
+from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import DEPENDS_ON_NODE_CHOICE, Outcome, Verdict
 
 _SURE = {"starts": "Starts now", "waits": "Waits", "unknown": "Unknown", "never": "It never starts"}
@@ -41,7 +45,7 @@ def of_request(cluster: Cluster | None, verdict: Verdict, wait: Wait | None = No
     heading = (_DOUBTFUL if doubtful else _SURE)[verdict.outcome]
     if verdict.outcome == "never" and any(cause.refused for cause in verdict.causes):
         heading = "Slurm probably refuses it" if doubtful else "Slurm refuses it"
-    told = Summary(verdict.outcome, heading, format.ended(detail(cluster, verdict)))
+    told = Summary(verdict.outcome, heading, format.ended(detail(cluster, verdict, wait)))
     return with_forecast(told, cluster, wait) if cluster else told
 
 
@@ -60,14 +64,50 @@ def sentence(cluster: Cluster | None, verdict: Verdict) -> str:
     return str(of_request(cluster, verdict))
 
 
-def detail(cluster: Cluster | None, verdict: Verdict) -> str:
-    """What follows the heading: what the job is given, or its first three causes."""
+def detail(cluster: Cluster | None, verdict: Verdict, wait: Wait | None = None, *, names_card: bool = True) -> str:
+    """What follows the heading: what the job is given, or its first three causes.
+
+    Where the causes tell of other nodes than those that the `wait` rests on, those come first.
+    """
     if cluster and verdict.outcome == "starts":
-        return "; ".join((_allocation(cluster, verdict), *map(str, verdict.notes)))
-    return "; and ".join(str(cause.message) for cause in verdict.causes[:3])
+        return "; ".join((_allocation(cluster, verdict, names_card), *map(str, verdict.notes)))
+    causes = "; and ".join(str(cause.message) for cause in verdict.causes[:3])
+    if cluster and wait and (awaited := wait.nodes & untold_nodes(verdict)):
+        return f"{_why_awaited(cluster, verdict, awaited)}; {causes}"
+    return causes
 
 
-def _allocation(cluster: Cluster, verdict: Verdict) -> str:
+def untold_nodes(verdict: Verdict) -> NodeSet:
+    """The nodes that the job could wait for, and that its causes pass over while they name others."""
+    told = union(cause.nodes for cause in verdict.causes)
+    return told and verdict.capable & ~told
+
+
+def _why_awaited(cluster: Cluster, verdict: Verdict, nodes: NodeSet) -> str:
+    told = f"it most likely waits for {where(cluster.topology.few_names(nodes))}"
+    allocation = next(fit.allocation for fit in verdict.fits if fit.nodes & nodes)
+    left = what_is_left(cluster.topology.first(nodes), allocation)
+    return f"{told} ({left})" if left and nodes.bit_count() == 1 else told
+
+
+def cards_of(cluster: Cluster, verdict: Verdict) -> str:
+    """The GPUs that the job starts on or waits for, as in "an A100 with 40 GB". It may be empty."""
+    count = 1 if cluster.topology.has_undeclared_gpus else verdict.totals.get("gres/gpu", 1)
+    return cards_in_words(_possible_kinds(cluster, verdict), count)
+
+
+def _possible_kinds(cluster: Cluster, verdict: Verdict) -> list[GpuKind]:
+    if not verdict.resources:
+        return []
+    if verdict.outcome != "starts":
+        return kinds_on(cluster, verdict.resources, verdict.capable)
+    nodes, free = union(fit.free_now for fit in verdict.fits), cluster.occupancy.free_gres
+    kinds = kinds_on(cluster, verdict.resources, nodes)
+    at_hand = [kind for kind in kinds if free(kind.gres, kind.type).at_least(1) & kind.nodes & nodes]
+    return at_hand if at_hand and not verdict.notes else kinds  # one that preempts may take any
+
+
+def _allocation(cluster: Cluster, verdict: Verdict, names_card: bool) -> str:
     if not likeliest(verdict):
         return ""
     totals, free = verdict.totals, cluster.topology.few_names(union(fit.free_now for fit in verdict.fits))
@@ -75,9 +115,12 @@ def _allocation(cluster: Cluster, verdict: Verdict) -> str:
     count, nodes = totals["node"], where(free)
     if free.number > count:
         nodes = f"{count} of {nodes}"
-    amounts = [format.amount(name, totals[name]) for name in resources]
-    if cluster.topology.has_undeclared_gpus and any(kind.nodes & verdict.capable for kind in cluster.topology.kinds):
+    amounts, kinds = [format.amount(name, totals[name]) for name in resources], _possible_kinds(cluster, verdict)
+    if cluster.topology.has_undeclared_gpus and kinds:
         amounts.insert(0, "all GPUs")
+    if names_card and cards_in_words(kinds) and kinds[0].gres == "gpu":
+        labels = list(dict.fromkeys(kind.label for kind in kinds))
+        amounts[0] += f" ({' or '.join(labels) if len(labels) < 3 else cards_in_words(kinds)})"
     return f"{format.listed(amounts)} on {nodes}"
 
 

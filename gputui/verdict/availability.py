@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gputui.cluster.nodeset import Bookings, NodeSet
 from gputui.cluster.state import Cluster, remembered
+from gputui.gpus.kinds import with_card_name
 from gputui.model import releases
 from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
@@ -153,8 +154,8 @@ def _why_not_now(attempt: StartAttempt, capable: Placement, open_nodes: _OpenNod
     if roomy := attempt.placed(open_nodes.unblocked, room):
         if planned := nodes & open_nodes.marked_planned:
             return uncertainty(_room_is_promised(names(planned)), "time")
-        message = _beyond_backfill(names(nodes_of(roomy.candidates)), attempt.in_queue.behind_own)
-        return Cause("waits", Code.QUEUE_AHEAD, message)
+        free = nodes_of(roomy.candidates)
+        return Cause("waits", Code.QUEUE_AHEAD, _beyond_backfill(names(free), attempt.in_queue.behind_own), nodes=free)
     if attempt.placed(open_nodes.unblocked, room_now(cluster, effective, hopeful=True)):
         return uncertainty(_gpu_use_is_untold(names(nodes)))
     if not attempt.placed(~out, empty):
@@ -169,13 +170,15 @@ def _why_not_now(attempt: StartAttempt, capable: Placement, open_nodes: _OpenNod
         return _kept_for_another(attempt, free & nodes or free, lacking)
     if attempt.placed(~out & ~_other_peoples(attempt), room):
         if passing := nodes & cluster.occupancy.in_state("passing"):
-            return Cause("waits", Code.NODES_BUSY, _nodes_are_passing(names(passing)), (), lacking)
-        message = _nodes_are_reserved(names(nodes & open_nodes.marked_reserved))
-        return Cause("waits", Code.RESERVED, message, (), lacking)
+            return Cause("waits", Code.NODES_BUSY, _nodes_are_passing(names(passing)), (), lacking, nodes=passing)
+        reserved = nodes & open_nodes.marked_reserved
+        return Cause("waits", Code.RESERVED, _nodes_are_reserved(names(reserved)), (), lacking, nodes=reserved)
     nearest = next(iter(lacking), None)
     options_at_fault = options_behind(nearest.resource) if nearest else ()
     shortfalls = lacking + _fewer(effective, nodes & open_nodes.running)
-    return Cause("waits", Code.NODES_BUSY, _nodes_are_busy(names(nodes & ~out), nearest), options_at_fault, shortfalls)
+    named = nearest and nearest._replace(resource=with_card_name(nearest.resource, cluster.topology.kinds))
+    message = _nodes_are_busy(names(nodes & ~out), named)
+    return Cause("waits", Code.NODES_BUSY, message, options_at_fault, shortfalls, nodes=nodes & ~out)
 
 
 def _kept_for_another(attempt: StartAttempt, free: NodeSet, lacking: tuple[Shortfall, ...]) -> Cause:
@@ -183,13 +186,15 @@ def _kept_for_another(attempt: StartAttempt, free: NodeSet, lacking: tuple[Short
     cluster = attempt.cluster
     booking = attempt.bookings.last_to_close(free) or attempt.bookings.first_on(free)
     assert booking
-    nodes, minutes_left = cluster.topology.few_names(free & booking.nodes), int(booking.start - cluster.now) // 60
+    kept = free & booking.nodes
+    nodes, minutes_left = cluster.topology.few_names(kept), int(booking.start - cluster.now) // 60
     owner = f"the {'reservation' if booking.is_reservation else 'queued job'} {booking.name}"
     code = Code.RESERVED if booking.is_reservation else Code.QUEUE_AHEAD
     if minutes_left <= 1:
-        return Cause("waits", code, _room_is_kept(nodes, owner), ("time",), lacking)
+        return Cause("waits", code, _room_is_kept(nodes, owner), ("time",), lacking, nodes=kept)
     message = _room_ends_too_soon(nodes, owner, minutes_left, attempt.minutes >= UNLIMITED)
-    return Cause("waits", code, message, ("time",), (Shortfall("time", attempt.minutes, minutes_left - 1), *lacking))
+    shortfalls = (Shortfall("time", attempt.minutes, minutes_left - 1), *lacking)
+    return Cause("waits", code, message, ("time",), shortfalls, nodes=kept)
 
 
 def _fewer(effective: EffectiveRequest, nodes: NodeSet) -> tuple[Shortfall, ...]:

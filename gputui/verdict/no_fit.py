@@ -2,6 +2,7 @@
 
 from gputui.cluster.nodeset import NodeSet, union
 from gputui.cluster.state import Cluster
+from gputui.gpus.kinds import with_card_name
 from gputui.model.codes import Code
 from gputui.model.findings import Message, NodeNames, fact
 from gputui.model.format import amount, listed, resource_noun, size
@@ -31,8 +32,8 @@ def why_unplaced(
     for gres in effective.resources.gres:
         having = topology.having(gres.name, gres.type)
         if not having & members:
-            others = _partitions_with(cluster, having)
-            message = _gres_is_elsewhere(_name_of(effective), "partition" in request, gres.resource, others)
+            others, resource = _partitions_with(cluster, having), with_card_name(gres.resource, topology.kinds)
+            message = _gres_is_elsewhere(_name_of(effective), "partition" in request, resource, others)
             return [refusal(Code.NO_GPU_HERE, message, "partition", gres.option)]
         suitable &= having
     if not suitable & eligible.nodes or required & ~(eligible.nodes & suitable):
@@ -104,7 +105,8 @@ def _too_small(cluster: Cluster, request: Request, effective: EffectiveRequest, 
     causes = []
     for short in closest.short:
         others = (other for misfit in misfits for other in misfit.short if other.resource == short.resource)
-        code, message = _lack(request, effective, closest.hardware, nodes, short)
+        named = short._replace(resource=with_card_name(short.resource, cluster.topology.kinds))
+        code, message = _lack(request, effective, closest.hardware, nodes, named)
         shortfalls = tuple(dict.fromkeys([short, *sorted(others, key=lambda other: -other.allowed / other.asked)]))
         causes.append(refusal(code, message, *options_behind(short.resource), shortfalls=shortfalls))
     return causes

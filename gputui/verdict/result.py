@@ -41,6 +41,7 @@ class Cause(NamedTuple):
     is_open_ended: bool = False  # a person decides when it ends, or a budget does: there is no forecast
     has_room: bool = False  # all is free for it, and only something hidden could stand in its way
     is_own_limit: bool = False  # a limit that counts this user's jobs alone
+    nodes: NodeSet = 0  # those that it tells of, where the job waits for room
 
     def as_finding(self) -> Finding:
         """The cause as a finding. Only one that keeps the job from ever starting counts as a fault."""

@@ -78,7 +78,7 @@ def test_vram_excludes_nodes_where_no_feature_tells_them_apart(build, tmp_path):
 
 def test_too_much_vram_names_the_largest(build):
     answer = build("--vram 130G")
-    assert (answer["verdict"], "the largest is a100, with 80 GB" in answer["summary"]) == ("never", True)
+    assert (answer["verdict"], "the largest is A100, with 80 GB" in answer["summary"]) == ("never", True)
 
 
 def test_unlike_cards_get_advice(build):

@@ -52,7 +52,7 @@ def test_the_fixes_keep_the_vram_and_come_soonest_first(ask):
     fixes = ask("check", "--gres=gpu:a6000:1", *HALF_A_DAY)["fixes"]
     waits = [fix["wait"]["likely"] for fix in fixes]
     assert waits == sorted(waits) and waits[0] == 0 < waits[-1]
-    assert "a100: 80 GB" in fixes[0]["summary"] and not any("less than" in fix["summary"] for fix in fixes)
+    assert "A100: 80 GB" in fixes[0]["summary"] and not any("less than" in fix["summary"] for fix in fixes)
 
 
 def test_fewer_gpus_are_not_offered_where_the_work_would_end_no_sooner(ask):

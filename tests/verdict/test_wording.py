@@ -36,6 +36,36 @@ def test_the_summary_names_the_numbers(check, options, verdict, words):
     assert words in answer["summary"]
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("-p gpu --gres=gpu:RTX2080:1", "1 GPU (RTX 2080 8 GB), "),
+        ("-p gpu --gres=gpu:1 -w mixed01", "1 GPU (P100 12/16 GB), "),  # its T4 are taken
+        ("-p gpu --gres=gpu:a100:1 -t 5", "1 GPU (A100 40 GB or A100 80 GB), "),
+        ("-p gpu --gres=gpu:1 -t 5", "1 GPU (any of 3 kinds with 8 to 80 GB), "),
+        ("-p gpu --gres=gpu:t4:1", "it takes 1 T4 GPU, with 0 free"),
+        ("-p gpu --gres=gpu:RTX2080:5", "it takes 5 RTX 2080 GPUs on one node"),
+        ("--gres=gpu:l40s:1", "has no L40S GPUs"),
+    ],
+)
+def test_the_summary_names_the_card_as_the_list_of_cards_does(check, options, words):
+    assert words in check(options)["summary"]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("-p gpu --gres=gpu:4 -c30 -t 40:00:00", "it most likely waits for amp01 (3 GPUs free); rtx02 has room, but"),
+        ("-p pool,gpu --gres=gpu:4 -c30 -t 40:00:00", "it most likely waits for amp01 (3 GPUs free); pool[01-04] are"),
+        ("-p gpu --gres=gpu:a100:1 -C 80gb -t 12:00:00", "amp02 has room, but"),
+        ("-p pool --gres=gpu:1 -t 12:00:00", "pool[01-04] are busy"),
+    ],
+)
+def test_the_reason_begins_with_the_nodes_that_the_wait_rests_on(gputui, options, reason):
+    assert gputui("check", "--demo", "--json", *options.split()).json["summary"].startswith(f"Waits: {reason}")
+    assert f"Waits: {reason}" in gputui("check", "--demo", *options.split()).out
+
+
 def test_a_larger_allocation_is_told_with_its_cost(check):
     messages = [found["message"] for found in check("-p gpu --gres=gpu:RTX2080:1 -c5 --mem=4G -t 2:00:00")["findings"]]
     assert "5 CPUs become 6 (whole cores)" in messages
@@ -67,7 +97,7 @@ def test_the_first_fix_is_the_smallest(check, options, changed):
 
 def test_a_smaller_card_comes_with_a_warning(check):
     summaries = [fix["summary"] for fix in check("-p gpu --gres=gpu:h200:1", IDLE)["fixes"]]
-    assert "(a100: 80 GB of VRAM, less than 141 GB): starts now" in summaries[0]
+    assert "(A100: 80 GB of VRAM, less than 141 GB): starts now" in summaries[0]
 
 
 @pytest.mark.parametrize("name", [name for name in ALL if name not in ("nodes", *OPTIONAL)])

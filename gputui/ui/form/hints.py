@@ -9,7 +9,6 @@ from gputui.lint import guidance
 from gputui.model import format
 from gputui.model.base import UNLIMITED
 from gputui.model.codes import Code
-from gputui.report.inventory import card_name
 from gputui.suggest.card_need import UNMET
 from gputui.suggest.partitions import offered_partitions
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
@@ -79,7 +78,7 @@ def _on_cards(draft: Draft) -> str:
     def about(kind: GpuKind) -> str:
         identity = kind.identity
         vram = identity.vram if identity.sizes else "VRAM unknown"
-        return f"{card_name(kind)}: {vram} ({identity.source or 'no name tells'})"
+        return f"{kind.name}: {vram} ({identity.source or 'no name tells'})"
 
     return "; ".join(map(about, _possible_cards(draft)[:3]))
 
