@@ -17,6 +17,7 @@ from gputui.model.request import Request
 from gputui.report import inventory, model_need
 from gputui.report.inventory import GpuRow, queued_gpus
 from gputui.suggest.card_need import need_for
+from gputui.verdict.allowance import allowance
 
 _HEADINGS = ("GPU", "VRAM", "Free", "Queued", "Wait", "CPUs/GPU", "RAM/GPU", "Partitions", "Max time")
 
@@ -30,8 +31,8 @@ def run(args: CliArgs) -> int:
     problems = [*(str(problem.message) for problem in cluster.problems), *reading.site_problems]
     if "--json" in args.flags:
         gpus = [_as_json(cluster, row, wait, need) for row, wait in zip(rows, waits)]
-        asked = model_need.as_json(need)
-        output.show_json({"gpus": gpus, "problems": problems, "missing": sorted(cluster.missing), **asked})
+        more = {"allowance": allowance(cluster).as_json(), **model_need.as_json(need)}
+        output.show_json({"gpus": gpus, "problems": problems, "missing": sorted(cluster.missing), **more})
         return 0
     if need.model:
         output.show(model_need.explanation(need.model) + "\n")
@@ -45,6 +46,8 @@ def run(args: CliArgs) -> int:
             output.show(f"\nTypes for --gres: {', '.join(types)}")
     else:
         output.show("This cluster has no GPUs.")
+    if standing := allowance(cluster).sentence:
+        output.show(f"Your allowance: {standing}")
     _tell_what_is_unknown(cluster, problems)
     return 0
 

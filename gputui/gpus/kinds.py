@@ -87,7 +87,9 @@ def kinds_of(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuK
             kind = found.get(key) or GpuKind(gres.name, gres.type, identity, 0, 0)
             found[key] = kind._replace(nodes=kind.nodes | 1 << position, total=kind.total + gres.count)
     kinds = found.values() or _undeclared(nodes, stated)
-    return sorted(kinds, key=lambda kind: (kind.gres, not kind.is_whole, kind.identity.least_gb, kind.type or kind.name))
+    return sorted(
+        kinds, key=lambda kind: (kind.gres, not kind.is_whole, kind.identity.least_gb, kind.type or kind.name)
+    )
 
 
 def _undeclared(nodes: Sequence[Node], stated: Mapping[str, NodeRule]) -> list[GpuKind]:

@@ -95,12 +95,23 @@ def card_names(cluster: Cluster) -> dict[GpuKindKey, str]:
 
 def card_list(cluster: Cluster, need: CardNeed) -> CardList:
     """The rows, sorted into those that meet the need, those that do not, and those closed to the user."""
-    usable = [row for row in inventory(cluster) if row.usable]
+    usable = [row for row in best_first(cluster) if row.usable]
     return CardList(
         [row for row in usable if need.is_met_by(row.kind)],
         [row for row in usable if not need.is_met_by(row.kind)],
-        [row for row in inventory(cluster) if not row.usable],
+        [row for row in best_first(cluster) if not row.usable],
     )
+
+
+def cards_found(cluster: Cluster, typed: str) -> list[GpuRow]:
+    """The rows with a word that starts so, or else those that have these letters anywhere."""
+    names, typed = card_names(cluster), typed.strip().lower()
+    rows = [
+        (f" {names[row.kind.key]} {vram_of(row.kind)} {row.kind.type or ''}".lower(), row)
+        for row in best_first(cluster)
+    ]
+    starting = [row for words, row in rows if f" {typed}" in words]
+    return starting or [row for words, row in rows if typed.replace(" ", "") in words.replace(" ", "")]
 
 
 def vram_of(kind: GpuKind) -> str:

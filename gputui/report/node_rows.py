@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodeSet, positions, union
+from gputui.cluster.nodeset import NodeSet, lowest, positions, union
 from gputui.cluster.state import Cluster
+from gputui.forecast.wait import Wait
+from gputui.lint.guidance import likeliest
 from gputui.model import format
 from gputui.model.node import Node
 from gputui.report.inventory import card_names
@@ -44,6 +46,15 @@ class NodeRow(NamedTuple):
     bars: Bars
     outcome: Outcome | None  # None: the request is not meant for these nodes
     status: str
+    gpus_are: str = "GPUs"  # or shares of one
+
+
+def likely_nodes(verdict: Verdict, wait: Wait | None) -> NodeSet:
+    """Where the job would most likely land."""
+    fit = likeliest(verdict)
+    if verdict.outcome == "starts" and fit:
+        return lowest(fit.free_now, verdict.totals["node"])
+    return wait.nodes if wait else 0
 
 
 def node_rows(cluster: Cluster, resources: Resources, verdict: Verdict, room: int, first: NodeSet = 0) -> list[NodeRow]:
@@ -78,7 +89,7 @@ def _fitting(
 
 def _unfit(cluster: Cluster, resources: Resources, verdict: Verdict) -> Iterator[NodeRow]:
     for group in verdict.barred:
-        yield _row(cluster, resources, group.nodes, group.allocation, "never", "large enough, but see below")
+        yield _row(cluster, resources, group.nodes, group.allocation, "never", "large, but ruled out")
     too_small = [misfit for misfit in verdict.misfits if misfit.short[0].allowed]
     for misfit in sorted(too_small, key=lambda misfit: len(misfit.short)):
         yield _row(cluster, resources, misfit.nodes, None, "never", _too_small(misfit.short[0]), misfit.short)
@@ -147,7 +158,8 @@ def _row(
         bars.cpus._replace(mine=asked.get("cpu", bars.cpus.mine)),
         bars.memory._replace(mine=asked.get("mem", bars.memory.mine)),
     )
-    return NodeRow(nodes, where(cluster.topology.few_names(nodes), 14), bars, outcome, status)
+    noun = "GPUs" if gres == "gpu" else format.capitalised(gres)
+    return NodeRow(nodes, where(cluster.topology.few_names(nodes), 14), bars, outcome, status, noun)
 
 
 def _why_busy(node: Node, allocation: NodeAllocation) -> str:

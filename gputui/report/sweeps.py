@@ -8,7 +8,6 @@ from gputui.model.choices import UserChoices
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
 from gputui.model.format import listed
-from gputui.report.inventory import card_name
 from gputui.suggest.arrays import kinds_for, needs_one_kind
 from gputui.suggest.gpu_choice import gpu_item
 from gputui.suggest.partitions import usable_kinds
@@ -18,7 +17,7 @@ from gputui.verdict.result import Verdict
 def cards_of_a_sweep(cluster: Cluster, choices: UserChoices, verdict: Verdict) -> Iterator[Finding]:
     """Names the card that gputui chose among several, or the unlike ones that the tasks could get."""
     kinds = kinds_for(cluster, verdict)
-    cards = listed((f"{card_name(kind)} ({kind.identity.vram})" for kind in kinds), "or")
+    cards = listed((f"{kind.name} ({kind.identity.vram})" for kind in kinds), "or")
     asked = gpu_item(choices.request)
     on_offer = [kind for kind in usable_kinds(cluster) if not asked or asked.item.type in (None, kind.type)]
     if not are_alike(kinds):

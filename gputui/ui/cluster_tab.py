@@ -15,7 +15,7 @@ from gputui.cluster.state import Cluster, remembered
 from gputui.gpus.kinds import GpuKind
 from gputui.model import format
 from gputui.model.node import Node
-from gputui.report.inventory import GpuRow, card_names, inventory, vram_of
+from gputui.report.inventory import GpuRow, best_first, card_names, vram_of
 from gputui.report.node_rows import Bar, bars_of, why_out
 from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
 from gputui.ui.form.estimates import QueuedGpus
@@ -23,7 +23,9 @@ from gputui.ui.new_tab.card_table import FreeGpus, queue_cell
 from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import clipped, meter, text
 
-_STATES = {"sleeping": "asleep: boots for a job", "planned": "promised to a queued job"}
+_STATES = {"sleeping": ("asleep: boots for a job", "asleep"), "planned": ("promised to a queued job", "promised")}
+_STATE_WIDTH = max(len(words) for words, _ in _STATES.values())
+_AMOUNTS = (("GPUs", 5), ("CPUs", 7), ("RAM", 5))  # with the width of their figures
 
 
 class ClusterTab(Widget):
@@ -47,11 +49,11 @@ class ClusterTab(Widget):
         if drawn_from == self._drawn_from:
             return
         self._drawn_from, found = drawn_from, _matching(cluster, wanted)
-        rows = [row for row in inventory(cluster) if row.kind.nodes & found]
+        rows = [row for row in best_first(cluster) if row.kind.nodes & found]
         self._kinds = [None, *(row.kind for row in rows)]
         at = next((at for at, kind in enumerate(self._kinds) if kind and kind.key == state.cluster_card), 0)
         self.table.show(*_card_table(cluster, rows, state.estimates.queued, width - 2), at)
-        shown = min(len(rows) + 1, max(3, (height - 8) // 2))
+        shown = min(len(rows) + 1, max(3, (height - 4) // 2))
         set_height(self.table, 3 + shown)
         title = "Nodes with GPUs" if cluster.topology.has_undeclared_gpus else "GPUs"
         entitle(self.table, title, (f"{len(rows)} kinds ↑↓" if shown <= len(rows) else "", "dim"))
@@ -66,13 +68,13 @@ def _card_table(
     """The columns and the cells of the table of cards. Its first row is for all the whole cards together."""
     is_wide = width >= WIDE - 2
     groups = [[row for row in rows if row.kind.gres == "gpu"], *([row] for row in rows)]
-    digits, meter_cells = max(len(str(FreeGpus.of(group))) for group in groups), 24 if is_wide else 8
+    digits, meter_cells = max(4, *(len(str(FreeGpus.of(group))) for group in groups)), 24 if is_wide else 8
+    free = FreeGpus.column(meter_cells, digits)
     lines = []
     for row, group in zip([None, *rows], groups):
-        gpus = FreeGpus.of(group)
         out = (union(member.kind.nodes for member in group) & cluster.occupancy.in_state("out")).bit_count()
         counts = {
-            "Free": text(meter(gpus.free, gpus.total, meter_cells), " ", str(gpus).rjust(digits)),
+            free.heading: FreeGpus.of(group).cell(meter_cells, digits),
             "Queued": queue_cell(queued, group),
             "Out": text((format.count(out, "node"), "red") if out else ("-", "dim")),
         }
@@ -87,7 +89,7 @@ def _card_table(
     columns = [
         Column("Card", min(width // 4, widest("Card"))),
         right_aligned("VRAM"),
-        Column("Free", meter_cells + 1 + digits),
+        free,
         Column("Queued", 6, is_right=True),
         right_aligned("Out"),
         right_aligned("Max time"),
@@ -122,6 +124,10 @@ class NodeList(ScrollView, can_focus=True):
         self._shown: NodeSet = 0
         self._widest = 4
 
+    @property
+    def allow_vertical_scroll(self) -> bool:
+        return True  # Textual says no until the first layout, which a burst of keys outruns
+
     def show(self, cluster: Cluster, nodes: NodeSet, kind: GpuKind | None) -> None:
         """Lists these nodes, those that are out of service first."""
         out = nodes & cluster.occupancy.in_state("out")
@@ -132,46 +138,58 @@ class NodeList(ScrollView, can_focus=True):
             self._shown = nodes
             self.scroll_home(animate=False)
         title = f" · {len(self._listed):,}" + (f" with {card_names(cluster)[kind.key]}" if kind else "")
-        entitle(self, text("Nodes", (title, "not bold")), text(("■", "green"), (" free  · taken", "dim")))
+        entitle(self, text("Nodes", (title, "not bold")), ("■ in use  · free", "dim"))
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        at, cells = y - 1 + self.scroll_offset.y, 6 if self.size.width < WIDE - 4 else 16
-        name = max(4, self._widest)
+        at, name = y - 1 + self.scroll_offset.y, max(4, self._widest) + 2
+        room = self.size.width - name - sum(figures + 3 for _, figures in _AMOUNTS)
+        is_wide = self.size.width >= WIDE - 4
+        cells = 16 if is_wide else max(4, min(8, (room - _STATE_WIDTH) // len(_AMOUNTS)))
         if y == 0:
-            last = f"{'State':<26}Partitions" if cells > 6 else "State"
+            amounts = "".join(f"{what:<{cells}} {'free':>{figures}}  " for what, figures in _AMOUNTS)
             line = text(
-                (f"{'Node':<{name}}  {'GPUs':<{cells + 8}}{'CPUs':<{cells + 10}}{'RAM':<{cells + 8}}{last}", "dim")
+                (f"{'Node':<{name}}{amounts}{'State':<{_STATE_WIDTH}}{'  Partitions' * is_wide}".rstrip(), "dim")
             )
         elif at < len(self._listed):
-            line = self._row(self._listed[at], name, cells)
+            node = self._listed[at]
+            line = text(clipped(node.name, name - 2).ljust(name), self._use_of(node, cells))
+            if not why_out(node):
+                state = _state_of(node, room - cells * len(_AMOUNTS))
+                words = f"{state:<{_STATE_WIDTH}}  {' '.join(node.partitions)}" if is_wide else state
+                line = text(line, (words, "dim"))
         else:
             line = text()
         line.truncate(self.size.width, overflow="ellipsis", pad=True)
         return Strip(line.render(self.app.console)).apply_style(self.rich_style)
 
-    def _row(self, node: Node, name: int, cells: int) -> Text:
+    def _use_of(self, node: Node, cells: int) -> Text:
         kind, out = self._kind, why_out(node)
         gpus, cpus, memory = bars_of(node, kind.gres, kind.type) if kind else bars_of(node)
 
         def drawn(bar: Bar, words: str, width: int) -> Text:
             free = None if bar.used is None or not bar.total else bar.total - bar.used
-            if node.availability == "out":
-                free = 0
+            dashes = text(("-" * cells, "dim")) if node.availability == "out" else None
+            free = 0 if dashes else free
             amount = "?" if free is None else words.format(free=free, total=bar.total, size=format.size(free))
-            return text(meter(free, bar.total, cells, "dim" if out else "green"), " ", amount.ljust(width), "  ")
+            return text(
+                dashes or meter(bar.used, bar.total, cells, "dim"),
+                " ",
+                (amount.rjust(width), "" if free else "dim"),
+                "  ",
+            )
 
-        row = text(clipped(node.name, name).ljust(name + 2), drawn(gpus, "{free}/{total}", 5))
+        forms = ("{free}/{total}", "{free}/{total}", "{size}")
+        parts = [drawn(bar, form, width) for bar, form, (_, width) in zip((gpus, cpus, memory), forms, _AMOUNTS)]
         if out:  # its reason tells more than its idle CPUs
-            return text(row, (out, "red" if node.availability == "out" else ""))
-        state = _STATES.get(node.availability, "idle" if node.free_cpus == node.hardware.cpus else "in use")
-        partitions = " ".join(node.partitions) if cells > 6 else ""
-        return text(
-            row,
-            drawn(cpus, "{free}/{total}", 7),
-            drawn(memory, "{size}", 5),
-            (f"{state:<26}{partitions}".rstrip(), "dim"),
-        )
+            return text(parts[0], (out, "red" if node.availability == "out" else ""))
+        return text(*parts)
+
+
+def _state_of(node: Node, room: int) -> str:
+    if wordings := _STATES.get(node.availability):
+        return wordings[0] if len(wordings[0]) <= room else wordings[1]
+    return "idle" if node.free_cpus == node.hardware.cpus else "in use"
 
 
 @remembered

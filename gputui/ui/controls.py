@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.text import Text
+from textual import events
 from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.message import Message
@@ -14,7 +16,7 @@ from textual.widget import Widget
 from textual.widgets import DataTable, Input
 
 from gputui.ui.form.draft import Draft
-from gputui.ui.form.fields import FIELDS
+from gputui.ui.form.fields import AMOUNTS, FIELDS
 from gputui.ui.keys import TabName
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, Part, clipped_in_front, plain, text
@@ -23,6 +25,7 @@ _STEP_KEYS: list[BindingType] = [
     Binding("up", "app.focus_previous", show=False),
     Binding("down", "app.focus_next", show=False),
 ]
+COMMAND_SIGNS = "q?[]"  # the printable keys that act on every tab
 _titles: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
 
 
@@ -68,7 +71,8 @@ class TextField(Input):
             self.key, self.value = key, value
 
     def __init__(self, key: str) -> None:
-        super().__init__(compact=True, classes=f"field-{key}")
+        # An amount is typed anew, and any other text is edited: one key must not replace a name or a long line.
+        super().__init__(compact=True, classes=f"field-{key}", select_on_focus=key in AMOUNTS)
         self.key, self.cursor_blink = key, False
         self._in_state = ""  # the text that the state has, or is about to get
 
@@ -99,6 +103,19 @@ class TextField(Input):
         if not (self.cursor_at_end and self.take_offer(1)):
             super().action_cursor_right(select)
 
+    def on_key(self, event: events.Key) -> None:
+        """Lets only the start of a number replace an amount."""
+        if self.key in AMOUNTS and self.selected_text and event.is_printable and not _starts_a_number(event):
+            event.prevent_default().stop()
+
+    def render_line(self, y: int) -> Strip:
+        """Marks each end at which the text is cut off, or `--lr 0.1` would pass for `--lr 0`."""
+        strip, width, hidden = super().render_line(y), self.size.width, self.scroll_offset.x
+        mark = Strip([Segment("…", self.rich_style)])
+        if cell_len(self.value or self.placeholder) - hidden > width > 1:
+            strip = Strip.join([strip.crop(0, width - 1), mark])
+        return Strip.join([mark, strip.crop(1)]) if hidden and self.value else strip
+
     def on_input_changed(self, message: Input.Changed) -> None:
         message.stop()
         if message.value != plain(self._in_state):
@@ -107,6 +124,23 @@ class TextField(Input):
 
     def edit_message(self, value: str) -> Message:
         return self.Typed(self.key, value)
+
+
+def _starts_a_number(event: events.Key) -> bool:
+    return (event.character or "") in "0123456789."
+
+
+class StrayKeys:
+    """Tells a key that is meant as a command from the same key in words that were typed where no field is."""
+
+    def __init__(self) -> None:
+        self.is_typing = False  # the last key was a stray one
+
+    def is_stray(self, event: events.Key, commands: str) -> bool:
+        is_command = (event.character or "") in commands
+        is_stray = event.is_printable and (self.is_typing or not is_command)
+        self.is_typing = is_stray and not is_command  # so that pressing it again does act
+        return is_stray
 
 
 class FilterField(TextField):
@@ -148,11 +182,20 @@ class Picker(Widget, can_focus=True):
         super().__init__()
         self.key, self.label, self.values, self.value = key, label, values, values[0]
         self._tried = self.value  # the next step starts here, so that a value that is refused can be passed
+        self._keys = StrayKeys()
+
+    def on_key(self, event: events.Key) -> None:
+        if self._keys.is_stray(event, f" {COMMAND_SIGNS}/"):
+            event.stop()
 
     def show(self, value: bool | str) -> None:
         if value != self.value:
             self.value = self._tried = value
             self.refresh()
+
+    @property
+    def wanted_width(self) -> int:
+        return len(self.label) + (4 if isinstance(self.value, bool) else cell_len(self.value) + 5)
 
     def render(self) -> Text:
         style = f"bold reverse {ACCENT}" if self.has_focus else ""

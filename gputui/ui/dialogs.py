@@ -48,11 +48,15 @@ class Dialog(ModalScreen[None]):
 
     def __init__(self, title: Part, body: Text, answers: Sequence[DialogKey], classes: str = "") -> None:
         super().__init__(classes=classes)
-        self._answers, self._body = answers, Static(body)
+        self._title, self._body = title, Static(body)
         self._panel = VerticalScroll(self._body, classes="panel")
         self._panel.auto_links = False
+        self.offer(answers)
+
+    def offer(self, answers: Sequence[DialogKey]) -> None:
+        self._answers = answers
         listed = (action_text(answer.shown, answer.label, answer.keys[0]) for answer in answers if answer.label)
-        entitle(self._panel, title, Text("   ").join(listed))
+        entitle(self._panel, self._title, Text("   ").join(listed))
 
     def compose(self) -> ComposeResult:
         yield self._panel

@@ -88,7 +88,10 @@ def folded(words: str, width: int, most: int, ending: str = " …") -> list[str]
 
 
 def meter(amount: float | None, total: float, cells: int, style: str = "green") -> Text:
-    """A bar that is filled to `amount` of `total`. Any amount shows, and so does any remainder."""
+    """A bar with `amount` of `total` in use, which is what a filled cell means everywhere.
+
+    Any amount shows, and so does any remainder.
+    """
     if amount is None or not total:
         return text((("?" if total else " ") * cells, "dim"))
     filled = max(round(cells * min(1, amount / total)), int(amount > 0))

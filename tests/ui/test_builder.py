@@ -13,7 +13,7 @@ from tests.ui.user import on_screen, screen
 async def test_untouched_fields_follow_and_touched_ones_stay():
     async with screen() as user:
         assert "STARTS NOW" in user.text and "launches nothing" in user.text
-        await user.press("r", "tab", "2", "tab", "tab", *"1.5 GB", "tab", *"2h")
+        await user.press(*"/rtx2080 8", "enter", "tab", "2", "tab", "tab", *"1.5 GB", "tab", *"2h")
         assert (
             "=gpu --nodes=1 --ntasks=1 --gres=gpu:RTX2080:2 --cpus-per-task=8 --mem=1536M --time=02:00" in user.command
         )
@@ -33,7 +33,7 @@ async def test_the_command_on_the_screen_is_whole():
 @on_screen
 async def test_one_key_applies_the_fix():
     async with screen("--gres=gpu:RTX2080:4", "--mem=410G") as user:
-        assert "NEVER" in user.text and "410G of RAM asked, has 400G" in user.text and "Use --mem=400G" in user.text
+        assert "NEVER" in user.text and "✗ RAM  410G, has 400G" in user.text and "Use --mem=400G" in user.text
         await user.press("ctrl+f")
         assert "STARTS NOW" in user.text and "--mem=400G" in user.command
 
@@ -193,13 +193,13 @@ async def test_a_fix_keeps_the_directive_that_its_repair_moved_up():
 async def test_browsing_the_cards_loses_nothing_of_a_script_and_saving_names_what_goes():
     Path("job.sh").write_text("#!/bin/bash\n#SBATCH -p gpu --gres=gpu:RTX2080:1 -x rtx02 -t 10\ntrue\n")
     async with screen("job.sh", snapshot=IDLE) as user:
-        await user.press("down", "up")
+        await user.press("up", "down")
         assert user.command == "sbatch job.sh"
-        await user.press("down", "up", "up")
+        await user.press("up", "down", "home")
         assert user.command == "sbatch --gres=gpu:1 job.sh" and "STARTS NOW" in user.text
     Path("job.sh").write_text("#!/bin/bash\n#SBATCH -p gpu --gres=gpu:a100:1 -C 80gb -t 10\ntrue\n")
     async with screen("job.sh", snapshot=IDLE) as user:
-        await user.press(*"t4", "f6")
+        await user.press(*"/t4", "enter", "f6")
         user.sees("Saved job.sh, without --constraint")
 
 
@@ -212,16 +212,6 @@ async def test_another_preset_is_replaced_only_at_the_second_asking():
         assert presets.load_preset("big") == first and "F6 again replaces it" in user.text
         await user.press("f6")
     assert presets.load_preset("big").request.get("cpus-per-task") == "8"
-
-
-@on_screen
-async def test_typing_on_the_cards_adds_to_the_program_and_never_quits_by_chance():
-    async with screen("--script", "--", "python", "a.py") as user:
-        await user.press(*" --seq 4")
-        user.sees("$ python a.py --seq 4")
-    async with screen("-c4") as user:
-        await user.press(*"zq")
-        assert user.app.return_value is None
 
 
 @on_screen
@@ -265,7 +255,7 @@ async def test_enter_in_a_burst_launches_what_the_keys_before_it_made(slurm, fak
     fake("sbatch", 'printf "%s\\n" "$@" >argv; echo Submitted batch job 8')
     fake("sacct", "")
     async with screen("--sbatch", "--", "hostname", snapshot=None) as user:
-        await user.press("r", "tab", "2", "tab", "tab", *"20G", "enter", "enter")
+        await user.press(*"/rtx2080 8", "enter", "tab", "2", "tab", "tab", *"20G", "enter", "enter")
         await user.press("escape")
         assert user.command == "sbatch gputui.sbatch" and Path("argv").read_text() == "gputui.sbatch\n"
     script = Path("gputui.sbatch").read_text().splitlines()
@@ -280,7 +270,7 @@ async def test_a_forecast_moves_nothing_when_it_comes(monkeypatch):
 
     with_forecast, headline = await borders()
     monkeypatch.setattr("gputui.ui.actions.background.FORECAST_STEPS", ())
-    assert await borders() == (with_forecast, "WAITS estimating…") and "about" in headline
+    assert await borders() == (with_forecast, "WAITS for an RTX A6000 with 48 GB · estimating…") and "about" in headline
 
 
 @on_screen
@@ -316,7 +306,15 @@ async def test_a_program_is_pasted_whole_and_as_text():
 async def test_inside_tmux_a_long_command_and_a_notice_leave_the_card_and_its_fit_in_view():
     async with screen("--demo", "--gres=gpu:a6000:1", "-t", "12:00:00", snapshot=None, size=(80, 23)) as user:
         await user.press("ctrl+f")
-        user.sees("Applied:", "▸ A100", "✓ amp02", "4 to 8 per GPU", "--mem is not VRAM", "--job-name=interactive")
+        user.sees(
+            "Applied:",
+            "▸ A100",
+            "Fit · amp02",
+            "✓ GPUs 1 of 2 free",
+            "4 to 8 per GPU",
+            "--mem is not VRAM",
+            "--job-name=interactive",
+        )
 
 
 @on_screen

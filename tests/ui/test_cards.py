@@ -12,7 +12,7 @@ from tests.ui.user import on_screen, screen
 @on_screen
 async def test_the_first_row_is_called_soonest_only_if_no_other_is_sooner(script, options, name):
     async with screen(script(base=options)) as user:
-        assert "now" in user.row("RTX 2080 ")
+        assert "now" in user.row("RTX 2080  ")
         assert ("now" in user.row(f"{name} ")) == (name == "Soonest")
 
 

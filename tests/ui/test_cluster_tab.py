@@ -39,13 +39,13 @@ def test_the_filter_finds_nodes_by_name_feature_partition_state_and_card(wanted,
 async def test_a_wide_screen_adds_each_gpus_share_and_each_nodes_partitions():
     async with screen(size=(130, 40)) as user:
         await user.press("f8")
-        assert figures(user, "Card") == "Card VRAM Free Queued Out Max time CPUs/GPU RAM/GPU Partitions"
+        assert figures(user, "Card") == "Card VRAM In use Free Queued Out Max time CPUs/GPU RAM/GPU Partitions"
         assert figures(user, "RTX 2080  ") == "RTX 2080 8 GB 5/8 0 - 2 days 10 100G gpu debug"
-        assert figures(user, "V100") == "V100 32 GB 0/2 0 1 node 5 days 8 128G win"
+        assert figures(user, "V100") == "V100 32 GB " + "-" * 24 + " 0/2 0 1 node 5 days 8 128G win"
         assert figures(user, "H100") == "H100 80 GB 10/16 0 - 12 250G no access"
-        assert f" {'■' * 15}{'·' * 9} " in user.row("RTX 2080  ") and "kinds" not in user.text
+        assert f" {'■' * 9}{'·' * 15} " in user.row("RTX 2080  ") and "kinds" not in user.text
         assert user.row("rtx01") == (
-            f"rtx01 {'■' * 4}{'·' * 12} 1/4 {'■' * 11}{'·' * 5} 28/40 {'■' * 12}{'·' * 4} 300G in use gpu debug"
+            f"rtx01 {'■' * 12}{'·' * 4} 1/4 {'■' * 5}{'·' * 11} 28/40 {'■' * 4}{'·' * 12} 300G in use gpu debug"
         )
         heading, row = (next(row for row in user.text.splitlines() if words in row) for words in ("State", "rtx01"))
         assert (heading.index("State"), heading.index("Partitions")) == (row.index("in use"), row.index("gpu debug"))
@@ -56,12 +56,12 @@ async def test_a_wide_screen_adds_each_gpus_share_and_each_nodes_partitions():
 @on_screen
 async def test_a_chosen_card_lists_its_own_nodes_and_gpus_and_enter_asks_for_it():
     async with screen() as user:
-        await user.press("f8", "down")
+        await user.press("f8", *["down"] * 8)
         user.sees("Nodes · 2 with RTX 2080")
-        await user.press("down", "down")
+        await user.press("up", "up")
         user.sees("Nodes · 1 with P100")
         assert figures(user, "mixed01") == "mixed01 2/2 10/12 85G in use"
-        await user.press("down")
+        await user.press("up")
         assert figures(user, "mixed01") == "mixed01 0/2 10/12 85G in use"
         await user.press("enter")
         assert "--gres=gpu:t4:1" in user.command
@@ -84,7 +84,7 @@ async def test_the_list_of_nodes_scrolls_and_starts_afresh_for_a_filter():
 
 
 @pytest.mark.parametrize(
-    ("state", "words"), [("IDLE+POWERED_DOWN", "asleep: boots for a job"), ("IDLE+PLANNED", "promised to a queued")]
+    ("state", "words"), [("IDLE+POWERED_DOWN", "asleep: boots for a job"), ("IDLE+PLANNED", "promised to a queued job")]
 )
 @on_screen
 async def test_a_node_that_only_seems_idle_says_why(tmp_path, state, words):

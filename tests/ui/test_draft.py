@@ -13,7 +13,6 @@ from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions, Sweep
-from gputui.report.inventory import card_name
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.ui.form.draft import Draft
 from tests.support import BUSY, IDLE
@@ -37,7 +36,7 @@ def draft_of(line="", snapshot=IDLE, *, reading=None):
 
 
 def card(draft, name):
-    return next(kind for kind in draft.reading.cluster.topology.kinds if card_name(kind) == name)
+    return next(kind for kind in draft.reading.cluster.topology.kinds if kind.name == name)
 
 
 def on(draft, *names):
@@ -110,7 +109,7 @@ def test_the_field_to_fill_next_is_the_program_and_then_the_sweep(script):
      ("--gres=gpu:t4:9", ["T4"])],
 )  # fmt: skip
 def test_a_type_or_a_feature_counts_as_choosing_a_card(line, names):
-    assert [card_name(kind) for kind in draft_of(line).chosen_cards] == names
+    assert [kind.name for kind in draft_of(line).chosen_cards] == names
 
 
 def test_a_partition_without_the_card_is_put_aside_and_comes_back():

@@ -25,10 +25,10 @@ TRAIN, BIG, SWEEP = map(id_of, ("train", "big", "sweep"))
 @pytest.mark.parametrize(
     ("line", "question", "term"),
     [
-        ("-- true", "Run this on a GPU node?", "The end of the program frees the GPU. It is taken away after 2 h."),
-        ("--jupyter", "Start a notebook on a GPU node?", "It holds the GPU for 2 h, or until you cancel it."),
-        ("--sweep a=1,2 --sweep b=1..3 -- true", "Submit 6 tasks?", "Each runs unattended for up to 2 h, with a log"),
-        ("--script -- true", "Submit this job?", "It runs unattended for up to 2 h, and goes on when you log out."),
+        ("-- true", "Run this on a GPU node?", "The end of the program frees the GPU."),
+        ("--jupyter", "Start a notebook on a GPU node?", "It holds the GPU all that time, unless you cancel it."),
+        ("--sweep a=1,2 --sweep b=1..3 -- true", "Submit 6 tasks?", "Each runs unattended, with a log"),
+        ("--script -- true", "Submit this job?", "It runs unattended, and goes on when you log out."),
     ],
 )
 def test_the_question_names_the_kind_of_job_and_its_time(line, question, term):

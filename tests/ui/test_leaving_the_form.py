@@ -60,7 +60,7 @@ async def test_a_file_that_changed_behind_the_screen_is_not_overwritten(script):
 async def test_a_shell_is_explained_before_it_starts_and_escape_starts_none(replay):
     async with screen("-p", "gpu", "--gres=gpu:1", "-t", "90", snapshot=None) as user:
         await user.press("enter")
-        user.sees("Start a shell on a GPU node?", "Typing `exit` frees the GPU", "after 1 h 30 min")
+        user.sees("Start a shell on a GPU node?", "Typing `exit` frees the GPU", "Time 1 h 30 min at most")
         await user.press("escape")
         assert (user.state.stage, user.app.return_value) == ("editing", None)
         assert (await user.leaves("enter", "enter")).run

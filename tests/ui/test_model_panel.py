@@ -32,7 +32,7 @@ async def test_the_fix_adds_cards_and_the_other_fields_still_follow():
 @on_screen
 async def test_a_card_that_is_too_small_keeps_the_model():
     async with screen("--model", "13B") as user:
-        await user.press("t", "4")
+        await user.press(*"/t4", "enter")
         user.sees("13B needs about 31 GB of VRAM, and T4 has 16 GB")
 
 

@@ -1,6 +1,7 @@
 """The panels of the New tab: Run, the cards, Size, Fit and the verdict."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,7 +22,7 @@ from gputui.report.node_rows import Bar, Bars, NodeRow
 from gputui.suggest.offers import Fix
 from gputui.ui.controls import Picker
 from gputui.ui.form.estimates import Estimates
-from gputui.ui.new_tab import card_table, fit_panel, run_panels, verdict_panel
+from gputui.ui.new_tab import card_table, fit_figures, fit_panel, run_panels, verdict_panel
 from gputui.ui.new_tab.tab import _sizes_in_effect
 from tests.support import DEMO, cluster_of
 from tests.ui.test_dialogs import opened
@@ -48,10 +49,10 @@ def node(name="n1", gpus=(2, 1, 1), cpus=(8, 0, 0), outcome="waits"):
 @pytest.mark.parametrize(
     ("cpus", "bar"),
     [
-        ((16, 4, 8), "▒▒████··"),
-        ((100, 1, 1), "▒█······"),
-        ((100, 99, 1), "▒▒▒▒▒▒▒█"),
-        ((16, 13, 4), "▒▒▒▒▒▒××"),
+        ((16, 4, 8), "■■████··"),
+        ((100, 1, 1), "■█······"),
+        ((100, 99, 1), "■■■■■■■█"),
+        ((16, 13, 4), "■■■■■■××"),
         ((16, 0, 64), "××××××××"),
         ((0, 0, 0), "········"),
         ((16, None, 4), "?"),
@@ -89,12 +90,12 @@ def test_the_timeline_reaches_past_this_jobs_start_or_else_past_the_next_end(spa
 @pytest.mark.parametrize(
     ("spans", "gpu", "is_ours", "lane"),
     [
-        ([span("running", 0, 2), span("queued", 1, 4)], 0, False, "▒▒░░··"),
+        ([span("running", 0, 2), span("queued", 1, 4)], 0, False, "■■░░··"),
         ([span("running", 0, 2), span("queued", 1, 4)], 1, False, "·░····"),
-        ([span("running", 0, math.inf), span("this", 2, 4)], 0, True, "▒▒██··"),
-        ([span("running", 0, math.inf), span("this", 2, 4)], 0, False, "▒▒▒▒▒▒"),
+        ([span("running", 0, math.inf), span("this", 2, 4)], 0, True, "■■██··"),
+        ([span("running", 0, math.inf), span("this", 2, 4)], 0, False, "■■■■■■"),
         ([span("this", 0, 2), span("queued", 3, 5)], 0, True, "██·░░·"),
-        ([span("running", 0, 2), span("reserved", 1, 4, 0)], 0, False, "▒▒▚▚··"),
+        ([span("running", 0, 2), span("reserved", 1, 4, 0)], 0, False, "■■▚▚··"),
         ([span("this", 1, 1.1)], 0, True, "·█····"),
     ],
 )
@@ -107,13 +108,46 @@ def test_each_gpu_gets_a_lane_only_if_all_the_nodes_that_matter_still_fit():
     drawing = fit_panel._Drawing(rows, {"n1": [span("running", 0, HOUR), span("this", 0, HOUR)]}, 54)
     assert drawing.heading().plain == "  Node  GPUs  CPUs      RAM       now       +1 h"
     assert words_of(drawing.body(3)) == [
-        "◔ n1    ▒█    ········  ········  ▒▒▒▒▒▒▒▒▒▒··········",
+        "◔ n1    ■█    ········  ········  ■■■■■■■■■■··········",
         "        its status                ██████████··········",
-        "✗ n2    ▒█    ········  ········  its status",
+        "✗ n2    ■█    ········  ········  its status",
     ]
     assert [row.plain[-10:] for row in drawing.body(2)] == ["··········", "its status"]
     assert "██████████" in drawing.body(2)[0].plain
-    assert drawing.legend().plain == "◔ later  ✗ never  ▒ in use  █ this job  · free"
+    assert drawing.legend().plain == "◔ later  ✗ never  ■ in use  █ this job  · free"
+
+
+@pytest.mark.parametrize(
+    ("cpus", "outcome", "words"),
+    [
+        ((8, 2, 4), "starts", "✓ CPUs 4 of 6 free"),
+        ((8, 2, 4), "waits", "· CPUs 4 of 6 free"),
+        ((8, 6, 4), "waits", "◔ CPUs 4, 2 free"),
+        ((8, 8, 4), "waits", "◔ CPUs 4, none free"),
+        ((8, None, 4), "waits", "· CPUs 4, use unknown"),
+        ((8, 0, 9), "never", "✗ CPUs 9, has 8"),
+    ],
+)
+def test_a_figure_sets_what_the_job_takes_against_what_is_free(cpus, outcome, words):
+    assert fit_figures.figures(node(cpus=cpus, outcome=outcome), 4)[1].plain == words
+
+
+@on_screen
+async def test_the_timeline_and_the_other_nodes_wait_for_a_tall_terminal():
+    async with screen("-p", "gpu", "--gres=gpu:a100:1", "-C", "40gb") as user:
+        user.sees("Fit · amp01", "✓ GPUs 1 of 3 free", "STARTS NOW on an A100 with 40 GB")
+        assert "this job" not in user.text and "not asked for" not in user.text
+        await user.resize(80, 40)
+        user.sees("amp01: ✓ GPUs 1 of 3 free", "█ this job", "not asked for: RTX 2080")
+        assert user.text.count("Fit ·") == 1
+        await user.resize(80, 24)
+        user.sees("Fit · amp01", "✓ GPUs 1 of 3 free")
+
+
+@on_screen
+async def test_fit_tells_what_keeps_a_job_from_a_node_that_has_room():
+    async with screen("-p", "win", "-w", "wina", "--gres=gpu:1") as user:
+        assert "drained" in user.row("/ Find") and "✓" not in user.text
 
 
 @pytest.mark.parametrize(("gpus", "lanes"), [(8, 8), (9, 1)])
@@ -133,9 +167,9 @@ def test_the_headline_of_a_wait_says_whether_a_forecast_is_still_to_come():
     draft = opened("--gres=gpu:t4:1").draft
     steps = (Estimates(), Estimates(is_forecast=True), Estimates(wait=Wait(7200, 7200, 7200)))
     assert words_of(verdict_panel.headline(draft, step) for step in steps) == [
-        " WAITS  estimating…",
-        " WAITS ",
-        " WAITS  about 2 h",
+        " WAITS  for a T4 with 16 GB · estimating…",
+        " WAITS  for a T4 with 16 GB",
+        " WAITS  about 2 h for a T4 with 16 GB",
     ]
 
 
@@ -145,7 +179,7 @@ def test_a_doubt_makes_the_verdict_probable_and_is_named():
     draft = SimpleNamespace(
         errors={}, awaits_the_site=False, build=SimpleNamespace(assessment=doubtful, script_fault="")
     )
-    assert verdict_panel.headline(draft, Estimates()).plain == " PROBABLY STARTS NOW "
+    assert verdict_panel.headline(draft, Estimates()).plain == " PROBABLY STARTS NOW  on an RTX 2080 Ti with 11 GB"
     assert verdict_panel._detail(draft, Estimates()) == "1 GPU, 4 CPUs and 16G of RAM on winb (one)"
     draft.awaits_the_site = True
     assert verdict_panel.headline(draft, Estimates()).plain == " ASKING THE SITE… "
@@ -203,7 +237,7 @@ def test_the_fold_counts_its_cards_and_says_why_they_are_there(need, words):
 
 
 def test_a_queue_or_a_use_that_is_hidden_is_not_shown_as_none():
-    rows = [SimpleNamespace(kind=SimpleNamespace(key=key, total=4), free=None) for key in "ab"]
+    rows = [SimpleNamespace(kind=SimpleNamespace(key=key, total=4), free=None, out=0) for key in "ab"]
     queues = ({}, {"a": None, "b": None}, {"a": 0, "b": 0}, {"a": 2, "b": 3, "c": 9})
     assert [card_table.queue_cell(queued, rows).plain for queued in queues] == ["…", "?", "0", "5"]
     assert str(card_table.FreeGpus.of(rows)) == "?/8"
@@ -218,13 +252,19 @@ async def test_the_folded_cards_open_under_the_cursor_and_tell_why_they_do_not_s
         assert "8 more" not in user.text
 
 
+@pytest.mark.parametrize(
+    ("free", "out", "cell"),
+    [(8, 0, "···· 8/8"), (2, 0, "■■■· 2/8"), (0, 0, "■■■■ 0/8"), (2, 4, "■·-- 2/8"), (0, 8, "---- 0/8")],
+)
+def test_a_cards_meter_is_filled_by_what_is_in_use(free, out, cell):
+    assert card_table.FreeGpus(free, 8, out).cell(4, 3).plain == cell
+
+
 @on_screen
-async def test_a_card_is_found_by_the_start_of_a_word_before_any_other_part(monkeypatch):
-    monkeypatch.setattr(card_table, "_TYPING_SECONDS", 600)
-    async with screen() as user:
-        for typed, option in (("T4", "gpu:t4:1"), ("40", "--constraint=40gb"), ("40s", "gpu:l40s:1"), ("any", "gpu:1")):
-            await user.press("/", *typed)
-            assert option in user.command
+async def test_at_80_by_24_every_whole_card_of_the_demo_is_in_view_the_largest_first():
+    async with screen("--demo", snapshot=None) as user:
+        names = re.findall(r"│  (\S.*?)  +[\d/]+ GB", user.text)
+    assert names == ["A100", "L40S", "RTX A6000", "A100", "V100", "T4", "P100", "RTX 2080 Ti", "RTX 2080"]
 
 
 # Run, Size and the script's page

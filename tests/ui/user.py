@@ -28,7 +28,7 @@ def command_in(text):
     rows = [row.strip("│ ") for row in text.splitlines()]
     first = max(at for at, row in enumerate(rows) if re.match("(salloc|sbatch|srun)( |$)", row))
     last = next(at for at in range(first, len(rows)) if not rows[at].endswith("\\"))
-    return " ".join(row.removesuffix(" \\").partition("  # ")[0] for row in rows[first : last + 1])
+    return " ".join(row.removesuffix(" \\").partition("  in it: ")[0] for row in rows[first : last + 1])
 
 
 class User:

@@ -17,11 +17,16 @@ from gputui.model.codes import Code
 from gputui.model.errors import InputError
 from gputui.model.script_options import ScriptOptions
 from gputui.report.fix_rows import in_brief
+from gputui.report.inventory import cards_found
 from gputui.ui.form.draft import FRESH, Draft, RunKind
 from gputui.ui.form.estimates import is_being_asked, is_foreign_script
 from gputui.ui.form.opening import Notice, Opening, on_paste, opening_on, replaces_preset, save_preset
 from gputui.ui.keys import TAB_NAMES, TabName
-from gputui.ui.state import Page, Store
+from gputui.ui.state import Page, ScreenState, Store
+
+
+def _without_filter(state: ScreenState, tab: TabName) -> dict[TabName, str]:
+    return {other: words for other, words in state.filters.items() if other != tab}
 
 
 class Editing:
@@ -56,6 +61,14 @@ class Editing:
 
     def choose_card(self, kind: GpuKind | None) -> None:
         self._store.edit(self._draft.on_card(kind))
+
+    def take_found_card(self) -> None:
+        """Ends the search for a card, and moves the request to the first match unless it is on one."""
+        state, chosen = self._store.state, self._draft.chosen_cards
+        found = [row.kind for row in cards_found(self._draft.reading.cluster, state.filters.get("new", ""))]
+        self._store.update(filters=_without_filter(state, "new"))
+        if state.filters.get("new", "").strip() and found and not any(kind in found for kind in chosen):
+            self.choose_card(found[0])
 
     def choose_run(self, run: RunKind) -> None:
         self._store.edit(self._draft.with_run(run, self._store.state.workspace))
@@ -167,11 +180,9 @@ class Navigation:
         self._store, self._editing, self._settle = store, editing, settle
 
     async def go_to(self, tab: TabName, page: Page = "form", first_of_more: str = "partition") -> None:
-        self._store.update(tab=tab, page=page, first_of_more=first_of_more, notice=Notice())
+        filters = _without_filter(self._store.state, "new")
+        self._store.update(tab=tab, page=page, first_of_more=first_of_more, filters=filters, notice=Notice())
         await self._settle()
-
-    async def toggle_tab(self, tab: TabName) -> None:
-        await self.go_to(tab)
 
     async def step_tab(self, step: int) -> None:
         await self.go_to(TAB_NAMES[(TAB_NAMES.index(self._store.state.tab) + step) % len(TAB_NAMES)])
@@ -202,7 +213,7 @@ class Navigation:
         """Leaves one thing: a filter, the enlarged job, a tab or a page, and at last gputui itself."""
         store, state = self._store, self._store.state
         if state.tab in state.filters:
-            store.update(filters={tab: words for tab, words in state.filters.items() if tab != state.tab})
+            store.update(filters=_without_filter(state, state.tab))
             await self._settle()
         elif state.tab == "jobs" and state.jobs.is_enlarged:
             store.update_jobs(is_enlarged=False)

@@ -1,6 +1,5 @@
 """Copies, prints or launches the command that is on the screen. A launch is confirmed first, on a fresh reading."""
 
-import os
 import shlex
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,29 +9,25 @@ from rich.text import Text
 
 from gputui.flow import launch
 from gputui.host import clipboard
-from gputui.lint.guidance import estimate_cost
 from gputui.model import format
-from gputui.model.codes import Code
 from gputui.model.errors import InputError, SlurmError
-from gputui.report import kept, summary
-from gputui.report.job_rows import ENDS_UNUSED
-from gputui.scripts.sweep import task_count
+from gputui.report import kept
 from gputui.slurm.submit import SbatchAnswer
 from gputui.ui.actions.background import Estimator, Refresher
 from gputui.ui.dialogs import Dialog, DialogKey, text_width
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.estimates import is_being_asked
-from gputui.ui.form.hints import SITE_REMARKS
-from gputui.ui.form.opening import Notice, wrap_warning
-from gputui.ui.new_tab.verdict_panel import command_lines, headline
+from gputui.ui.form.opening import Notice
+from gputui.ui.launch_terms import LaunchTerms
+from gputui.ui.new_tab.verdict_panel import headline
 from gputui.ui.runtime import ExitAction, off_thread
 from gputui.ui.state import ScreenState, Store
-from gputui.ui.text import BADGES, URGENT, hanging, lines, text
+from gputui.ui.text import BADGES, lines, text
 
 FRESH_SECONDS = 30  # for so long a confirmation's check holds
 FRESH_SECONDS_OF_A_START = 3  # another job, the user's own above all, can take the last GPU at any moment
 SECONDS_TO_NOTICE = 1  # an Enter so soon after bad news was on its way before it
-_WORSE = "This is worse than the screen showed. Enter goes ahead all the same."
+_WORSE = "This is worse than the screen showed."
 
 
 class EmptyFieldError(InputError):
@@ -178,24 +173,37 @@ class Confirmation:
         self._job_of_command, self._go_ahead = job_of_command, go_ahead
         self._checked_at: float | None = None  # None while the check is under way
         self._is_open = self._is_confirmed = False
+        self._terms = LaunchTerms(store.state.draft)
         self._trouble = ""  # why the check failed
         self._bad_news = ""  # from the check; the user must see it before an Enter counts
 
     async def open(self, other_keys: Mapping[str, Callable[[], Awaitable[None]]]) -> None:
         """Shows the question. Each of the `other_keys` closes it, and does what it does outside."""
         store = self._store
-        answers = (
-            DialogKey(("enter",), "Enter", "Go ahead", self._confirm, closes=False),
+        self._ways_back = (
             DialogKey(("escape", "n", "q"), "Esc", "Back", self._back),
             *(DialogKey((key,), "", "", partial(self._back, then)) for key, then in other_keys.items()),
         )
-        question, _ = _question_and_terms(store.state.draft)
-        self._dialog = Dialog(question, self._body(), answers)
+        self._dialog = Dialog(self._terms.question, self._body(), self._answers())
         self._is_open = True
         store.update(stage="confirming", notice=Notice())
         store.listeners.append(self._changed)
         await store.app.push_screen(self._dialog)
         store.start(self._check)
+
+    @property
+    def _never_starts(self) -> bool:
+        return self._store.state.draft.build.assessment.verdict.outcome == "never"
+
+    def _answers(self) -> list[DialogKey]:
+        """Enter is pressed by habit, so it does not submit what would never start."""
+        if self._never_starts:
+            return [DialogKey(("y",), "y", "Go ahead anyway", self._confirm, closes=False), *self._ways_back]
+        return [DialogKey(("enter",), "Enter", "Go ahead", self._confirm, closes=False), *self._ways_back]
+
+    def _show(self) -> None:
+        self._dialog.say(self._body())
+        self._dialog.offer(self._answers())
 
     async def _check(self, *, asks_the_site: bool = True) -> None:
         """Reads the queue and asks the site. An Enter that comes meanwhile counts, unless that brings bad news."""
@@ -216,7 +224,7 @@ class Confirmation:
             self._go_ahead()
         else:
             self._is_confirmed = False
-            self._dialog.say(self._body())
+            self._show()
 
     async def _ask_site_again(self) -> None:
         draft = self._store.state.draft
@@ -229,7 +237,7 @@ class Confirmation:
         draft = self._store.state.draft
         before, now = seen.build.assessment.verdict, draft.build.assessment.verdict
         if self._trouble:
-            return f"{format.ended(format.capitalised(self._trouble))} Enter goes ahead all the same."
+            return format.ended(format.capitalised(self._trouble))
         if now.outcome_rank > before.outcome_rank or (now.outcome == "never" and not was_final):
             return _WORSE
         if was_final and not draft.runs_the_same_as(seen):
@@ -237,7 +245,7 @@ class Confirmation:
         return ""
 
     def _confirm(self) -> None:
-        """Takes an Enter. It goes ahead if the check is fresh, and otherwise counts once a new check is done."""
+        """Takes a yes. It goes ahead if the check is fresh, and otherwise counts once a new check is done."""
         if self._checked_at is not None:
             age = time.monotonic() - self._checked_at
             if self._bad_news and age < SECONDS_TO_NOTICE:
@@ -250,7 +258,7 @@ class Confirmation:
             self._checked_at, self._bad_news = None, ""
             self._store.start(partial(self._check, asks_the_site=age > FRESH_SECONDS))
         self._is_confirmed = True
-        self._dialog.say(self._body())
+        self._show()
 
     def _changed(self, before: ScreenState, state: ScreenState) -> None:
         """Shows what a routine reading or a late estimate brings while the question stands."""
@@ -261,7 +269,7 @@ class Confirmation:
         elif before.draft is not state.draft or before.estimates is not state.estimates:
             if state.draft.build.verdict.outcome_rank > before.draft.build.verdict.outcome_rank:
                 self._checked_at, self._bad_news = time.monotonic(), _WORSE
-            self._dialog.say(self._body())
+            self._show()
 
     def _leave_for_another_look(self) -> None:
         self._close()
@@ -283,18 +291,12 @@ class Confirmation:
         self._store.listeners = [listener for listener in self._store.listeners if listener != self._changed]
 
     def _body(self) -> Text:
-        """The dialog's text. Raises InputError where no script can be made, so that Enter never confirms one."""
         draft, width = self._store.state.draft, text_width(self._store.app.size.width)
-        _, terms = _question_and_terms(draft)
-        points = [*_site_remarks(draft), *terms]
-        if twin := self._job_of_command.get(draft.build.assessment.argv):
-            points.insert(0, f"You submitted the same command as job {twin}.")
-        rows = [self._headline(), text(), *command_lines(draft, width, 4), text()]
-        for warning in filter(None, (self._bad_news, wrap_warning(draft), *_warnings(draft))):
-            rows += hanging(("! ", URGENT), warning, width, URGENT)
-        for point in points:
-            rows += hanging(("· ", "dim"), point, width)
-        return lines(rows)
+        if draft is not self._terms.draft:
+            self._terms = LaunchTerms(draft)
+        news = self._bad_news and f"{self._bad_news} {self._answers()[0].shown} goes ahead all the same."
+        twin = self._job_of_command.get(draft.build.assessment.argv, "")
+        return lines([self._headline(), *self._terms.rows(width, news, twin)])
 
     def _headline(self) -> Text:
         if self._checked_at is None:
@@ -303,69 +305,3 @@ class Confirmation:
         if self._trouble:
             return text((" NOT CHECKED ", BADGES["unknown"]), (" it may have to wait", "dim"))
         return headline(self._store.state.draft, self._store.state.estimates._replace(is_asked=True))
-
-
-def _question_and_terms(draft: Draft) -> tuple[str, list[str]]:
-    """The confirmation's question, and what a newcomer needs to know before such a job starts."""
-    build, options = draft.build, draft.build.choices.script_options
-    minutes = build.assessment.verdict.minutes
-    limit = format.duration(minutes) if minutes else "its time limit"
-    if build.request.tool != "sbatch":
-        return _of_interactive_job(draft, limit)
-    if options and options.jupyter:
-        question = "Start a notebook on a GPU node?"
-        terms = [f"It holds the GPU for {limit}, or until you cancel it.", "Its link shows on the Jobs tab."]
-    elif options and options.editor:
-        question = "Hold a GPU for your editor?"
-        terms = [f"It holds the GPU for up to {limit}.", ENDS_UNUSED, "The Jobs tab shows how to open it."]
-    elif options and options.sweeps:
-        question = f"Submit {format.count(task_count(options.sweeps), 'task')}?"
-        terms = [f"Each runs unattended for up to {limit}, with a log of its own."]
-    else:
-        question = "Submit this job?"
-        terms = [f"It runs unattended for up to {limit}, and goes on when you log out."]
-    return question, [*terms, *_cost_and_files(draft)]
-
-
-def _of_interactive_job(draft: Draft, limit: str) -> tuple[str, list[str]]:
-    if draft.build.request.program and not draft.opened:
-        question, ending = "Run this on a GPU node?", "The end of the program"
-    else:
-        question, ending = "Start a shell on a GPU node?", "Typing `exit`"
-    return question, [
-        f"{ending} frees the GPU. It is taken away after {limit}.",
-        *(kept.TERMS if draft.build.keeps else ["A dropped connection ends the job. tmux or sbatch avoids that."]),
-        "While it waits, Ctrl-C withdraws the request.",
-    ]
-
-
-def _cost_and_files(draft: Draft) -> list[str]:
-    build, terms = draft.build, []
-    cost = estimate_cost(build.assessment.resources, build.assessment.verdict)
-    if cost and (cost.array_tasks > 1 or cost.gpu_hours >= 24):
-        terms.append(f"That is at most {format.count(cost.gpu_hours, 'GPU-hour')}.")
-    if build.needs_saving and build.script:
-        terms.append(f"The script is saved as {build.script_name} first.")
-    if any(finding.code == Code.MISSING_LOG_FOLDER for finding in draft.build.findings()):
-        terms.append("The log's folder is made first.")
-    return terms
-
-
-def _site_remarks(draft: Draft) -> list[str]:
-    remarks = (str(finding.message) for finding in draft.build.findings() if finding.code in SITE_REMARKS)
-    return [format.ended(format.capitalised(remark)) for remark in remarks]
-
-
-def _warnings(draft: Draft) -> list[str]:
-    verdict, warnings = draft.build.assessment.verdict, []
-    if job := os.environ.get("SLURM_JOB_ID"):
-        warnings.append(f"You are inside job {job} already. This is a second job, and the first keeps what it holds.")
-    if verdict.outcome == "never":
-        fix = ", and ^F fixes it" if draft.build.assessment.fixes else ""
-        warnings.append(f"{summary.sentence(draft.reading.cluster, verdict)} Esc goes back{fix}.")
-    told = {Code.MISSING_LOG_FOLDER, *(cause.code for cause in verdict.causes)}
-    faults = [
-        finding for finding in draft.build.findings() if finding.severity != "advice" and finding.code not in told
-    ]
-    faults.sort(key=lambda fault: fault.severity != "error")
-    return [*warnings, *(str(fault.message) for fault in faults[:3])]

@@ -20,6 +20,8 @@ from gputui.syntax.values import check_value, value_fault
 
 _NONE = "none"  # typed into a field, it leaves the option out
 
+AMOUNTS = ("gpus", "cpus", "memory", "time", "nodes", "vram", "batch_size", "tokens")  # the fields that take a number
+
 
 class FormField(NamedTuple):
     label: str

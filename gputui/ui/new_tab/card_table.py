@@ -1,6 +1,5 @@
 """The table of cards: how much VRAM each has, how many are free, and when this request would start there."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,19 +14,17 @@ from gputui.gpus.kinds import GpuKind
 from gputui.gpus.need import CardNeed
 from gputui.model.choices import GpuKindKey
 from gputui.report import model_need
-from gputui.report.inventory import CardList, GpuRow, card_list, card_names, starts_in, total_of, vram_of
-from gputui.ui.controls import Column, Table, entitle, width_of
+from gputui.report.inventory import CardList, GpuRow, card_list, card_names, cards_found, starts_in, total_of, vram_of
+from gputui.ui.controls import COMMAND_SIGNS, Column, FilterField, StrayKeys, Table, entitle, width_of
 from gputui.ui.form.draft import NARROWING_OPTIONS, Draft
 from gputui.ui.form.estimates import QueuedGpus, StartOnCard
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.state import ScreenState
-from gputui.ui.text import TONES, action_text, clipped, meter, text
+from gputui.ui.text import ACCENT, TONES, action_text, clipped, meter, text
 from gputui.verdict.result import Verdict
 
 _SHORTEST_METER, _LONGEST_METER = 4, 12
 _ROOMY = 60  # columns
-_TYPING_SECONDS = 1.5  # between two letters of one name
-_COMMAND_KEYS = "q?/[]"
 _Starts = Mapping[GpuKindKey | None, StartOnCard]
 
 
@@ -49,13 +46,6 @@ class CardTable(Table):
             super().__init__()
             self.kind = kind
 
-    class ArgumentBegun(Message):
-        """The user typed what starts no card's name, and so is adding to the program."""
-
-        def __init__(self, character: str) -> None:
-            super().__init__()
-            self.character = character
-
     class Unfolded(Message):
         pass
 
@@ -63,30 +53,41 @@ class CardTable(Table):
         super().__init__("cards")
         self._kinds: list[GpuKind | None] = []  # of the rows, but for the fold
         self._fold = ""  # the words of the last row, while cards are folded into it
-        self._names: list[tuple[str, GpuKind | None]] = []  # by which typing finds each card, the folded ones too
-        self._typed, self._typed_at = "", 0.0
+        self._sought: str | None = None  # what has been typed since /
+        self._keys = StrayKeys()
+        self._title = self._footnote = self._instead_of_typing = text()
 
     def show_state(self, state: ScreenState, width: int, room: int) -> None:
-        draft = state.draft
+        draft, self._sought = state.draft, state.filters.get("new")
         cards, chosen = card_list(draft.reading.cluster, draft.build.need), [kind.key for kind in draft.chosen_cards]
         unsuitable = [*cards.ruled_out, *cards.closed]
-        unfolded = unsuitable if state.is_unfolded or any(row.kind.key in chosen for row in unsuitable) else []
-        self._kinds = [None, *(row.kind for row in (*cards.suitable, *unfolded))]
-        self._fold = "" if unfolded else _fold_words(cards, draft.build.need)
-        self._names = _findable_names(draft, [*cards.suitable, *unsuitable])
+        is_unfolded = state.is_unfolded or self._sought or any(row.kind.key in chosen for row in unsuitable)
+        listed = [*cards.suitable, *(unsuitable if is_unfolded else ())]
+        self._fold = "" if is_unfolded else _fold_words(cards, draft.build.need)
+        if self._sought:  # the chosen card stays in view, above the matches, so that Down goes through them
+            found = cards_found(draft.reading.cluster, self._sought)
+            listed = [*(row for row in listed if row.kind.key in chosen and row not in found), *found]
+            self._fold = "" if found else "  No card is called so"
+        self._kinds = [None, *(row.kind for row in listed)]
 
-        entries = _entries(draft, _starts_on_cards(state, chosen), cards.suitable, unfolded, width >= _ROOMY)
+        entries = _entries(draft, _starts_on_cards(state, chosen), cards.suitable, listed, width >= _ROOMY)
         columns, rows = _drawn(entries, state.estimates.queued, width)
         if self._fold:
             rows.append([text() for _ in columns])
         marked = [at for at, kind in enumerate(self._kinds) if kind and kind.key in chosen]
         self.show(columns, rows, min(marked, default=0), marked)
-        count = f"{len(cards.suitable) + len(unsuitable)} kinds ↑↓" if len(rows) > room else ""
-        entitle(
-            self,
-            _title(draft, width),
-            text(action_text("F9", "Model…", "model"), (f"  {count}" if count else "", "dim")),
+        count = f"  {len(cards.suitable) + len(unsuitable)} kinds ↑↓" if len(rows) > room else ""
+        self._title = _title(draft, width)
+        if self._sought is not None:
+            self._title = text("GPU", (" · find: ", "not bold"), self._sought, (" ", "reverse"))
+        self._footnote = text(
+            action_text("/", "Find", "filter"), "  ", action_text("F9", "Model…", "model"), (count, "dim")
         )
+        self._instead_of_typing = _where_to_type(draft)
+        self._entitle()
+
+    def _entitle(self) -> None:
+        entitle(self, self._title, self._instead_of_typing if self._keys.is_typing else self._footnote)
 
     def render_line(self, y: int) -> Strip:
         """Draws the fold's words across the columns."""
@@ -113,40 +114,26 @@ class CardTable(Table):
         self.post_message(RunStepped(1))
 
     def start_finding(self) -> None:
-        """Takes the letters of the next few seconds as a card's name, even q."""
-        self._typed, self._typed_at = "", time.monotonic() + 5
-        self.focus()
+        self.post_message(FilterField.Filtered("new", ""))
 
     def on_key(self, event: events.Key) -> None:
-        """Chooses the card whose name is being typed."""
-        is_typing = time.monotonic() - self._typed_at < _TYPING_SECONDS
-        letter = (event.character or "").lower() if event.is_printable else ""
-        if letter in (" ", "-") and not is_typing:
+        """After /, keys narrow the list. Otherwise typing only brings up the keys that do act here."""
+        if self._sought is not None and (event.is_printable or event.key == "backspace"):
+            self._sought = self._sought + (event.character or "") if event.is_printable else self._sought[:-1]
+            self.post_message(FilterField.Filtered("new", self._sought))
             event.stop()
-            self.post_message(self.ArgumentBegun(letter))
-            return
-        # After a card's name, q quits. In the middle of other typing it must not.
-        is_a_letter = letter == "q" and is_typing and not self._named(self._typed)
-        if not letter or (letter in _COMMAND_KEYS and not is_a_letter):
-            self._typed_at = 0
-            return
-        event.stop()
-        self._typed, self._typed_at = (self._typed if is_typing else "") + letter, time.monotonic()
-        if found := self._named(self._typed):
-            self.post_message(self.CardChosen(found[0]))
-
-    def _named(self, typed: str) -> list[GpuKind | None]:
-        """The cards with a word that starts so, or else those that have these letters anywhere."""
-        letters = typed.replace(" ", "")
-        starting = [kind for name, kind in self._names if f" {typed}" in f" {name}"]
-        holding = [kind for name, kind in self._names if letters in name.replace(" ", "")]
-        return (starting or holding) if letters else []
+        elif event.character == "/":
+            self._keys.is_typing = False
+        elif self._keys.is_stray(event, COMMAND_SIGNS):
+            event.stop()
+        self._entitle()
 
 
-def _findable_names(draft: Draft, rows: Sequence[GpuRow]) -> list[tuple[str, GpuKind | None]]:
-    names = card_names(draft.reading.cluster)
-    kinds = (row.kind for row in rows)
-    return [("soonest any", None), *((f"{names[k.key]} {k.type or ''} {vram_of(k)}".lower(), k) for k in kinds)]
+def _where_to_type(draft: Draft) -> Text:
+    keys = [("/", "finds a card"), ("←→", "what to run"), ("Tab", "fields")]
+    if draft.choices.request.program and not draft.opened:
+        keys[1:] = [("Shift-Tab", "up to the program")]
+    return Text("  ").join(text((key, f"bold {ACCENT}"), f" {does}") for key, does in keys)
 
 
 def _fold_words(cards: CardList, need: CardNeed) -> str:
@@ -188,16 +175,16 @@ def _starts_on_cards(state: ScreenState, chosen: Sequence[GpuKindKey]) -> _Start
 
 
 def _entries(
-    draft: Draft, starts: _Starts, suitable: Sequence[GpuRow], unsuitable: Sequence[GpuRow], is_roomy: bool
+    draft: Draft, starts: _Starts, suitable: Sequence[GpuRow], listed: Sequence[GpuRow], is_roomy: bool
 ) -> list[_Entry]:
-    names = card_names(draft.reading.cluster)
+    names, need = card_names(draft.reading.cluster), draft.build.need
     entries = [_any_card(draft, starts, suitable, is_roomy)]
-    for row in suitable:
-        when = _when(starts.get(row.kind.key), is_roomy)
-        entries.append(_Entry(names[row.kind.key], vram_of(row.kind), [row], when))
-    for row in unsuitable:
-        why_not = text((_why_not(row, draft.build.need).removeprefix("too ") if row.usable else "closed", "dim"))
-        entries.append(_Entry(names[row.kind.key], vram_of(row.kind), [row], why_not, is_dim=True))
+    for row in listed:
+        if will_do := row.usable and need.is_met_by(row.kind):
+            when = _when(starts.get(row.kind.key), is_roomy)
+        else:
+            when = text((_why_not(row, need).removeprefix("too ") if row.usable else "closed", "dim"))
+        entries.append(_Entry(names[row.kind.key], vram_of(row.kind), [row], when, is_dim=not will_do))
     return entries
 
 
@@ -233,12 +220,11 @@ def _when(start: StartOnCard | None, is_roomy: bool) -> Text:
 def _drawn(entries: Sequence[_Entry], queued: QueuedGpus, width: int) -> tuple[list[Column], list[list[Text]]]:
     """The columns, and each entry's cells."""
     free = [FreeGpus.of(entry.counted) for entry in entries]
-    digits = max(len(str(gpus)) for gpus in free)
+    digits = max(len("Free"), *(len(str(gpus)) for gpus in free))
     columns = _columns(entries, digits, width)
     rows = []
     for entry, gpus in zip(entries, free):
-        bar = meter(gpus.free, gpus.total, columns[2].width - digits - 1)
-        free_cell = text(bar, " ", (str(gpus).rjust(digits), "" if gpus.free else "dim"))
+        free_cell = gpus.cell(columns[2].width - digits - 1, digits)
         cells = [text(entry.name), text(entry.vram), free_cell, queue_cell(queued, entry.counted), entry.starts]
         if entry.is_dim:
             for cell in cells:
@@ -251,24 +237,38 @@ def _columns(entries: Sequence[_Entry], digits: int, width: int) -> list[Column]
     """Shares out the width. The names give way where it is short; what is left goes to the meter, then to the wait."""
     is_roomy = width >= _ROOMY
     vram = Column("VRAM", max(len(entry.vram) for entry in entries) + is_roomy, is_right=True)
-    free = Column("Free", _SHORTEST_METER + 1 + digits)
+    free = FreeGpus.column(_SHORTEST_METER, digits)
     queue = Column("Queued", 7, is_right=True) if is_roomy else Column("Queue", 5, is_right=True)
     starts = Column("Starts", 11 if is_roomy else 7)
     left = width - width_of([vram, free, queue, starts]) - 1
     card = Column("Card", max(7, min(max(len(entry.name) for entry in entries), left)))
     spare = max(0, left - card.width)
     for_meter = min(spare, _LONGEST_METER - _SHORTEST_METER if is_roomy else 4)
-    free, starts = free._replace(width=free.width + for_meter), starts._replace(width=starts.width + spare - for_meter)
-    return [card, vram, free, queue, starts]
+    free = FreeGpus.column(_SHORTEST_METER + for_meter, digits)
+    return [card, vram, free, queue, starts._replace(width=starts.width + spare - for_meter)]
 
 
 class FreeGpus(NamedTuple):
     free: int | None  # None where Slurm does not tell
     total: int
+    out: int
 
     @classmethod
     def of(cls, rows: Sequence[GpuRow]) -> "FreeGpus":
-        return cls(total_of([row.free for row in rows]), sum(row.kind.total for row in rows))
+        free, total = total_of([row.free for row in rows]), sum(row.kind.total for row in rows)
+        return cls(free, total, sum(row.out for row in rows))
+
+    @staticmethod
+    def column(cells: int, digits: int) -> Column:
+        return Column(f"{'Used' if cells < 6 else 'In use':<{cells}} {'Free':>{digits}}", cells + 1 + digits)
+
+    def cell(self, cells: int, digits: int) -> Text:
+        """A meter of those in service, dashes for the others, and the count."""
+        in_service = self.total - self.out
+        dashes = min(cells - bool(in_service), round(cells * self.out / self.total)) if self.out else 0
+        used = None if self.free is None else max(0, in_service - self.free)
+        bar = text(meter(used, in_service, cells - dashes, "dim"), ("-" * dashes, "dim"))
+        return text(bar, " ", (str(self).rjust(digits), "green" if self.free else "dim"))
 
     def __str__(self) -> str:
         return f"{'?' if self.free is None else self.free}/{self.total}"

@@ -1,4 +1,4 @@
-"""The Fit panel: the request against each kind of node, and a timeline of when it would run there."""
+"""Fit in a tall terminal: the request against each kind of node, and a timeline of when it would run there."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ from itertools import groupby
 
 from rich.text import Text
 
-from gputui.cluster.nodeset import NodeSet, lowest, positions
+from gputui.cluster.nodeset import NodeSet, positions
 from gputui.cluster.state import Cluster
 from gputui.forecast.node_schedule import Span, spans_on
 from gputui.forecast.wait import Wait
-from gputui.lint.guidance import likeliest
-from gputui.report.node_rows import Bar, NodeRow, node_rows, why_out
+from gputui.report.node_rows import Bar, NodeRow, likely_nodes, node_rows, why_out
 from gputui.ui.controls import TextBox, entitle
+from gputui.ui.new_tab.fit_figures import NO_NODE, figures, how_many_fit
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, TONES, clipped, lines, text
 from gputui.verdict.result import Verdict
@@ -35,7 +35,7 @@ class _Mark(Enum):
     NOW = "now", "✓", "green"
     LATER = "later", "◔", "yellow"
     NEVER = "never", "✗", "red"
-    IN_USE = "in use", "▒", "dim"
+    IN_USE = "in use", "■", "dim"
     QUEUED = "queued", "░", "yellow"
     RESERVED = "reserved", "▚", "magenta"
     THIS_JOB = "this job", "█", ACCENT
@@ -66,26 +66,18 @@ class FitPanel(TextBox):
         if (build, wait, width, height) == self._drawn_from or not height:
             return
         self._drawn_from = (build, wait, width, height)
-        cluster, verdict, room = build.reading.cluster, build.verdict, max(1, height - 1)
-        landing = _likely_nodes(verdict, wait)
+        cluster, verdict, room = build.reading.cluster, build.verdict, max(1, height - 2)
+        landing = likely_nodes(verdict, wait)
         rows = node_rows(cluster, build.assessment.resources, verdict, room, landing)
         if not rows:
-            self.say(text(("No node to compare it with.", "dim")))
+            self.say(text((NO_NODE, "dim")))
             entitle(self, "Fit")
             return
         drawing = _Drawing(rows, _schedules(cluster, rows, verdict, wait, landing), width)
-        self.say(lines([drawing.heading(), *drawing.body(room)][-height:]))
-        count = verdict.capable.bit_count()
-        title = f" · {count:,} {'node' if count == 1 else 'nodes'} can run it" if count else ""
+        best = text((f"{rows[0].where}:", "bold"), *(text("   ", part) for part in figures(rows[0], 0)))
+        self.say(lines([best if rows[0].outcome else text((NO_NODE, "dim")), drawing.heading(), *drawing.body(room)]))
+        title = f" · {how_many_fit(verdict)}" if verdict.capable else ""
         entitle(self, text("Fit", (title, "not bold")), drawing.legend())
-
-
-def _likely_nodes(verdict: Verdict, wait: Wait | None) -> NodeSet:
-    """Where the job would most likely land."""
-    fit = likeliest(verdict)
-    if verdict.outcome == "starts" and fit:
-        return lowest(fit.free_now, verdict.totals["node"])
-    return wait.nodes if wait else 0
 
 
 def _schedules(

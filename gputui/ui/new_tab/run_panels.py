@@ -52,10 +52,6 @@ class RunField(TextField):
         Binding("down", "offer(1)", show=False),
     ]
 
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-        self.select_on_focus = False  # or one key would replace a long line
-
     def action_offer(self, step: int) -> None:
         if self.take_offer(step):
             return
@@ -106,12 +102,27 @@ class RunPanel(TextBox):
         self._show_fields(draft, state.workspace)
         self._show_pickers(state, has_room=not remark)
         options, width = draft.build.choices.script_options, self.app.size.width - 4
-        prompt = text(("  $", "dim")) if _has_program_field(draft) else _description(draft, width - 26)
+        prompt = text((f"{'$':>{3 if draft.run == 'sweep' else 1}}", "dim"))
+        if not self.program.display:
+            prompt, remark = _apart(_description(draft, width - 26), (remark, "dim"), width), ""
         tasks = format.count(task_count(options.sweeps), "task") if options and options.sweeps else ""
-        self.say(lines([_apart(prompt, (remark, "dim"), width), _apart(text(("for", "dim")), tasks, width)]))
+        self.say(lines([prompt, _apart(text(("for", "dim")), tasks, width)]))
         buttons = Text("  ").join(_button(draft, run) for run in draft.offered_runs)
         title = text("Run  ", buttons, ("  ←→" if arrows_choose else "", "not bold dim default"))
-        entitle(self, title, _footnote(draft, state.workspace))
+        self._show_footnote(text((remark, "dim")) if remark else _footnote(draft, state.workspace), title)
+
+    def _show_footnote(self, footnote: Text, title: Text) -> None:
+        """Fills the borders. Beside a program's field there is no room, so a picker then lies on the lower one."""
+        room = self.app.size.width - 6
+        for picker in (self._keep, self._environment):
+            is_on_border = self.program.display or picker is self._environment
+            width = min(picker.wanted_width + 2 * is_on_border, room // 2)
+            picker.set_class(is_on_border, "on-border")
+            picker.styles.width = width
+            picker.styles.offset = (self.app.size.width - 4 - width, 1 + self.sweep.display if is_on_border else 0)
+            room -= (width + 2) * (picker.display and is_on_border)
+        footnote.truncate(max(0, room), overflow="ellipsis")
+        entitle(self, title, footnote)
 
     def _show_fields(self, draft: Draft, workspace: Workspace) -> None:
         is_sweep = draft.run == "sweep"

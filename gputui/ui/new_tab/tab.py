@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
 from gputui.lint.guidance import likeliest
@@ -16,51 +16,59 @@ from gputui.ui.form.fields import FIELDS
 from gputui.ui.form.hints import remark, size_hints
 from gputui.ui.log_panel import LogPanel, job_title
 from gputui.ui.new_tab.card_table import CardTable
-from gputui.ui.new_tab.fit_panel import FitPanel
+from gputui.ui.new_tab.fit_figures import FitFigures
 from gputui.ui.new_tab.run_panels import RunField, RunPanel, ScriptPage, about_picker
-from gputui.ui.new_tab.verdict_panel import VerdictPanel
+from gputui.ui.new_tab.verdict_panel import TALL, VerdictPanel
 from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import URGENT, action_text, folded, lines, text
 
 if TYPE_CHECKING:
+    from gputui.ui.new_tab.fit_panel import FitPanel
     from gputui.ui.new_tab.model_panel import ModelPanel
 
 _SIZE_WIDTH, _WIDE_SIZE_WIDTH, _MORE_WIDTH, _LATEST_WIDTH = 29, 44, 36, 56  # as in style.tcss
-_SIZE_HEIGHT, _LEAST_FIT_HEIGHT = 8, 4
-LEAST_MIDDLE_HEIGHT = _SIZE_HEIGHT - 1 + _LEAST_FIT_HEIGHT - 1  # without the last row of Size, and the heading of Fit
+_SIZE_HEIGHT, _FIGURES_HEIGHT, _LEAST_BELOW = 7, 5, 5
+LEAST_MIDDLE_HEIGHT = _SIZE_HEIGHT + 3  # with one row of Fit
 _SIZE_FIELDS = ("gpus", "cpus", "memory", "time")
 _MORE_FIELDS = ("partition", "nodes", "account", "qos", "constraint", "name", "vram", "preset")
 _EXAMPLES = {"constraint": "none", "vram": "such as 40G", "preset": "a name, F6"}
-_ABOUT_CARDS = "Arrows choose a card, or type a part of its name. Its VRAM is fixed, and comes with it."
+_ABOUT_CARDS = "Arrows choose a card, and / finds one. Its VRAM is fixed, and comes with it."
 
 
 class NewTab(Widget):
     def __init__(self) -> None:
         super().__init__(id="new")
         self.run, self.cards, self._sizes, self._more = RunPanel(), CardTable(), SizePanel(), MorePanel()
-        self._fit, self._verdict = FitPanel(), VerdictPanel()
-        self._choose = Horizontal(self.cards, self._sizes, self._more, id="choose")
-        self._below = Horizontal(self._fit, id="below")
+        self._figures, self._verdict = FitFigures(), VerdictPanel()
+        self._choose = Horizontal(self.cards, Vertical(self._sizes, self._figures, id="side"), self._more, id="choose")
+        self._below = Horizontal(id="below")
+        self._fit: FitPanel | None = None
         self._script: ScriptPage | None = None
         self._model: ModelPanel | None = None
         self._latest: LogPanel | None = None
+        self._explains_beside = False  # Size has room to say what the control in use is for
 
     def compose(self) -> ComposeResult:
         yield from (self.run, self._choose, self._below, self._verdict)
 
     async def prepare(self, state: ScreenState) -> None:
         """Makes the parts that this state shows for the first time."""
-        is_wide = self.app.size.width >= WIDE
+        is_wide, is_tall = self.app.size.width >= WIDE, self.app.size.height >= TALL
         if state.page == "more" or is_wide:
             await self._more.fill()
-        if is_wide and not self._latest:
+        if is_tall and not self._fit:
+            from gputui.ui.new_tab.fit_panel import FitPanel
+
+            self._fit = FitPanel()
+            await self._below.mount(self._fit, before=self._latest)
+        if is_wide and is_tall and not self._latest:
             self._latest = LogPanel("latest", can_focus=False)
             await self._below.mount(self._latest)
         if state.page == "model" and not self._model:
             from gputui.ui.new_tab.model_panel import ModelPanel
 
             self._model = ModelPanel()
-            await self._below.mount(self._model, before=self._fit)
+            await self._below.mount(self._model, before=self._latest)
         if state.page == "script" and not self._script:
             self._script = ScriptPage()
             await self.mount(self._script, before=self._verdict)
@@ -89,32 +97,45 @@ class NewTab(Widget):
         self.set_class(is_wide, "wide")
         self._more.display = is_wide or state.page == "more"
         self.cards.display = is_wide or state.page != "more"
-        # The cards' height depends on the window, so that they stay still under the arrows; but Fit keeps a row.
-        wanted = min(len(inventory(draft.reading.cluster)) + 4, (height - 10) // 2)
-        below = _LEAST_FIT_HEIGHT + (state.page == "model")
-        rows = max(_SIZE_HEIGHT - 1, min(max(wanted, 11 if is_wide else _SIZE_HEIGHT), room - below))
+        is_tall, on_model = height >= TALL, state.page == "model"
+        self._below.display, self._figures.display = is_tall or on_model, not (is_tall or on_model)
+        rows = room
+        if (
+            self._below.display
+        ):  # the cards' height then depends on the window, so that they stay still under the arrows
+            wanted = min(len(inventory(draft.reading.cluster)) + 4, (height - 10) // 2 if is_tall else _SIZE_HEIGHT + 1)
+            rows = max(_SIZE_HEIGHT, min(max(wanted, 11 if is_wide else _SIZE_HEIGHT + 1), room - _LEAST_BELOW))
         set_height(self._choose, rows)
-        beside = _WIDE_SIZE_WIDTH + _MORE_WIDTH if is_wide else _SIZE_WIDTH
-        self.cards.show_state(state, width - beside - 2, rows - 3)
-        self._sizes.show(draft, self._explanation(draft, _WIDE_SIZE_WIDTH - 4, rows - 9) if is_wide else None)
+        side = _WIDE_SIZE_WIDTH if is_wide else _SIZE_WIDTH
+        self.cards.show_state(state, width - side - _MORE_WIDTH * is_wide - 2, rows - 3)
         self._more.show(draft)
-        self._fit.display = state.page != "model"
-        self._fit.show(state)
+        self._show_side(state, side - 4, rows)
+        self._show_below(state, width - 4 - _LATEST_WIDTH * (is_wide and is_tall), room - rows)
+
+    def _show_side(self, state: ScreenState, width: int, rows: int) -> None:
+        """Shows Size, and Fit's figures if they stand under it."""
+        for_figures = max(3, min(_FIGURES_HEIGHT, rows - _SIZE_HEIGHT)) if self._figures.display else 0
+        if for_figures:
+            set_height(self._figures, for_figures)
+            self._figures.show(state, width, for_figures - 2)
+        spare = rows - for_figures - _SIZE_HEIGHT
+        self._explains_beside = self.has_class("wide") and spare > 3
+        explanation = self._explanation(state.draft, width, spare - 2) if self._explains_beside else text()
+        self._sizes.show(state.draft, explanation, is_wide=self.has_class("wide"), has_spare_row=spare > 0)
+
+    def _show_below(self, state: ScreenState, width: int, rows: int) -> None:
+        is_tall = self.app.size.height >= TALL
+        if self._fit:
+            self._fit.display = is_tall and state.page != "model"
+            self._fit.show(state)
         if self._model:
-            self._model.display = not self._fit.display
+            self._model.display = state.page == "model"
         if self._model and self._model.display:
-            self._model.show(draft, width - 4 - (_LATEST_WIDTH if is_wide else 0), room - rows - 4)
+            self._model.show(state.draft, width, rows - 4)
         if self._latest:
-            self._latest.display = is_wide
+            self._latest.display = is_tall and self.has_class("wide")
             row = state.jobs.chosen
             self._latest.show(state.jobs, job_title(row, row.state.lower()) if row else "Latest job")
-
-    def on_card_table_argument_begun(self, message: CardTable.ArgumentBegun) -> None:
-        program = self.run.program
-        if program.display and program.value:
-            self.screen.set_focus(program)
-            program.cursor_position = len(program.value)
-            program.insert_text_at_cursor(f" {message.character.strip()}")
 
     def _about_focus(self, draft: Draft) -> tuple[str, str]:
         """What the control in use is for, and what there is to say of its present value."""
@@ -139,7 +160,7 @@ class NewTab(Widget):
         if state.page == "model":  # its panel needs the room
             return ""
         is_rare = isinstance(focused, Picker) or focused.key in _MORE_FIELDS
-        if state.page == "script" or (is_rare and self.app.size.width < WIDE):
+        if state.page == "script" or (is_rare and not self._explains_beside):
             general, particular = self._about_focus(state.draft)
             return particular or general
         return ""
@@ -158,27 +179,25 @@ class SizePanel(TextBox):
     def __init__(self) -> None:
         super().__init__(classes="panel")
         self.fields = {key: TextField(key) for key in _SIZE_FIELDS}
-        entitle(self, "Size")
 
     def compose(self) -> ComposeResult:
         yield from self.fields.values()
 
-    def show(self, draft: Draft, explanation: Text | None) -> None:
-        """Shows the fields. An `explanation` comes only on a wide screen, which has the other fields in view too."""
+    def show(self, draft: Draft, explanation: Text, *, is_wide: bool, has_spare_row: bool) -> None:
+        """Shows the fields. Without a spare row, the keys to the other pages stand in the border."""
         hints, in_effect, rows = size_hints(draft), _sizes_in_effect(draft), []
-        hint_column = 11 if explanation is None else 15
+        hint_column = 15 if is_wide else 11
         for key, field in self.fields.items():
             field.show(draft, in_effect.get(key, ""))
             hint = (hints[key].text, URGENT if hints[key].urgent else "dim")
             rows.append(text(FIELDS[key].label.ljust(hint_column), hint))
             if key == "memory":
                 rows.append(text(("     --mem is not VRAM", "dim")))
-        script = action_text("F3", "Script…", "script")
-        if explanation is None:
-            rows.append(text(action_text("F2", "More…", "more"), "  ", script))
-        else:
-            rows += [script, text(), explanation]
-        self.say(lines(rows))
+        keys = action_text("F3", "Script…", "script")
+        if not is_wide:  # a wide screen has the other fields in view
+            keys = text(action_text("F2", "More…", "more"), "  ", keys)
+        self.say(lines([*rows, keys, text(), explanation]))
+        entitle(self, "Size", "" if has_spare_row else keys)
 
 
 def _sizes_in_effect(draft: Draft) -> dict[str, str]:

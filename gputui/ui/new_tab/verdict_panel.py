@@ -20,7 +20,9 @@ from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, BADGES, URGENT, action_text, folded, lines, text
 from gputui.verdict.result import Outcome
 
+TALL = 31  # rows from which the timeline has a panel, and the verdict more lines
 _BADGE_WORDS = {"starts": "STARTS NOW", "waits": "WAITS", "never": "NEVER", "unknown": "UNKNOWN"}
+_INSIDE = "  in it: "
 _PORT = "Port it from another cluster: only #SBATCH lines change"
 
 
@@ -30,7 +32,7 @@ class VerdictPanel(TextBox):
 
     def show(self, state: ScreenState, width: int, height: int) -> int:
         """Shows the verdict, and gives its height. That follows from the draft alone, so no estimate moves a panel."""
-        draft, estimates, is_roomy = state.draft, state.estimates, height > 30
+        draft, estimates, is_roomy = state.draft, state.estimates, height >= TALL
         outcome = _outcome_of(draft)
         most = 3 if is_roomy or outcome in ("never", "unknown") else 1
         rows = [text(row) for row in folded(_detail(draft, estimates), width, most, " … (F1)")]
@@ -53,19 +55,25 @@ def _outcome_of(draft: Draft) -> Outcome:
 
 
 def headline(draft: Draft, estimates: Estimates) -> Text:
-    """The verdict as a badge, with the wait beside it."""
+    """The verdict as a badge, with the wait and the card beside it."""
     assessment, outcome = draft.build.assessment, _outcome_of(draft)
+    cluster = assessment.cluster
     if is_being_asked(draft, estimates):
         return text((" ASKING THE SITE… ", BADGES["unknown"]))
     word = _BADGE_WORDS[outcome]
-    if outcome != "unknown" and summary.is_doubtful(assessment.cluster, assessment.verdict):
+    if outcome != "unknown" and summary.is_doubtful(cluster, assessment.verdict):
         word = f"PROBABLY {word}"
     badge = text((f" {word} ", BADGES[outcome]))
     if outcome == "never" and assessment.verdict.is_refused_by_site:
         return text(badge, (" the site refuses it", "bold"))
+    cards = summary.cards_of(cluster, assessment.verdict) if cluster and outcome in ("starts", "waits") else ""
     if outcome == "waits" and estimates.wait:
-        return text(badge, (f" {estimates.wait.about}", "bold"))
-    return text(badge, (" estimating…", "not bold dim")) if outcome == "waits" and not estimates.is_forecast else badge
+        badge = text(badge, (f" {estimates.wait.about}", "bold"))
+    if cards:
+        badge = text(badge, (f" {'on' if outcome == 'starts' else 'for'} {cards}", "not bold"))
+    return (
+        text(badge, (" · estimating…", "not bold dim")) if outcome == "waits" and not estimates.is_forecast else badge
+    )
 
 
 def _detail(draft: Draft, estimates: Estimates) -> str:
@@ -75,7 +83,7 @@ def _detail(draft: Draft, estimates: Estimates) -> str:
     if draft.build.script_fault:
         return capitalised(draft.build.script_fault)
     cluster, verdict = draft.build.assessment.cluster, draft.build.assessment.verdict
-    detail = summary.detail(cluster, verdict)
+    detail = summary.detail(cluster, verdict, estimates.wait, names_card=False)
     if is_being_asked(draft, estimates):
         return detail
     if verdict.doubts and verdict.outcome != "unknown" and summary.is_doubtful(cluster, verdict):
@@ -117,24 +125,25 @@ def _worded(fix: Fix, width: int) -> str:
     return whole if len(whole) <= width else capitalised(gain_first(fix))
 
 
-def command_lines(draft: Draft, width: int, most_comment_lines: int = 2) -> list[Text]:
-    """The command, wrapped. For a generated script, a comment after it gives the options that are inside."""
-    build, style = draft.build, "dim" if draft.errors else ACCENT
+def command_lines(draft: Draft, width: int, most_rows: int = 2) -> list[Text]:
+    """The command, wrapped. A generated script's options follow its name, in so many rows at most."""
+    build, style = draft.build, "dim" if draft.errors else f"bold {ACCENT}"
     rows = [part for row in wrapped(list(build.assessment.argv), width) for part in chop_cells(row, width)]
     drawn = [text((row, style)) for row in rows]
     if not build.choices.script_options:
         return drawn
     inside = build.request.edited({"job-name": None})  # the script's name tells it
     options = " ".join(word for word in option_words(inside) if word not in build.assessment.argv)
-    beside = " " * (len(rows[-1]) + 2)
-    comment = textwrap.wrap(
+    beside = len(rows[-1] + _INSIDE)
+    first, *rest = textwrap.wrap(
         options,
-        max(width, len(beside) + 12),
-        initial_indent=f"{beside}# ",
-        subsequent_indent="  # ",
-        max_lines=most_comment_lines,
+        max(width, beside + 12),
+        initial_indent=" " * beside,
+        subsequent_indent="  ",
+        max_lines=most_rows,
         placeholder=" … (F3)",
         break_on_hyphens=False,
-    )
-    first, *rest = comment or [""]
-    return [*drawn[:-1], text(drawn[-1], (first[len(rows[-1]) :], "dim")), *(text((row, "dim")) for row in rest)]
+    ) or [""]
+    style = "dim" if draft.errors else ACCENT
+    last = text(drawn[-1], _INSIDE if first else "", (first[beside:], style))
+    return [*drawn[:-1], last, *(text((row, style)) for row in rest)]
