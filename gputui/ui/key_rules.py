@@ -18,10 +18,12 @@ def unavailable(state: ScreenState, focus: Focus = "other") -> set[str]:
     is_in_the_log = state.tab == "jobs" and (jobs.is_enlarged or focus == "log" or bool(jobs.search))
     has_matches = bool(jobs.search and jobs.search.words)
     opens = bool(row and row.is_array and not is_typing and not jobs.is_enlarged and not jobs.search)
-    is_at_the_top = (state.tab, state.page) == ("new", "form")
+    is_finding = state.tab == "new" and "new" in state.filters
+    is_at_the_top = (state.tab, state.page) == ("new", "form") and not is_finding
     applies = {
-        "launch": not state.prints,
-        "launch_prints": state.prints,
+        "launch": not state.prints and not is_finding,
+        "launch_prints": state.prints and not is_finding,
+        "take_card": is_finding,
         "back": not is_at_the_top,
         "leave": is_at_the_top,
         "end_typing": is_typing and state.tab != "new",

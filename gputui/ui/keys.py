@@ -16,8 +16,16 @@ class Key(NamedTuple):
 
 
 KEYS = (
-    Key("enter", "Enter", "launch", "Launch, after one confirmation by Enter", "new", "Launch"),
+    Key(
+        "enter",
+        "Enter",
+        "launch",
+        "Launch, after one confirmation by Enter, or by y if it never starts",
+        "new",
+        "Launch",
+    ),
     Key("enter", "Enter", "launch_prints", "", "new", "Print"),
+    Key("enter", "Enter", "take_card", "", "new", "Choose"),
     Key("ctrl+y", "^Y", "copy", "Copy the command", "new", "Copy"),
     Key("ctrl+o", "^O", "print", "Print the command and quit", "new", "Print"),
     Key("", "← →", "", "Choose what to run: a shell, a notebook, an editor, a program or a sweep", "new"),

@@ -91,6 +91,7 @@ class MainScreen(Screen[None]):
         return {
             "launch": self._launch,
             "launch_prints": launching.print,
+            "take_card": editing.take_found_card,
             "copy": launching.copy,
             "print": launching.print,
             "run": self._choose_run,
@@ -359,8 +360,7 @@ class MainScreen(Screen[None]):
             self.set_focus(tab.filter)
         elif self._new.cards.display and state.page != "script":
             self.set_focus(self._new.cards)
-            self._new.cards.start_finding()
-            self.store.tell("Type a part of a card's name.")
+            self.store.update(filters={"new": "", **state.filters})
 
     async def _palette(self) -> None:
         await open_palette(self, self.store.state, self.action_do)

@@ -81,7 +81,8 @@ class SearchedLog(LogPanel):
         self._body.update(lines([*before, *rest]))
         self.anchor(False)
         top = max(0, len(before) + own - (self.size.height - 1) // 2)
-        self.app.call_later(self.scroll_to, y=top, animate=False)
+        self.set_scroll(None, top)  # scroll_to would stop at the end of the lines that are still laid out
+        self.set_reactive(LogPanel.scroll_target_y, top)
 
 
 _CUT = f"only the last {MOST_MIB} MiB are searched"

@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 
 from gputui.host import submitted
+from gputui.model.choices import UserChoices
 from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord, SubmittedJob
+from gputui.model.request import Request
+from gputui.model.script_options import ScriptOptions
 from tests.support import ROOT
 
 JOB = SubmittedJob("lab", "7", 1000.0, ("sbatch", "a b.sbatch", "\udcff"), "/work", script="/work/a b.sbatch")
@@ -73,3 +76,15 @@ def test_a_home_that_cannot_be_written_is_no_error():
     Path.home().write_text("")
     submitted.remember(JOB)
     assert submitted.find("lab", "7") is None
+
+
+def test_the_choices_go_with_their_record_and_not_with_another_job_of_that_id(monkeypatch):
+    choices = UserChoices(Request({"time": "5"}, ("python", "a b.py")), script_options=ScriptOptions(venv=".venv"))
+    submitted.remember(JOB, choices)
+    assert submitted.choices_for(JOB) == choices and submitted.latest("lab") == [JOB]
+    submitted.remember(JOB)
+    assert submitted.choices_for(JOB) is None
+    monkeypatch.setattr(submitted, "MOST_JOBS", 1)
+    submitted.remember(JOB, choices)
+    submitted.remember(replace(JOB, job_id="8"))
+    assert os.listdir(stored().parent) == ["8.json"]

@@ -123,3 +123,16 @@ def test_watch_does_not_wait_for_a_job_that_slurm_will_never_start(watch, clock,
     records(queued=[{"State": "PENDING", "Reason": "PartitionTimeLimit", "NodeList": ""}])
     status, _, err = watch(7)
     assert (status, clock.seconds, "It never starts as it is" in err) == (1, 0, True)
+
+
+def test_an_id_gives_an_arrays_tasks_or_the_one_job_and_does_not_go_with_since(gputui, replay):
+    replay.shows("sweep running", "train running")
+    sweep, train = id_of("sweep"), id_of("train")
+    tasks = gputui("jobs", "--json", sweep).all
+    assert [(task["job_id"], task["state"], task["values"], task["tasks"]) for task in tasks] == [
+        (f"{sweep}_{index}", "RUNNING" if index < 2 else "PENDING", None, None) for index in range(10)
+    ]
+    assert gputui("jobs", "--json", train).json["job_id"] == train
+    assert f"`gputui jobs {sweep}` lists its tasks" in gputui("jobs").err
+    for words in ((train, "--since", "3d"), ("--since", "soon"), ("first",), (train, sweep)):
+        assert gputui("jobs", *words).status == 2

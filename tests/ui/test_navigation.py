@@ -72,11 +72,11 @@ async def test_an_unsaved_script_is_what_is_copied_and_is_given_up_only_at_the_s
 async def test_an_unreadable_field_is_neither_saved_nor_fixed_and_a_name_saves_a_preset_of_a_script(script):
     before = script("-G 1").read_text()
     async with screen("job.sbatch", snapshot=IDLE) as user:
-        await user.press("tab", "x", "ctrl+f")
+        await user.press("tab", "1", "x", "ctrl+f")
         assert user.state.notice == Notice()
         await user.press("f6")
         user.sees("A field cannot be read; mend it first.")
-        await user.press("backspace", "2")
+        await user.press("backspace", "backspace", "2")
         await user.press("f2", *["tab"] * 7, *"two", "f6")
     assert (presets.load_preset("two").request.get("gpus"), Path("job.sbatch").read_text()) == ("2", before)
 

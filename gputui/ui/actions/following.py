@@ -89,6 +89,11 @@ class Following:
     def relist(self) -> None:
         self._store.start(self._list, "jobs")
 
+    async def list_now(self) -> None:
+        """Lists the jobs and waits for that, so that no news of them comes after what the caller has to tell."""
+        self._store.app.workers.cancel_group(self._store.app, "jobs")
+        await self._list()
+
     async def read_afresh(self) -> str:
         """Reads the cluster for a verdict that the user is about to confirm. Returns any trouble."""
         return await self._refresher.read_afresh()

@@ -7,7 +7,7 @@ from rich.text import Text
 from gputui.cluster.state import Cluster
 from gputui.flow.job_fixes import apply_fix, can_be_applied, left_after_refusal, options_changed
 from gputui.jobs.rows import JobRow
-from gputui.model.errors import InputError
+from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised, ended
 from gputui.report.job_rows import state_of
 from gputui.suggest.offers import Fix
@@ -46,9 +46,11 @@ class JobFixing:
 
         async def apply() -> None:
             try:
-                self._store.update(notice=await self._apply(row, fix))
-            finally:
-                self._store.update(stage="editing")
+                notice = await self._apply(row, fix)
+            except (InputError, SlurmError) as error:
+                notice = Notice(str(error), urgent=True)
+            await self._following.list_now()
+            self._store.update(stage="editing", notice=notice)
 
         self._store.update(stage="submitting", notice=Notice(f"Checking that job {row.id} still waits…"))
         self._store.start(apply)
