@@ -344,7 +344,9 @@ def _with_what_is_implied(
 ) -> Request:
     """Adds the options that follow from the environment, from -M and from the script's options."""
     if not choices.as_written:  # what the environment would add unseen is shown, and judged
-        request = adopted(request, choices.script_options, inherited)
+        unwanted = GPU_OPTIONS if asks_for_no_gpu(request) else ()
+        wanted = {name: option for name, option in inherited.items() if name not in unwanted}
+        request = adopted(request, choices.script_options, wanted)
     if reading.origin.cluster:
         request = request.edited({"clusters": reading.origin.cluster})
     if choices.script_options:

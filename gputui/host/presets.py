@@ -6,14 +6,14 @@ import os
 import re
 from dataclasses import asdict
 
-from gputui.host import files
+from gputui.host import checked, files
 from gputui.model import format
 from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.model.workload import Workload
 from gputui.syntax.text import decode, plain_lines
 
-VERSION = 5
+VERSION = 6
 
 
 def preset_path(name: str) -> str:
@@ -42,12 +42,16 @@ def load_preset(name: str) -> UserChoices:
 
 
 def load(path: str) -> UserChoices:
-    from gputui.host.formats import Preset
-
     try:
-        stored = Preset.read(json.loads(plain_lines(decode(files.read_bytes(path, 2**20, "a preset"), "it"))))
+        return checked.once("requests", files.read_bytes(path, 2**20, "a preset"), _read)
     except (ValueError, RecursionError) as error:
         raise InputError(f"the saved request {path} cannot be read: {error}") from None
+
+
+def _read(data: bytes) -> UserChoices:
+    from gputui.host.formats import Preset
+
+    stored = Preset.read(json.loads(plain_lines(decode(data, "it"))))
     vram, workload = stored.vram, stored.workload
     if stored.model_vram > 0:  # it becomes a model with weights of that size
         from gputui.gpus.model_names import model_by_name

@@ -43,6 +43,22 @@ def _project_named(tool: ProjectTool, value: str) -> Project:
     return _uv(root) if tool == "uv" else _pixi(root, name or "default")
 
 
+def lacking(project: Project) -> list[str]:
+    """The packages that a uv project always depends on, and its environment does not have."""
+    import tomllib
+
+    def plain(name: str) -> str:
+        return re.sub(r"[-_.]+", "-", name).lower()
+
+    with suppress(InputError, ValueError, LookupError, TypeError, RecursionError):
+        manifest = tomllib.loads(files.read_bytes(project.manifest, _LARGEST_MANIFEST, "a manifest").decode())
+        wanted = (re.match(r"[\w.-]+", line) for line in manifest["project"]["dependencies"] if ";" not in line)
+        infos = glob(os.path.join(escape(project.prefix), "lib", "*", "site-packages", "*.dist-info"))
+        installed = {plain(os.path.basename(path).partition("-")[0]) for path in infos}
+        return [name[0] for name in wanted if name and plain(name[0]) not in installed]
+    return []
+
+
 def _root(tool: ProjectTool, folders: list[str]) -> str | None:
     """The lock file counts first, since the members of a workspace share that of its root."""
     marks = (f"{tool}.lock", "pixi.toml") if tool == "pixi" else ("uv.lock",)

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 from gputui.host import files
 from gputui.host.projects import projects_in, projects_of
-from gputui.model.script_options import ENVIRONMENT_KINDS, EnvironmentKind, Project, ScriptOption, ScriptOptions
+from gputui.model.script_options import (
+    ENVIRONMENT_KINDS,
+    PROJECT_TOOLS,
+    EnvironmentKind,
+    Project,
+    ScriptOption,
+    ScriptOptions,
+)
 
 MOST_PROGRAMS = 40
 _MOST_ENTRIES = 2000  # of one folder, which may hold a data set
@@ -97,6 +104,8 @@ def notebook_options(workspace: Workspace) -> ScriptOptions:
     able = [found for found in workspace.environments if found.has_jupyter]
     if shutil.which("jupyter-lab"):
         able = [found for found in able if _is_chosen(found) or found.nearby]
+    elif not able:  # a project is where JupyterLab belongs, and may install it
+        able = [found for found in workspace.environments if found.nearby and found.kind in PROJECT_TOOLS]
     return with_environment(ScriptOptions(jupyter=True), next(iter(able), None))
 
 

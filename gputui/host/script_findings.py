@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gputui.cluster.state import Cluster
 from gputui.host import files
 from gputui.host.login_node import LoginNode
-from gputui.host.projects import projects_of
+from gputui.host.projects import lacking, projects_of
 from gputui.host.python_envs import environments_here, lacks_jupyter
 from gputui.lint.environment import Prerequisite, missing_findings
 from gputui.lint.guidance import ways_to_share
@@ -61,7 +61,7 @@ def option_findings(
     if options.jupyter and login_node.is_live and not cluster.site.modules and lacks_jupyter(options):
         yield _no_jupyter(options)
     if login_node.folder:
-        yield from map(_not_installed, (project for project in projects_of(options) if not project.is_installed))
+        yield from filter(None, map(_not_installed, projects_of(options)))
     if options.checkpoint and login_node.folder:
         yield from _no_handler(request.program)
     if options.port:
@@ -75,8 +75,12 @@ def option_findings(
         yield from _too_much_to_stage(login_node, cluster, options.stage, verdict)
 
 
-def _not_installed(project: Project) -> Finding:
+def _not_installed(project: Project) -> Finding | None:
     tool, folder = project.tool, project.folder
+    if project.is_installed:
+        missing = format.listed(lacking(project)) if tool == "uv" else ""
+        message = f"the uv project's environment lacks {missing}, and the job takes it as it is. First run `uv sync`"
+        return Finding(Code.NOT_INSTALLED, f"{message} in {folder}") if missing else None
     if not os.path.isfile(project.manifest):
         return Finding(Code.NOT_INSTALLED, f"there is no {tool} project in {folder}, so the job would fail")
     named = "" if project.name == "default" else f" --environment {shlex.quote(project.name)}"

@@ -58,11 +58,12 @@ def is_same_card(kind: GpuKind, other: GpuKind) -> bool:
 
 
 def are_alike(kinds: Sequence[GpuKind]) -> bool:
-    return all(is_same_card(kind, kinds[0]) for kind in kinds)
+    """Where the card is unknown, its type tells."""
+    return len({(kind.identity.model or kind.type, kind.identity.sizes) for kind in kinds}) < 2
 
 
 def unlike_cards(kinds: Iterable[GpuKind]) -> str:
-    cards = listed(f"{kind.name} ({kind.identity.vram})" for kind in kinds)
+    cards = listed(kind.label for kind in kinds)
     return f"the nodes could have unlike cards: {cards}. The slowest sets the pace; name a type or a --constraint"
 
 

@@ -1,11 +1,12 @@
 """How long all of an array's tasks take on the nodes that a request can use."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gputui.cluster.nodeset import positions
 from gputui.cluster.state import Cluster, remembered
 from gputui.gpus.kinds import GpuKind
+from gputui.lint.guidance import are_alike
 from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model.base import UNLIMITED
 from gputui.model.choices import UserChoices
@@ -23,6 +24,11 @@ def needs_one_kind(choices: UserChoices) -> bool:
     if not (choices.script_options and choices.script_options.sweeps) or choices.kind:
         return False
     return not (choices.request.first_of("constraint", "nodelist") or asks_for_no_gpu(choices.request))
+
+
+def is_one_kind(kinds: Sequence[GpuKind]) -> bool:
+    """Whether they are known to be alike. GPUs that nothing names may be of any kind."""
+    return are_alike(kinds) and all(kind.type or kind.identity.card for kind in kinds)
 
 
 def kinds_for(cluster: Cluster, verdict: Verdict) -> list[GpuKind]:

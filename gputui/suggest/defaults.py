@@ -4,18 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gputui.cluster.nodeset import NodeSet, union
+from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Pause, no_pause
 from gputui.gpus.catalogue import read_name
 from gputui.gpus.kinds import GpuKind
-from gputui.lint.guidance import are_alike
 from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model.choices import UserChoices
 from gputui.model.cluster import Partition
 from gputui.model.codes import Code
 from gputui.model.request import Request, Tool
-from gputui.suggest.arrays import needs_one_kind, rounds_of
+from gputui.suggest.arrays import is_one_kind, needs_one_kind, rounds_of
 from gputui.suggest.card_need import need_for, unmet, vram_words
 from gputui.suggest.filling import MINUTES, left_out, with_defaults
 from gputui.suggest.gpu_choice import Changes, Suits, gpu_item, on_whole_nodes, restrict_to_gpu, with_gpu, without_gpus
@@ -24,9 +23,12 @@ from gputui.suggest.partitions import (
     accounts_to_try,
     allowed_nodes,
     candidate_partitions,
+    for_cpu_work_first,
     offered_partitions,
+    unfit_without_gpu,
     usable_kinds,
     with_free_gpus,
+    without_any_gpu,
 )
 from gputui.suggest.search import Built, Candidate, Judge, Search
 from gputui.suggest.shrink import cuts_for, obstacles_to, shrink
@@ -52,7 +54,7 @@ class Preference(NamedTuple):
     never_starts: bool
     broken_site_rules: int  # to keep them and wait is better than to break them and start
     several_mig_slices: bool  # so is waiting for whole cards, since slices cannot work together
-    takes_gpu_nodes: bool  # without a GPU, where it would strand them
+    unfit_without_gpu: int  # the partition, for a job that wants none
     mixes_cards: bool  # among a sweep's tasks
     leaves_default_partition: bool  # the site's
     may_be_closed: bool  # by a limit that only the site's plugin applies
@@ -80,7 +82,7 @@ class Preference(NamedTuple):
         return (
             self.never_starts,
             self.broken_site_rules,
-            self.takes_gpu_nodes,
+            self.unfit_without_gpu,
             self.mixes_cards,
             self.leaves_default_partition,
             self.may_be_closed,
@@ -137,6 +139,7 @@ class _Builder(Search[GpuKind | None, Preference]):
         self._choices, self._given, self._kinds = choices, given, kinds
         self._left_out, self._need = left_out(self.cluster, choices), need_for(choices)
         self.keeps_to_one_kind = needs_one_kind(choices) and None not in kinds
+        self._has_no_gpu = not choices.as_written and asks_for_no_gpu(choices.request)
 
     def leads(self) -> Sequence[GpuKind | None]:
         return self._kinds
@@ -161,15 +164,18 @@ class _Builder(Search[GpuKind | None, Preference]):
             elif kind:
                 among = within if within & nodes else topology.everything
                 request = restrict_to_gpu(self.cluster, request, kind, among, will_do)
+            elif self._has_no_gpu:
+                within = within & without_any_gpu(self.cluster) or within
             yield from self._filled_in(request, partition, nodes & within)
 
     def order(self, kind: GpuKind | None, candidate: Candidate) -> Preference:
         preference = preference_for(candidate)
         if self.keeps_to_one_kind:
-            return preference._replace(mixes_cards=not are_alike(candidate.kinds))
-        if not self._choices.as_written and asks_for_no_gpu(self._choices.request):
-            strands = not candidate.verdict.capable & ~_gpu_nodes(self.cluster)
-            return preference._replace(takes_gpu_nodes=strands)
+            return preference._replace(mixes_cards=not is_one_kind(candidate.kinds))
+        if self._has_no_gpu:
+            verdict = candidate.verdict
+            unfit = unfit_without_gpu(self.cluster, self._given.tool, verdict.partition, verdict.capable)
+            return preference._replace(unfit_without_gpu=unfit)
         return preference
 
     def ends_lead(self, kind: GpuKind | None, candidate: Candidate, number: int) -> bool:
@@ -181,7 +187,7 @@ class _Builder(Search[GpuKind | None, Preference]):
         if not self.found or not self._best_starts():
             return False
         best, given = self.found[0].order, self._given
-        if self.keeps_to_one_kind and (best.rounds > 1 or best.mixes_cards):
+        if self.keeps_to_one_kind and (best.rounds > 1 or best.mixes_cards):  # another may have more room
             return False
         strays = best.leaves_default_partition and "partition" not in given
         is_cut = best.cuts_default_time and "time" not in given
@@ -209,6 +215,8 @@ class _Builder(Search[GpuKind | None, Preference]):
             found = [partition for partition in cluster.partitions.values() if partition.is_default]
         elif kind or not self._choices.as_written:
             found = _partitions_to_try(cluster, self._given.tool, resources, nodes)
+        if self._has_no_gpu:
+            found = for_cpu_work_first(cluster, self._given.tool, found)
         return found or [None]
 
     def _filled_in(self, request: Request, partition: Partition | None, nodes: NodeSet) -> Iterator[Candidate]:
@@ -249,7 +257,7 @@ def preference_for(candidate: Candidate) -> Preference:
         never_starts=not runs,
         broken_site_rules=broken_site_rules(cluster, request, verdict),
         several_mig_slices=sliced and gpus > 1,
-        takes_gpu_nodes=False,
+        unfit_without_gpu=0,
         mixes_cards=False,
         leaves_default_partition=runs and site.default_partition not in ("", verdict.partition),
         may_be_closed=any(map(gpu_counter_is_closed.made, verdict.doubts)),
@@ -366,10 +374,6 @@ def _suitable_kinds(cluster: Cluster, choices: UserChoices, given: Request, type
 def _on_any_kind(choices: UserChoices) -> UserChoices:
     assert choices.script_options
     return replace(choices, script_options=choices.script_options._replace(sweeps=()))
-
-
-def _gpu_nodes(cluster: Cluster) -> NodeSet:
-    return union(kind.nodes for kind in cluster.topology.kinds)
 
 
 def _nodes_with_gpus(cluster: Cluster, resources: Resources, kind: GpuKind | None) -> NodeSet:

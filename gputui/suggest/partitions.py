@@ -1,5 +1,6 @@
 """Where a request could go: the partitions, cards, accounts and QOS that this user can reach."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from gputui.cluster.nodeset import NodeSet, union
@@ -21,6 +22,8 @@ from gputui.verdict.access import (
 )
 from gputui.verdict.eligible import eligible_nodes
 from gputui.verdict.preemption import is_preemptable
+
+_FOR_SPECIAL_WORK = re.compile(r"(?i)mem|fat|gpu|vi[sz]|transfer|xfer|dtn|copy|data|archive|serv|login|cron|build|arm")
 
 
 @remembered
@@ -80,6 +83,26 @@ def candidate_partitions(
     )
 
 
+@remembered
+def without_any_gpu(cluster: Cluster) -> NodeSet:
+    return cluster.topology.everything & ~union(kind.nodes for kind in cluster.topology.kinds)
+
+
+def unfit_without_gpu(cluster: Cluster, tool: Tool, partition: str, nodes: NodeSet) -> int:
+    """How ill these nodes of a partition suit a job without GPUs. On nodes with GPUs it would strand those."""
+    if not nodes & without_any_gpu(cluster):
+        return 2
+    return int(bool(_FOR_SPECIAL_WORK.search(partition)) or (tool == "sbatch" and not suits_the_tool(tool, partition)))
+
+
+def for_cpu_work_first(cluster: Cluster, tool: Tool, partitions: Iterable[Partition]) -> list[Partition]:
+    def order(partition: Partition) -> tuple[int, bool]:
+        members = cluster.topology.in_partition[partition.name]
+        return unfit_without_gpu(cluster, tool, partition.name, members), not partition.is_default
+
+    return sorted(partitions, key=order)
+
+
 def with_free(cluster: Cluster, gres: str, type: str | None, count: int) -> NodeSet:
     """The nodes that have this many GPUs free, or may have."""
     by_amount = cluster.occupancy.free_gres(gres, type)
@@ -94,7 +117,7 @@ def with_free_gpus(cluster: Cluster, resources: Resources) -> NodeSet:
 def nodes_for(cluster: Cluster, resources: Resources) -> NodeSet:
     """The nodes that have the request's GPUs. A job without GPUs belongs on nodes without them."""
     topology, gpu = cluster.topology, resources.gpu
-    return topology.having(gpu.name, gpu.type) if gpu else topology.everything & ~topology.having("gpu")
+    return topology.having(gpu.name, gpu.type) if gpu else without_any_gpu(cluster)
 
 
 def accounts_to_try(cluster: Cluster, request: Request, partition: Partition | None) -> list[Changes]:

@@ -82,17 +82,22 @@ def test_a_preset_of_format_4_opens():
     assert (choices.workload.model.name, *choices.workload[1:]) == ("Qwen3-8B", "lora", "fp16", 2, 512, False)
 
 
-def test_a_preset_of_format_5_opens_and_is_what_saving_writes(tmp_path):
+def test_a_preset_of_format_5_opens():
     choices = presets.load(str(TESTS / "stored/preset-5.json"))
     assert (choices.script_options, choices.workload.model.name) == (ScriptOptions(port=8000), "Qwen3-8B")
+
+
+def test_a_preset_of_format_6_opens_and_is_what_saving_writes(tmp_path):
+    choices = presets.load(str(TESTS / "stored/preset-6.json"))
+    assert choices.script_options == ScriptOptions(pixi=".:cuda")
     presets.save(str(tmp_path / "again.json"), choices)
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-5.json").read_text())
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads((TESTS / "stored/preset-6.json").read_text())
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"version": 6, "given": {}}', "version: its format is version 6, and this gputui reads 1, 2, 3, 4 or 5"),
+        ('{"version": 7, "given": {}}', "version: its format is version 7, and this gputui reads 1, 2, 3, 4, 5 or 6"),
         ('{"version": 1}', "given: this key is needed"),
         ('{"version": 1, "given": {"options": {"time": 5}}}', "given.options.time: 5 is not a text in quotes"),
         ("[]", "[] is not a table"),

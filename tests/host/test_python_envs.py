@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from gputui.cli.args import read_args
 from gputui.cli.choices import choices_of
 from gputui.flow.build import program_of
 from gputui.flow.load import load
+from gputui.host.projects import lacking, projects_of
 from gputui.host.python_envs import MOST_PROGRAMS, notebook_options, program_options, read_workspace
 from gputui.model.errors import InputError
 from gputui.model.script_options import ScriptOptions
@@ -130,3 +132,96 @@ def test_python3_is_called_where_there_is_no_python(gputui, fake):
     fake("python3", "")
     assert program_of("train.py --lr 1") == ("python3", "train.py", "--lr", "1")
     assert gputui("build", "--from", IDLE, "--script", "train.py").out.endswith("\npython3 train.py\n")
+
+
+def uv_project(*packages):
+    touch("pyproject.toml", '[project]\nname = "x"\ndependencies = ["Some_Lib>=1", "only; os_name == \'nt\'"]\n')
+    touch("uv.lock")
+    for package in packages:
+        touch(f".venv/lib/python3.11/site-packages/{package}-1.0.dist-info/METADATA")
+        venv(".venv")
+        touch(".venv/bin/activate", "export PATH=$PWD/.venv/bin:$PATH MARK=uv\n")
+
+
+def built(gputui, *words):
+    return gputui("build", "--json", "--from", IDLE, "--script", *words, "--", "bash", "-c", "echo $MARK").json
+
+
+def ran(script):
+    return subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.strip()
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "text"),
+    [
+        ("uv", "uv.lock", ""),
+        ("uv", "pyproject.toml", "[tool.uv]\n"),
+        ("uv", "pyproject.toml", "[[tool.uv.index]]\n"),
+        ("pixi", "pixi.toml", ""),
+        ("pixi", "pixi.lock", ""),
+        ("pixi", "pyproject.toml", "[tool.pixi.workspace]\n"),
+    ],
+)
+def test_a_project_is_found_from_a_folder_within_it(fake, monkeypatch, tool, name, text):
+    touch(name, text)
+    root = os.getcwd()
+    assert [found.name for found in read_workspace().environments] == [tool]
+    assert program_options(read_workspace()) == ScriptOptions()  # there is nothing to run it with
+    fake(tool, "")
+    assert program_options(read_workspace()) == ScriptOptions(**{tool: "."})
+    monkeypatch.chdir("src")
+    assert program_options(read_workspace()) == ScriptOptions(**{tool: root})
+
+
+def test_another_tools_table_marks_no_project():
+    touch("pyproject.toml", "[tool.uvicorn]\n# [tool.uv]\n")
+    assert not read_workspace().environments
+
+
+def test_a_venv_that_is_there_beats_a_project_that_is_not_installed(fake):
+    fake("uv", "")
+    uv_project()
+    venv("venv")
+    assert program_options(read_workspace()) == ScriptOptions(venv="venv")
+
+
+def test_an_installed_uv_project_needs_no_uv_and_build_takes_it(gputui):
+    uv_project("some_lib")
+    assert [found.name for found in read_workspace().environments] == ["uv"]
+    assert ran(built(gputui)["script"]) == "uv"
+    assert ran(built(gputui, "--no-env")["script"]) == ""
+
+
+def test_a_stale_uv_environment_is_told_what_it_lacks():
+    uv_project("other")
+    assert lacking(*projects_of(ScriptOptions(uv="."))) == ["Some_Lib"]
+    uv_project("some_lib")
+    assert lacking(*projects_of(ScriptOptions(uv="src"))) == []
+
+
+def test_a_project_that_is_not_installed_is_installed_under_a_lock(gputui, fake):
+    uv_project()
+    fake("flock", 'echo "$1" >locked; shift; exec "$@"')
+    fake("uv", "mkdir -p made/bin; echo export MARK=made >made/bin/activate; echo $PWD/made")
+    assert ran(built(gputui)["script"]) == "made"
+    assert Path("locked").read_text().strip() == os.path.abspath("pyproject.toml")
+
+
+def test_each_of_pixis_environments_is_offered_and_the_active_one_is_taken(monkeypatch):
+    touch("pixi.toml")
+    for name in ("default", "cuda"):
+        touch(f".pixi/envs/{name}/conda-meta/history")
+    assert [found.name for found in read_workspace().environments] == ["pixi", "pixi:cuda"]
+    monkeypatch.setenv("CONDA_PREFIX", os.path.abspath(".pixi/envs/cuda"))
+    assert program_options(read_workspace()) == ScriptOptions(pixi=".:cuda")
+
+
+def test_pixi_is_told_to_change_nothing_and_may_be_off_the_path_or_absent(gputui, tmp_path):
+    touch("pixi.toml")
+    touch(".pixi/envs/cuda/conda-meta/history")
+    touch(".pixi/envs/cuda/etc/conda/activate.d/a.sh", "export MARK=package")
+    assert ran(built(gputui, "--pixi", ".:cuda")["script"]) == "package"
+    pixi = tmp_path / "home/.pixi/bin/pixi"
+    touch(pixi, f'#!{shutil.which("bash")}\necho export MARK="${{*: -1}}-$PIXI_FROZEN-$PIXI_NO_INSTALL"\n')
+    pixi.chmod(0o755)
+    assert ran(built(gputui, "--pixi", ".:cuda")["script"]) == "cuda-true-true"
