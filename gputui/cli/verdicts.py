@@ -34,4 +34,5 @@ def _show_wait(told: Summary, stream: TextIO) -> None:
 
 def _show_fixes(fixes: Iterable[Fix], stream: TextIO) -> None:
     for fix in fixes:
-        output.show(f"  fix: {summary.of_fix(fix)}" + (f"\n       {fix.command}" if fix.command else ""), stream)
+        below = filter(None, (fix.command, *fix.program_needs))
+        output.show("\n       ".join((f"  fix: {summary.of_fix(fix)}", *below)), stream)

@@ -60,8 +60,9 @@ def with_forecast(told: Summary, cluster: Cluster, wait: Wait | None) -> Summary
     return told._replace(wait=wait)
 
 
-def sentence(cluster: Cluster | None, verdict: Verdict) -> str:
-    return str(of_request(cluster, verdict))
+def sentence(cluster: Cluster | None, verdict: Verdict, wait: Wait | None = None) -> str:
+    """The verdict without its figure. The `wait` only decides which nodes it tells of."""
+    return str(of_request(cluster, verdict, wait)._replace(wait=None))
 
 
 def detail(cluster: Cluster | None, verdict: Verdict, wait: Wait | None = None, *, names_card: bool = True) -> str:

@@ -14,6 +14,9 @@ from textual.widgets import Static
 from gputui.host import presets
 from gputui.model.errors import InputError
 from gputui.report import model_need, summary
+from gputui.report.fix_rows import in_brief
+from gputui.suggest.offers import Fix
+from gputui.suggest.resuming import SAVES_ON_SIGNAL
 from gputui.ui.controls import entitle
 from gputui.ui.form.opening import standing_notice
 from gputui.ui.keys import KEYS, TabName
@@ -113,6 +116,12 @@ def help_dialog(state: ScreenState, screen_width: int) -> Dialog:
     return Dialog("Help", Text("\n\n").join(map(lines, sections)), [close], "help")
 
 
+def program_needs_dialog(fix: Fix) -> Dialog:
+    """What the user's program must do for a fix that has just been applied."""
+    close = DialogKey(("escape", "enter", "q"), "Esc", "Close")
+    return Dialog(f"Applied: {in_brief(fix)}", lines(map(text, fix.program_needs), wrap=True), [close])
+
+
 def _heading(words: str) -> Text:
     return text((words, "bold"))
 
@@ -126,7 +135,10 @@ def _keys(tab: TabName | None, width: int) -> list[Text]:
 
 def _about_request(state: ScreenState, width: int) -> list[Text]:
     assessment, wait = state.draft.build.assessment, state.estimates.wait
-    rows = [_heading("This request"), *hanging("", summary.sentence(assessment.cluster, assessment.verdict), width)]
+    rows = [
+        _heading("This request"),
+        *hanging("", summary.sentence(assessment.cluster, assessment.verdict, wait), width),
+    ]
     if wait and wait.likely:
         rows += hanging(("forecast: ", "dim"), f"{wait.about}; {wait.explanation}", width)
     if need := state.draft.build.need.model:
@@ -134,6 +146,9 @@ def _about_request(state: ScreenState, width: int) -> list[Text]:
             rows += [text(line)] if line.startswith(" ") else hanging("", line, width)
     for fix in state.estimates.fixes or ():
         rows += hanging(("fix: ", "dim"), summary.of_fix(fix), width)
+        rows += [text(line) for line in fix.program_needs]
+    if (options := state.draft.build.choices.script_options) and options.checkpoint:
+        rows += [text(line) for line in SAVES_ON_SIGNAL]
     try:
         findings = (*state.ported, *state.draft.build.findings())
     except InputError as error:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from gputui.flow.build import Build
+from gputui.host.python_envs import Workspace
 from gputui.lint.guidance import estimate_cost
 from gputui.model import format
 from gputui.model.codes import Code
 from gputui.model.findings import Finding
-from gputui.model.script_options import SCRIPT_OPTIONS
 from gputui.report import kept, summary
 from gputui.report.job_rows import ENDS_UNUSED
 from gputui.scripts.commands import program_text
@@ -27,8 +27,8 @@ from gputui.ui.text import URGENT, hanging, text
 class LaunchTerms:
     """The words for one draft. Raises InputError where no script can be made, so that no key confirms one."""
 
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+    def __init__(self, draft: Draft, workspace: Workspace) -> None:
+        self.draft, self._facts = draft, list(_facts(draft, workspace))
         findings = draft.build.findings()
         self.question, terms = _question_and_terms(draft)
         self._warnings = [wrap_warning(draft), *_warnings(draft, findings)]
@@ -40,7 +40,7 @@ class LaunchTerms:
         for warning in filter(None, (bad_news, *self._warnings)):
             rows += hanging(("! ", URGENT), warning, width, URGENT)
         rows.append(text())
-        for label, words, style in _facts(self.draft):
+        for label, words, style in self._facts:
             rows += hanging((f"{label:<8}", "dim"), words, width, style)
         rows += [text(), *command_lines(self.draft, width, 4), text()]
         for point in filter(None, (twin and f"You submitted the same command as job {twin}.", *self._points)):
@@ -48,7 +48,7 @@ class LaunchTerms:
         return rows
 
 
-def _facts(draft: Draft) -> Iterator[tuple[str, str, str]]:
+def _facts(draft: Draft, workspace: Workspace) -> Iterator[tuple[str, str, str]]:
     """The label, the words and the style of each row that says what is about to run."""
     build, options = draft.build, draft.build.choices.script_options
     program = program_text(build.request.program) if draft.run != "shell" or not draft.opened else ""
@@ -57,21 +57,23 @@ def _facts(draft: Draft) -> Iterator[tuple[str, str, str]]:
     if options and options.sweeps:
         yield "For", text_of(options, "sweeps"), "bold"
     if program or options:
-        yield "Env", _environment(build), ""
+        yield "Env", _environment(build, workspace), ""
     yield "Folder", os.path.abspath(build.request.get("chdir") or "") if build.login_node.folder else "unknown", ""
     minutes = build.assessment.verdict.minutes
     limit = format.duration(minutes) if minutes else "the cluster's limit"
+    if build.assessment.runs > 1:
+        limit += f" in each of {build.assessment.runs} runs"
     if _is_time_the_default(build):
         yield "Time", f"{limit}, which is only the default. The job is ended then; Time sets it.", "bold"
     else:
         yield "Time", f"{limit} at most", ""
 
 
-def _environment(build: Build) -> str:
+def _environment(build: Build, workspace: Workspace) -> str:
     if options := build.choices.script_options:
-        names = [name for name, row in SCRIPT_OPTIONS.items() if row.offered or name == "apptainer"]
-        if chosen := [f"{name} {text_of(options, name)}".strip() for name in names if getattr(options, name)]:
-            return ", ".join(chosen)
+        others = (f"{name} {text_of(options, name)}" for name in ("modules", "apptainer") if getattr(options, name))
+        if chosen := ", ".join(filter(None, (workspace.name_of(options), *others))):
+            return chosen
     variables = build.login_node.variables
     active = variables.get("VIRTUAL_ENV") or variables.get("CONDA_DEFAULT_ENV")
     inherited = f"this terminal's ({active or 'no venv or conda is active'})"
@@ -95,10 +97,16 @@ def _question_and_terms(draft: Draft) -> tuple[str, list[str]]:
     if draft.build.request.tool != "sbatch":
         return _of_interactive_job(draft)
     if options and options.jupyter:
-        terms = ["It holds the GPU all that time, unless you cancel it.", "Its link shows on the Jobs tab."]
-        return "Start a notebook on a GPU node?", terms
+        terms = [
+            f"It holds {_what_it_holds(draft)} all that time, unless you cancel it.",
+            "Its link shows on the Jobs tab.",
+        ]
+        return f"Start a notebook on {draft.its_node}?", terms
     if options and options.editor:
-        return "Hold a GPU for your editor?", [ENDS_UNUSED, "The Jobs tab shows how to open it."]
+        return f"Hold a {'node' if draft.wants_no_gpu else 'GPU'} for your editor?", [
+            ENDS_UNUSED,
+            "The Jobs tab shows how to open it.",
+        ]
     if options and options.sweeps:
         tasks = format.count(task_count(options.sweeps), "task")
         return f"Submit {tasks}?", ["Each runs unattended, with a log of its own."]
@@ -107,20 +115,24 @@ def _question_and_terms(draft: Draft) -> tuple[str, list[str]]:
 
 def _of_interactive_job(draft: Draft) -> tuple[str, list[str]]:
     if draft.build.request.program and not draft.opened:
-        question, ending = "Run this on a GPU node?", "The end of the program"
+        question, ending = f"Run this on {draft.its_node}?", "The end of the program"
     else:
-        question, ending = "Start a shell on a GPU node?", "Typing `exit`"
+        question, ending = f"Start a shell on {draft.its_node}?", "Typing `exit`"
     return question, [
-        f"{ending} frees the GPU.",
+        f"{ending} frees {_what_it_holds(draft)}.",
         *(kept.TERMS if draft.build.keeps else ["A dropped connection ends the job. tmux or sbatch avoids that."]),
         "While it waits, Ctrl-C withdraws the request.",
     ]
 
 
+def _what_it_holds(draft: Draft) -> str:
+    return "its CPUs" if draft.wants_no_gpu else "the GPU"
+
+
 def _cost_and_files(build: Build, findings: Sequence[Finding]) -> Iterator[str]:
     if build.request.tool != "sbatch":
         return
-    cost = estimate_cost(build.assessment.resources, build.assessment.verdict)
+    cost = estimate_cost(build.assessment.resources, build.assessment.verdict, build.assessment.runs)
     if cost and (cost.array_tasks > 1 or cost.gpu_hours >= 24):
         yield f"That is at most {format.count(cost.gpu_hours, 'GPU-hour')}."
     if build.needs_saving and build.script:

@@ -330,3 +330,27 @@ async def test_a_sweep_asks_for_its_values():
     async with screen("--script", "--", "python", "x.py", "{lr}") as user:
         await user.press("right", *"lr=1..3")
         user.sees("for lr=1..3", "3 tasks")
+
+
+@on_screen
+async def test_no_gpu_is_a_count_like_any_other_and_choosing_a_card_asks_for_one_again():
+    async with screen() as user:
+        await user.press("tab", "0")
+        user.sees("STARTS NOW", "▸ No GPU", "A shell on a compute node")
+        assert "gpu" not in user.command and "per GPU" not in user.text
+        await user.press("shift+tab", "down")
+        assert "--gres=gpu:a100:1" in user.command
+
+
+@on_screen
+async def test_the_fix_by_several_runs_ticks_checkpoint_and_shows_what_the_program_needs():
+    async with screen(
+        "-p", "gpu", "--gres=gpu:a100:1", "-t", "5-0", "--script", "--", "python", "a.py", snapshot=IDLE
+    ) as user:
+        user.sees("NEVER", "3 runs of 2 days, resuming")
+        await user.press("ctrl+f")
+        user.sees("Applied: 3 runs of 2 days, resuming", "signal.signal(signal.SIGUSR1")
+        await user.press("enter")
+        options = user.state.draft.choices.script_options
+        assert (options.checkpoint, options.runs, user.state.stage) == (True, 3, "editing")
+        user.sees("STARTS NOW")

@@ -69,7 +69,7 @@ async def test_it_shows_the_program_the_environment_the_folder_and_a_time_that_n
         Path(".venv", name).touch()
     async with screen("--venv", ".venv", "--", "python", "a.py", "--lr", "0.1", snapshot=None, size=(100, 24)) as user:
         await user.press("enter")
-        user.sees("Program python a.py --lr 0.1", "Env venv .venv", "Time 30 min, which is only the default")
+        user.sees("Program python a.py --lr 0.1", "Env .venv", "Time 30 min, which is only the default")
         assert str(Path.cwd())[:60] in user.row("Folder")
 
 

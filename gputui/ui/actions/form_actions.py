@@ -18,6 +18,7 @@ from gputui.model.errors import InputError
 from gputui.model.script_options import ScriptOptions
 from gputui.report.fix_rows import in_brief
 from gputui.report.inventory import cards_found
+from gputui.ui.dialogs import program_needs_dialog
 from gputui.ui.form.draft import FRESH, Draft, RunKind
 from gputui.ui.form.estimates import is_being_asked, is_foreign_script
 from gputui.ui.form.opening import Notice, Opening, on_paste, opening_on, replaces_preset, save_preset
@@ -109,6 +110,8 @@ class Editing:
             raise InputError("There is no fix to apply.")
         if fix := offers[state.fix_at % len(offers)]:
             self._store.edit(draft.fixed(fix), Notice(f"Applied: {in_brief(fix)}"))
+            if fix.program_needs:
+                self._store.app.push_screen(program_needs_dialog(fix))
         else:
             self._port()
 

@@ -173,7 +173,7 @@ class Confirmation:
         self._job_of_command, self._go_ahead = job_of_command, go_ahead
         self._checked_at: float | None = None  # None while the check is under way
         self._is_open = self._is_confirmed = False
-        self._terms = LaunchTerms(store.state.draft)
+        self._terms = LaunchTerms(store.state.draft, store.state.workspace)
         self._trouble = ""  # why the check failed
         self._bad_news = ""  # from the check; the user must see it before an Enter counts
 
@@ -293,7 +293,7 @@ class Confirmation:
     def _body(self) -> Text:
         draft, width = self._store.state.draft, text_width(self._store.app.size.width)
         if draft is not self._terms.draft:
-            self._terms = LaunchTerms(draft)
+            self._terms = LaunchTerms(draft, self._store.state.workspace)
         news = self._bad_news and f"{self._bad_news} {self._answers()[0].shown} goes ahead all the same."
         twin = self._job_of_command.get(draft.build.assessment.argv, "")
         return lines([self._headline(), *self._terms.rows(width, news, twin)])

@@ -20,6 +20,7 @@ from gputui.gpus.need import CardNeed
 from gputui.host import files
 from gputui.host.login_node import LoginNode
 from gputui.host.python_envs import Workspace, notebook_options, program_options
+from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model.choices import UserChoices
 from gputui.model.errors import InputError
 from gputui.model.request import Request
@@ -27,9 +28,10 @@ from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.site_answer import Ask
 from gputui.model.workload import Workload
 from gputui.suggest.defaults import complete
-from gputui.suggest.gpu_choice import gpu_item, with_gpu
+from gputui.suggest.gpu_choice import gpu_item, with_gpu, with_gpu_count
 from gputui.suggest.offers import Fix
 from gputui.suggest.search import Built
+from gputui.syntax.options import GPU_OPTIONS
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import LARGEST
 from gputui.syntax.source import CommandLine
@@ -178,9 +180,19 @@ class Draft:
     # The card
 
     @property
+    def wants_no_gpu(self) -> bool:
+        return asks_for_no_gpu(self.choices.request)
+
+    @property
+    def its_node(self) -> str:
+        return "a compute node" if self.wants_no_gpu else "a GPU node"
+
+    @property
     def chosen_cards(self) -> list[GpuKind]:
         """The kinds that the user has narrowed the request to; none for whichever is soonest."""
         cluster, resources = self.reading.cluster, self.build.assessment.resources
+        if self.wants_no_gpu:
+            return []
         if self.choices.kind:
             return [kind for kind in cluster.topology.kinds if kind.key == self.choices.kind]
         asked = asked_gpus(self.choices.request)
@@ -197,6 +209,7 @@ class Draft:
         put_aside = {name: value for name, value in self.displaced.items() if name not in self.choices.request}
         whole = replace(choices.request, options={**choices.request.options, **put_aside})
         if kind:
+            whole = with_gpu_count(whole, 1) if self.wants_no_gpu else whole
             request = self._able_to_reach(whole, kind)
             choices = choices if CardNeed(choices.vram).is_met_by(kind) else replace(choices, vram=0)
         else:
@@ -279,8 +292,12 @@ class Draft:
         draft = replace(self, displaced={}).rebuilt(choices, opened=repaired_script)
         if draft.build.request.options != wanted.options:
             # The fields that follow others have moved too, and the fix was judged without that.
-            request = replace(choices.request, options=wanted.options)
+            no_gpu = {name: value for name, value in choices.request.options.items() if name in GPU_OPTIONS}
+            request = replace(choices.request, options={**wanted.options, **(no_gpu if self.wants_no_gpu else {})})
             draft = draft.rebuilt(replace(choices, request=request, kind=None))
+        if fix.runs:
+            options = draft.choices.script_options or ScriptOptions()
+            return draft.with_script_options(options._replace(checkpoint=True, runs=fix.runs))
         return draft._with_texts_updated()
 
     def _repaired_script(self) -> Input:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from gputui.flow.build import program_of
 from gputui.flow.workload import WorkloadField, with_workload_text
+from gputui.lint.request_rules import asks_for_no_gpu
 from gputui.model.choices import UserChoices
 from gputui.model.request import Request
 from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.workload import Model
 from gputui.scripts.commands import program_text
 from gputui.scripts.option_values import text_of, with_text
-from gputui.suggest.gpu_choice import gpu_item, with_gpu
+from gputui.suggest.gpu_choice import gpu_item, with_gpu_count
 from gputui.syntax import quantities
 from gputui.syntax.gres import GresItem
 from gputui.syntax.options import CPU_OPTIONS, MAY_BE_LEFT_OUT, MEMORY_OPTIONS
@@ -77,12 +78,12 @@ def _memory(text: str) -> str:
 
 
 def _gpus(choices: UserChoices, text: str) -> UserChoices:
-    return replace(choices, request=with_gpu(choices.request, count=quantities.whole_number(text or "1")))
+    return replace(choices, request=with_gpu_count(choices.request, quantities.whole_number(text or "1", 0)))
 
 
 def _gpu_count(_: UserChoices, request: Request) -> str:
     gpus = asked_gpus(request)
-    return str(gpus.count) if gpus else ""
+    return str(gpus.count) if gpus else "0" if asks_for_no_gpu(request) else ""
 
 
 def asked_gpus(request: Request) -> GresItem | None:
@@ -108,7 +109,8 @@ def _program(choices: UserChoices, text: str) -> UserChoices:
 FIELDS = {
     "gpus": FormField(
         "GPUs",
-        "How many on each node. Several cards are not one pool of VRAM: your program must be written to use them.",
+        "How many on each node; 0 for a step that needs none. Several cards are not one pool of VRAM: your program "
+        "must be written to use them.",
         _gpus,
         _gpu_count,
     ),

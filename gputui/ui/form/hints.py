@@ -45,6 +45,8 @@ def size_hints(draft: Draft) -> dict[str, Hint]:
 def _cpus_hint(draft: Draft) -> str:
     if _is_left_to_site(draft, CPU_OPTIONS):
         return "site's choice"
+    if draft.wants_no_gpu:
+        return ""
     low, high = draft.reading.cluster.site.cpus_per_gpu
     return f"each GPU: {low} to {high}" if _field_sets(draft, "cpus", "cpus-per-gpu") else f"{low} to {high} per GPU"
 
@@ -92,13 +94,15 @@ def _on_cpus(draft: Draft) -> str:
 
 
 def _on_memory(draft: Draft) -> str:
+    if draft.wants_no_gpu:
+        return ""
     fit, memory = guidance.likeliest(draft.build.verdict), draft.build.assessment.resources.memory
     mib = memory.mib if memory and memory.per == "node" else 0
     return " ".join(vram_lesson(_possible_cards(draft), fit.allocation.gpus if fit else 1, mib))
 
 
 def _on_time(draft: Draft) -> str:
-    cost = guidance.estimate_cost(draft.build.assessment.resources, draft.build.verdict)
+    cost = guidance.estimate_cost(draft.build.assessment.resources, draft.build.verdict, draft.build.assessment.runs)
     return f"At most {format.count(cost.gpu_hours, 'GPU-hour')}" if cost else ""
 
 

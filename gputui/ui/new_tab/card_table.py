@@ -194,6 +194,8 @@ def _any_card(draft: Draft, starts: _Starts, suitable: Sequence[GpuRow], is_room
     One can be, since this row keeps the request's partition, features and nodes, which a chosen card puts aside.
     """
     name, start = "Soonest", starts.get(None)
+    if draft.wants_no_gpu:
+        return _Entry("No GPU", "", [], _when(start, is_roomy))
     counted = [row for row in suitable if row.kind.gres == "gpu"]
     on_whole_cards = (starts[row.kind.key] for row in counted if row.kind.is_whole and row.kind.key in starts)
     if start and any(other.is_clearly_before(start) for other in on_whole_cards):
@@ -225,7 +227,8 @@ def _drawn(entries: Sequence[_Entry], queued: QueuedGpus, width: int) -> tuple[l
     rows = []
     for entry, gpus in zip(entries, free):
         free_cell = gpus.cell(columns[2].width - digits - 1, digits)
-        cells = [text(entry.name), text(entry.vram), free_cell, queue_cell(queued, entry.counted), entry.starts]
+        counts = (free_cell, queue_cell(queued, entry.counted)) if entry.counted else (text(), text())
+        cells = [text(entry.name), text(entry.vram), *counts, entry.starts]
         if entry.is_dim:
             for cell in cells:
                 cell.stylize("dim")

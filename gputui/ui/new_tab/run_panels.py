@@ -136,12 +136,10 @@ class RunPanel(TextBox):
         draft, environments = state.draft, state.workspace.environments
         self._keep.display = has_room and draft.run == "shell" and not draft.reading.cluster.site.disables("keep")
         self._keep.show(draft.choices.keep)
-        options = draft.build.choices.script_options
-        value = (options.venv or options.conda) if options else ""
-        has_environments = state.page != "script" and bool(environments or value)
+        name = state.workspace.name_of(draft.build.choices.script_options)
+        has_environments = state.page != "script" and bool(environments or name)
         self._environment.display = has_room and draft.run != "shell" and has_environments
         self._environment.values = [_NO_ENVIRONMENT, *(found.name for found in environments)]
-        name = next((found.name for found in environments if found.value == value), value)
         self._environment.show(name or _NO_ENVIRONMENT)
 
 
@@ -170,10 +168,10 @@ def _description(draft: Draft, room: int) -> Text:
             before, after = "A shell with what ", " asks for"
         return text(before, (clipped_in_front(draft.opened.name, room - len(before + after)), "bold"), after)
     if draft.run == "notebook":
-        return text("JupyterLab on a GPU node, in your browser")
+        return text(f"JupyterLab on {draft.its_node}, in your browser")
     if draft.run == "editor":
-        return text("VS Code, Cursor, Zed or PyCharm on a GPU node")
-    return text("A shell on a GPU node, in this terminal")
+        return text(f"VS Code, Cursor, Zed or PyCharm on {draft.its_node}")
+    return text(f"A shell on {draft.its_node}, in this terminal")
 
 
 def _remark(draft: Draft) -> str:
@@ -200,7 +198,7 @@ def _footnote(draft: Draft, workspace: Workspace) -> Text:
 
 def _options_in_use(options: ScriptOptions) -> list[str]:
     """The options that the panel does not show otherwise, so that nothing from a preset or the last visit is unseen."""
-    shown = ("jupyter", "editor", "sweeps", "venv" if options.venv else "conda")
+    shown = ("jupyter", "editor", "sweeps", *(options.environment or ())[:1])
     return [
         name.replace("_", "-") if row.kind == "tick" else f"{name} {text_of(options, name)}"
         for name, row in SCRIPT_OPTIONS.items()
