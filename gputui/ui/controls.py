@@ -237,7 +237,7 @@ class Table(DataTable[Text]):
         self._shown_columns: Sequence[Column] = ()
         self._shown_rows: Sequence[Sequence[Text]] = ()
         self._marked: Collection[int] = ()
-        self._at = 0
+        self._at = self._height = 0
 
     def show(
         self, columns: Sequence[Column], rows: Sequence[Sequence[Text]], at: int, marked: Collection[int] = ()
@@ -276,6 +276,9 @@ class Table(DataTable[Text]):
             self.post_message(self.Moved(self, message.cursor_row))
 
     def on_resize(self) -> None:
+        gained, self._height = self.size.height - self._height, self.size.height
+        if gained > 0 and self.scroll_y:  # the rows that were pushed out at the top come back
+            self.scroll_to(y=max(0, min(self.scroll_y, self._at + 2 - self._height)), animate=False, immediate=True)
         self.move_cursor(row=self._at)  # which keeps it in view
 
     def action_scroll_home(self) -> None:

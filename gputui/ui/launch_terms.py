@@ -31,19 +31,19 @@ class LaunchTerms:
         self.draft, self._facts = draft, list(_facts(draft, workspace))
         findings = draft.build.findings()
         self.question, terms = _question_and_terms(draft)
-        self._warnings = [wrap_warning(draft), *_warnings(draft, findings)]
-        self._points = [*_site_remarks(findings), *terms, *_cost_and_files(draft.build, findings)]
+        self.warnings = [*filter(None, [wrap_warning(draft)]), *_warnings(draft, findings)]
+        self.points = [*_site_remarks(findings), *terms, *_cost_and_files(draft.build, findings)]
 
     def rows(self, width: int, bad_news: str, twin: str) -> list[Text]:
         """`twin` is the job that the same command has made already. The warnings come first, to stay in view."""
         rows = []
-        for warning in filter(None, (bad_news, *self._warnings)):
+        for warning in filter(None, (bad_news, *self.warnings)):
             rows += hanging(("! ", URGENT), warning, width, URGENT)
         rows.append(text())
         for label, words, style in self._facts:
             rows += hanging((f"{label:<8}", "dim"), words, width, style)
         rows += [text(), *command_lines(self.draft, width, 4), text()]
-        for point in filter(None, (twin and f"You submitted the same command as job {twin}.", *self._points)):
+        for point in filter(None, (twin and f"You submitted the same command as job {twin}.", *self.points)):
             rows += hanging(("· ", "dim"), point, width)
         return rows
 

@@ -9,11 +9,12 @@ import pytest
 from gputui.model.errors import SlurmError
 from gputui.report import kept
 from gputui.slurm.submit import SbatchAnswer
-from gputui.ui.actions.launching import Launching, _question_and_terms, _warnings, send
+from gputui.ui.actions.launching import Launching, send
 from gputui.ui.form.opening import Notice
+from gputui.ui.launch_terms import LaunchTerms, _question_and_terms
 from tests.replay.stand_ins import SUBMITS, id_of
 from tests.ui.test_background import store_of
-from tests.ui.test_draft import draft_of
+from tests.ui.test_draft import NOTHING_HERE, draft_of
 from tests.ui.user import on_screen, screen
 
 TRAIN, BIG, SWEEP = map(id_of, ("train", "big", "sweep"))
@@ -31,7 +32,7 @@ TRAIN, BIG, SWEEP = map(id_of, ("train", "big", "sweep"))
         ("--script -- true", "Submit this job?", "It runs unattended, and goes on when you log out."),
     ],
 )
-def test_the_question_names_the_kind_of_job_and_its_time(line, question, term):
+def test_the_question_names_the_kind_of_job(line, question, term):
     asked, terms = _question_and_terms(draft_of(f"-t 120 {line}"))
     assert asked == question and terms[0].startswith(term)
 
@@ -51,17 +52,17 @@ def test_only_a_shell_that_is_not_kept_ends_with_the_connection():
      ("-t 60 --array=1-2", ["That is at most 2 GPU-hours."])],
 )  # fmt: skip
 def test_the_cost_is_told_of_an_array_and_from_a_gpu_day_up(options, cost):
-    _, terms = _question_and_terms(draft_of(f"--script -p gpu -G1 {options} -- python fit.py"))
+    terms = LaunchTerms(draft_of(f"--script -p gpu -G1 {options} -- python fit.py"), NOTHING_HERE).points
     assert terms[1:] == [*cost, "The script is saved as fit.sbatch first."]
 
 
 def test_a_script_that_is_on_the_disk_and_sound_has_no_more_terms_and_no_warning(script):
-    draft = draft_of(script("-G 1 -c 1").name)
-    assert (len(_question_and_terms(draft)[1]), _warnings(draft)) == (1, [])
+    terms = LaunchTerms(draft_of(script("-G 1 -c 1").name), NOTHING_HERE)
+    assert (len(terms.points), terms.warnings) == (1, [])
 
 
 def test_a_job_that_never_starts_is_warned_of_once_and_the_fix_is_named():
-    (warning,) = _warnings(draft_of("--gres=gpu:RTX2080:4 --mem=410G"))
+    (warning,) = LaunchTerms(draft_of("--gres=gpu:RTX2080:4 --mem=410G"), NOTHING_HERE).warnings
     assert "410G" in warning and warning.endswith("Esc goes back, and ^F fixes it.")
 
 
