@@ -7,7 +7,7 @@ from gputui.gpus.kinds import GpuKind
 from gputui.model import format
 
 # Letters are read one by one in L40S and RTX, and as a word in MIG and TITAN.
-_TAKES_AN = re.compile(r"[aeio]|[fhlmnrsx][a-z]?\d|rt?x|mi\d", re.IGNORECASE)
+_TAKES_AN = re.compile(r"[aeio]|un|[fhlmnrsx][a-z]?\d|rt?x|mi\d", re.IGNORECASE)
 
 
 def vram_span(kinds: Sequence[GpuKind]) -> str:
@@ -20,19 +20,19 @@ def vram_span(kinds: Sequence[GpuKind]) -> str:
     return f"{sizes[0]} {'or' if len(sizes) == 2 else 'to'} {sizes[-1]} GB"
 
 
-def cards_in_words(kinds: Sequence[GpuKind], count: int = 1) -> str:
+def cards_in_words(kinds: Sequence[GpuKind], count: int = 1, widest: int = 80) -> str:
     """Words the GPUs that a job may get, as in "an A100 with 40 GB". Empty where nothing is known of them."""
     if not any(kind.identity.card or kind.type or kind.identity.sizes for kind in kinds):
         return ""
     names, span = list(dict.fromkeys(kind.name for kind in kinds)), vram_span(kinds)
-    cards = " or ".join(names)
+    cards, vram = " or ".join(names), f" with {span}{' each' * (count > 1)}" if span else ""
     if len(names) > 2:
         cards = f"{'any' if count == 1 else f'{count} GPUs'} of {len(names)} kinds"
     elif count > 1:
         cards = f"{count} {cards} GPUs"
     else:
-        cards = f"{'an' if _TAKES_AN.match(cards) or cards.startswith('un') else 'a'} {cards}"
-    return f"{cards} with {span}{' each' * (count > 1)}" if span else cards
+        cards = f"{'an' if _TAKES_AN.match(cards) else 'a'} {cards}"
+    return cards + vram if len(cards + vram) <= widest else cards
 
 
 def vram_lesson(kinds: Sequence[GpuKind], gpus: int, memory: int, unsized: str = "System RAM") -> tuple[str, str]:

@@ -91,10 +91,10 @@ def _why_awaited(cluster: Cluster, verdict: Verdict, nodes: NodeSet) -> str:
     return f"{told} ({left})" if left and nodes.bit_count() == 1 else told
 
 
-def cards_of(cluster: Cluster, verdict: Verdict) -> str:
+def cards_of(cluster: Cluster, verdict: Verdict, widest: int) -> str:
     """The GPUs that the job starts on or waits for, as in "an A100 with 40 GB". It may be empty."""
     count = 1 if cluster.topology.has_undeclared_gpus else verdict.totals.get("gres/gpu", 1)
-    return cards_in_words(_possible_kinds(cluster, verdict), count)
+    return cards_in_words(_possible_kinds(cluster, verdict), count, widest)
 
 
 def _possible_kinds(cluster: Cluster, verdict: Verdict) -> list[GpuKind]:

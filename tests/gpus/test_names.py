@@ -47,3 +47,7 @@ def test_a_card_has_the_catalogues_name_whatever_slurm_calls_it(type, label):
 )
 def test_a_sentence_names_every_card_that_the_job_may_get(types, count, words):
     assert cards_in_words(list(map(kind, types)), count) == words
+
+
+def test_the_vram_gives_way_where_the_room_is_short():
+    assert cards_in_words([kind("t4"), kind("l4")], 4, widest=30) == "4 T4 or L4 GPUs"

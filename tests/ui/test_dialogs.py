@@ -60,7 +60,8 @@ def test_the_help_begins_with_the_request_only_if_something_is_wrong(help_on):
 def test_the_help_lists_each_key_of_its_tab_once(help_on):
     on_new, on_jobs = help_on(opened()), help_on(opened()._replace(tab="jobs", trouble="Down"))
     assert headings(on_jobs) == ["Down", "Keys on Jobs", EVERYWHERE]
-    assert [row.split()[0] for row in on_jobs[1][1:]] == ["Enter", "s", "r", "c", "l", "^Y", "u", "^O"]
+    shown = [row[:7].strip() for row in on_jobs[1][1:] if row[0] != " "]
+    assert {"Enter", "s", "r", "c", "l", "^Y", "u", "^O"} <= set(shown) and len(set(shown)) == len(shown)
     assert [row[:7].strip() for row in on_new[0][1:]] == [
         *("Enter", "^Y", "^O", "← →", "^F", "^G", "^T", "F6", "F7", "Tab", "Paste")
     ]

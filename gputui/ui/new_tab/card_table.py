@@ -113,9 +113,6 @@ class CardTable(Table):
     def action_cursor_right(self) -> None:
         self.post_message(RunStepped(1))
 
-    def start_finding(self) -> None:
-        self.post_message(FilterField.Filtered("new", ""))
-
     def on_key(self, event: events.Key) -> None:
         """After /, keys narrow the list. Otherwise typing only brings up the keys that do act here."""
         if self._sought is not None and (event.is_printable or event.key == "backspace"):
@@ -223,10 +220,10 @@ def _drawn(entries: Sequence[_Entry], queued: QueuedGpus, width: int) -> tuple[l
     """The columns, and each entry's cells."""
     free = [FreeGpus.of(entry.counted) for entry in entries]
     digits = max(len("Free"), *(len(str(gpus)) for gpus in free))
-    columns = _columns(entries, digits, width)
+    columns, meter_cells = _columns(entries, digits, width)
     rows = []
     for entry, gpus in zip(entries, free):
-        free_cell = gpus.cell(columns[2].width - digits - 1, digits)
+        free_cell = gpus.cell(meter_cells, digits)
         counts = (free_cell, queue_cell(queued, entry.counted)) if entry.counted else (text(), text())
         cells = [text(entry.name), text(entry.vram), *counts, entry.starts]
         if entry.is_dim:
@@ -236,19 +233,18 @@ def _drawn(entries: Sequence[_Entry], queued: QueuedGpus, width: int) -> tuple[l
     return columns, rows
 
 
-def _columns(entries: Sequence[_Entry], digits: int, width: int) -> list[Column]:
-    """Shares out the width. The names give way where it is short; what is left goes to the meter, then to the wait."""
+def _columns(entries: Sequence[_Entry], digits: int, width: int) -> tuple[list[Column], int]:
+    """Shares out the width, and gives the meter's cells. Where it is short the meter goes, and then the names are cut."""
     is_roomy = width >= _ROOMY
     vram = Column("VRAM", max(len(entry.vram) for entry in entries) + is_roomy, is_right=True)
-    free = FreeGpus.column(_SHORTEST_METER, digits)
     queue = Column("Queued", 7, is_right=True) if is_roomy else Column("Queue", 5, is_right=True)
     starts = Column("Starts", 11 if is_roomy else 7)
-    left = width - width_of([vram, free, queue, starts]) - 1
+    left = width - width_of([vram, FreeGpus.column(0, digits), queue, starts]) - 1
     card = Column("Card", max(7, min(max(len(entry.name) for entry in entries), left)))
-    spare = max(0, left - card.width)
-    for_meter = min(spare, _LONGEST_METER - _SHORTEST_METER if is_roomy else 4)
-    free = FreeGpus.column(_SHORTEST_METER + for_meter, digits)
-    return [card, vram, free, queue, starts._replace(width=starts.width + spare - for_meter)]
+    cells = min(left - card.width - 1, _LONGEST_METER if is_roomy else 2 * _SHORTEST_METER)
+    cells = cells if cells >= _SHORTEST_METER else 0
+    columns = [card, vram, FreeGpus.column(cells, digits), queue]
+    return [*columns, starts._replace(width=max(starts.width, width - width_of(columns) - 1))], cells
 
 
 class FreeGpus(NamedTuple):
@@ -263,15 +259,18 @@ class FreeGpus(NamedTuple):
 
     @staticmethod
     def column(cells: int, digits: int) -> Column:
-        return Column(f"{'Used' if cells < 6 else 'In use':<{cells}} {'Free':>{digits}}", cells + 1 + digits)
+        over_meter = ("Used" if cells < 6 else "In use").ljust(cells + 1) if cells else ""
+        return Column(over_meter + "Free".rjust(digits), len(over_meter) + digits)
 
     def cell(self, cells: int, digits: int) -> Text:
         """A meter of those in service, dashes for the others, and the count."""
-        in_service = self.total - self.out
+        count, in_service = (str(self).rjust(digits), "green" if self.free else "dim"), self.total - self.out
+        if not cells:
+            return text(count)
         dashes = min(cells - bool(in_service), round(cells * self.out / self.total)) if self.out else 0
         used = None if self.free is None else max(0, in_service - self.free)
         bar = text(meter(used, in_service, cells - dashes, "dim"), ("-" * dashes, "dim"))
-        return text(bar, " ", (str(self).rjust(digits), "green" if self.free else "dim"))
+        return text(bar, " ", count)
 
     def __str__(self) -> str:
         return f"{'?' if self.free is None else self.free}/{self.total}"

@@ -98,8 +98,9 @@ class NewTab(Widget):
         self._more.display = is_wide or state.page == "more"
         self.cards.display = is_wide or state.page != "more"
         is_tall, on_model = height >= TALL, state.page == "model"
-        self._below.display, self._figures.display = is_tall or on_model, not (is_tall or on_model)
-        rows = room
+        self._below.display = is_tall or on_model
+        self._figures.display = not self._below.display and room >= LEAST_MIDDLE_HEIGHT
+        rows = max(_SIZE_HEIGHT, room)
         if (
             self._below.display
         ):  # the cards' height then depends on the window, so that they stay still under the arrows
@@ -114,7 +115,7 @@ class NewTab(Widget):
 
     def _show_side(self, state: ScreenState, width: int, rows: int) -> None:
         """Shows Size, and Fit's figures if they stand under it."""
-        for_figures = max(3, min(_FIGURES_HEIGHT, rows - _SIZE_HEIGHT)) if self._figures.display else 0
+        for_figures = min(_FIGURES_HEIGHT, rows - _SIZE_HEIGHT) if self._figures.display else 0
         if for_figures:
             set_height(self._figures, for_figures)
             self._figures.show(state, width, for_figures - 2)

@@ -35,10 +35,11 @@ class VerdictPanel(TextBox):
         draft, estimates, is_roomy = state.draft, state.estimates, height >= TALL
         outcome = _outcome_of(draft)
         most = 3 if is_roomy or outcome in ("never", "unknown") else 1
-        rows = [text(row) for row in folded(_detail(draft, estimates), width, most, " … (F1)")]
         room = min(3, height // 14) if is_roomy else 1
         advice = _advice(state, width, room)
-        rows += advice + [text()] * (room - len(advice))
+        above = len(folded(_detail(draft, Estimates(is_asked=True)), width, most)) + room
+        rows = [text(row) for row in folded(_detail(draft, estimates), width, max(1, above - len(advice)), " … (F1)")]
+        rows += advice + [text()] * (above - len(rows) - len(advice))
         command = command_lines(draft, width)
         rows += [text()] * max(0, min(2, height // 12) - len(command)) + command
         self.say(lines(rows))
@@ -46,7 +47,7 @@ class VerdictPanel(TextBox):
         for name in _BADGE_WORDS:
             self.set_class(name == ("unknown" if is_being_asked(draft, estimates) else outcome), name)
         basis = estimates.wait.explanation if outcome == "waits" and estimates.wait else ""
-        entitle(self, headline(draft, estimates), (basis, "dim"))
+        entitle(self, headline(draft, estimates, width - 2), (basis, "dim"))
         return len(rows) + 2
 
 
@@ -54,7 +55,7 @@ def _outcome_of(draft: Draft) -> Outcome:
     return "unknown" if draft.errors or draft.build.script_fault else draft.build.assessment.verdict.outcome
 
 
-def headline(draft: Draft, estimates: Estimates) -> Text:
+def headline(draft: Draft, estimates: Estimates, width: int = 76) -> Text:
     """The verdict as a badge, with the wait and the card beside it."""
     assessment, outcome = draft.build.assessment, _outcome_of(draft)
     cluster = assessment.cluster
@@ -66,14 +67,13 @@ def headline(draft: Draft, estimates: Estimates) -> Text:
     badge = text((f" {word} ", BADGES[outcome]))
     if outcome == "never" and assessment.verdict.is_refused_by_site:
         return text(badge, (" the site refuses it", "bold"))
-    cards = summary.cards_of(cluster, assessment.verdict) if cluster and outcome in ("starts", "waits") else ""
     if outcome == "waits" and estimates.wait:
         badge = text(badge, (f" {estimates.wait.about}", "bold"))
-    if cards:
-        badge = text(badge, (f" {'on' if outcome == 'starts' else 'for'} {cards}", "not bold"))
-    return (
-        text(badge, (" · estimating…", "not bold dim")) if outcome == "waits" and not estimates.is_forecast else badge
-    )
+    joint = {"starts": " on ", "waits": " for "}.get(outcome)
+    if joint and cluster and (cards := summary.cards_of(cluster, assessment.verdict, width - len(badge) - len(joint))):
+        badge = text(badge, (joint + cards, "not bold"))
+    is_pending = outcome == "waits" and not (estimates.wait or estimates.is_forecast)
+    return text(badge, (" · estimating…" * is_pending, "not bold dim"))
 
 
 def _detail(draft: Draft, estimates: Estimates) -> str:
