@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gputui.cli import output
 from gputui.cli.args import CliArgs
 from gputui.host import process
 from gputui.model.errors import InputError
@@ -45,6 +44,8 @@ def _run(args: CliArgs, job_id: str | None) -> int:
     while True:
         app = Gputui(args.origin, batch, opener, prints=not os.isatty(1), job_id=job_id)
         action = _show(app)
+        from gputui.cli import output  # the first paint does not wait for it
+
         if action.failure:
             raise action.failure
         if action.printed:
@@ -68,6 +69,8 @@ def _show(app: Gputui) -> ExitAction:
     finally:
         if app.main:
             app.main.remember_request()
+    from gputui.cli import output
+
     if app.main:
         state = app.main.store.state
         if state.stage == "submitting":

@@ -17,8 +17,10 @@ class ClusterSource(NamedTuple):
 
     def ask(self, *, for_screen: bool = False, recalls: tuple[str, ...] = ()) -> queries.QueryBatch | None:
         """Starts a live cluster's queries. The screen waits longer for the database: it shows a verdict meanwhile."""
+        if not self.is_live:
+            return None
         timeout = queries.TIMEOUT if for_screen else queries.DATABASE_TIMEOUT
-        return queries.QueryBatch(self.cluster, queries.ALL, timeout, recalls) if self.is_live else None
+        return queries.QueryBatch(self.cluster, queries.ALL, timeout, recalls, at_leisure=for_screen)
 
 
 def has_slurm() -> bool:

@@ -5,6 +5,7 @@ import pwd
 import time
 from collections.abc import Iterable
 from functools import cached_property
+from threading import Thread
 from typing import Protocol
 
 from gputui.host import process
@@ -100,17 +101,31 @@ def start(
 
 
 class QueryBatch:
-    """Several queries under way together. Of those in `recalls`, a recent answer in the cache will do."""
+    """Several queries under way together."""
 
     def __init__(
-        self, cluster: str | None, names: Iterable[str] = ALL, database_timeout: float = 0, recalls: Iterable[str] = ()
+        self,
+        cluster: str | None,
+        names: Iterable[str] = ALL,
+        database_timeout: float = 0,
+        recalls: Iterable[str] = (),
+        *,
+        at_leisure: bool = False,
     ) -> None:
+        """For those in `recalls` a recent answer in the cache will do. `at_leisure` starts them behind other work."""
         self.cluster, self.began, self._database_timeout = cluster, Moment.now(), database_timeout
         self.recalls = tuple(recalls)
         self.recalled = {name: kept.text for name in self.recalls if (kept := self.cache.recall(name, KEPT_SECONDS))}
         slowest_first = sorted(names, key=lambda name: name not in ("associations", "qos"))
-        asked = (name for name in slowest_first if name not in self.recalled)
-        self._running = {name: start(name, cluster, database_timeout) for name in asked}
+        asked = [name for name in slowest_first if name not in self.recalled]
+        self._running: dict[str, process.BackgroundProcess] = {}
+        self._starter = Thread(target=self._start, args=[asked], daemon=True)
+        self._starter.start()
+        if not at_leisure:
+            self._starter.join()
+
+    def _start(self, names: list[str]) -> None:
+        self._running = {name: start(name, self.cluster, self._database_timeout) for name in names}
 
     @cached_property
     def cache(self) -> AnswerCache:
@@ -118,12 +133,14 @@ class QueryBatch:
 
     def wait(self, names: Iterable[str] | None = None, within: float = TIMEOUT + 2) -> bool:
         """Waits for these queries, or for all. Returns whether they ended in time."""
+        self._starter.join()
         deadline = time.monotonic() + within
         wanted = [running for name, running in self._running.items() if names is None or name in names]
         return all(running.done(max(0, deadline - time.monotonic())) for running in wanted)
 
     def answers(self) -> dict[str, process.Result]:
         """The results of the queries that have ended."""
+        self._starter.join()
         results = {name: running.result() for name, running in self._running.items() if running.done()}
         if "qos" in results and "LimitFactor" in results["qos"].err:  # a column that 20.11 lacks
             self._running["qos"] = start("qos", self.cluster, self._database_timeout, QOS_FIELDS[:-1])
