@@ -8,17 +8,14 @@ from gputui.flow.shells import kept_notice
 
 def load_cluster(args: CliArgs) -> ClusterReading:
     """Reads the cluster, and reminds the user of any job that `--keep` still holds."""
-    return _with_reminder(load(args.origin, args.batch))
-
-
-def poll_cluster(args: CliArgs) -> ClusterReading:
-    """The same for a list of the user's jobs, with as few questions to Slurm as that needs."""
-    from gputui.flow.poll import poll
-
-    return _with_reminder(poll(args.origin))
-
-
-def _with_reminder(reading: ClusterReading) -> ClusterReading:
+    reading = load(args.origin, args.batch)
     if notice := kept_notice(reading):
         output.tell(notice)
     return reading
+
+
+def poll_cluster(args: CliArgs) -> ClusterReading:
+    """Reads what a list of the user's jobs needs. A kept job's own row is its reminder."""
+    from gputui.flow.poll import poll
+
+    return poll(args.origin)

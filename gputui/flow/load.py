@@ -131,7 +131,7 @@ def so_far(origin: ClusterSource, batch: queries.QueryBatch, earlier: ClusterRea
 def keep_answers(reading: ClusterReading, batch: queries.QueryBatch, names: Sequence[str]) -> None:
     """Puts these answers of a batch in the cache, without other people's names. One with any fault is left out."""
     cluster, results = reading.cluster, batch.answers()
-    faulty = cluster.missing | {problem.query for problem in cluster.problems}
+    faulty = cluster.missing | {problem.query for problem in cluster.problems if problem.query != "nodes"}
     for name in (results.keys() - faulty).intersection(names):
         if cluster.user and (result := results[name]).ok and "error" not in result.err:
             from gputui.slurm.snapshot import without_names

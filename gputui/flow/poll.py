@@ -37,7 +37,7 @@ class _OwnQueue:
     def __init__(self, cluster: str | None) -> None:
         self.which, self.asked, self.cache = f"--user={queries.user_name()}", Moment.now(), AnswerCache(cluster)
         self.rows = history.queue_rows(self.which, cluster)
-        self.states = {row["State"] for row in self.rows.values()}
+        self.has_pending = any(row["State"] == "PENDING" for row in self.rows.values())
 
     def digest(self, columns: tuple[str, ...] | None = None) -> str:
         """Changes when any job does, in these columns or in any."""
@@ -60,47 +60,37 @@ class _Outlook(NamedTuple):
 
 
 def poll(origin: ClusterSource) -> ClusterReading:
-    """A reading that serves a list of the user's jobs. It may lack other people's, so no request is judged on it."""
+    """A reading that serves a list of the user's jobs. No request is judged on it, for it may lack the queue.
+
+    It has the user's own rows of the queue if any of them is pending.
+    """
     if not (origin.is_live and has_slurm()):
         return load(origin)
     queue = _OwnQueue(origin.cluster)
-    outlook = _recall_outlook(queue)
-    forecasts = outlook is None and "PENDING" in queue.states
-    names, recalls = (queries.ALL, queries.STEADY) if forecasts else (_WITHOUT_A_FORECAST, _WITHOUT_A_FORECAST)
+    outlook = _recall_outlook(queue) if queue.has_pending else _Outlook("", {})
+    names, recalls = (_WITHOUT_A_FORECAST, _WITHOUT_A_FORECAST) if outlook else (queries.ALL, queries.STEADY)
     batch = queries.QueryBatch(origin.cluster, names, queries.DATABASE_TIMEOUT, recalls)
-    if outlook is None and not forecasts:
-        outlook = _outlook_without_waits(origin, queue)
     batch.wait()
     answers = live.answers_of(batch)
     if outlook:
         answers.texts["jobs"] = outlook.listing
     reading = _PolledReading(origin, answers, queue, outlook)
     keep_answers(reading, batch, (*queries.STEADY, *_WITHOUT_A_FORECAST))
-    if forecasts:
-        _keep_waits(reading, answers, queue)
+    if not outlook:
+        _keep_outlook(reading, answers, queue)
     return reading
 
 
-def _outlook_without_waits(origin: ClusterSource, queue: _OwnQueue) -> _Outlook | None:
-    if queue.states <= set(ENDED_STATES):
-        return _Outlook("", {})
-    listed = queries.ask([*queries.JOBS, queue.which], origin.cluster).result()
-    return _keep_outlook(queue, _Outlook(listed.out, {})) if listed.ok else None
-
-
-def _keep_waits(reading: ClusterReading, answers: Answers, queue: _OwnQueue) -> None:
+def _keep_outlook(reading: ClusterReading, answers: Answers, queue: _OwnQueue) -> None:
     """Keeps the waits, unless a failed query or another person's job has a part in what is said of them."""
     cluster, own = reading.cluster, {job.id for job in reading.cluster.my_jobs}
     is_behind_another = any(job in own and first not in own for job, first in stranded(cluster).behind.items())
-    if not is_behind_another and cluster.missing.isdisjoint((*queries.CHANGING, *queries.ESSENTIAL)):
-        waits: dict[str, Wait | None] = {job.id: reading.wait_of_job(job) for job in cluster.my_jobs if job.pending}
-        _keep_outlook(queue, _Outlook(rows_of_owner(answers.texts["jobs"], queries.user_name()), waits))
-
-
-def _keep_outlook(queue: _OwnQueue, outlook: _Outlook) -> _Outlook:
-    waits = {job: wait and [*wait[:4], wait.is_hard_to_tell] for job, wait in outlook.waits.items()}
-    queue.cache.keep("outlook", json.dumps([outlook.listing, waits]), queue.asked, queue.digest())
-    return outlook
+    if is_behind_another or not cluster.missing.isdisjoint(("jobs", *queries.ESSENTIAL)):
+        return
+    waits = {job.id: reading.wait_of_job(job) for job in cluster.my_jobs if job.pending}
+    stored = {job: wait and [*wait[:4], wait.is_hard_to_tell] for job, wait in waits.items()}
+    listing = rows_of_owner(answers.texts["jobs"], queries.user_name())
+    queue.cache.keep("outlook", json.dumps([listing, stored]), queue.asked, queue.digest())
 
 
 def _recall_outlook(queue: _OwnQueue) -> _Outlook | None:

@@ -20,7 +20,7 @@ class ClusterSource(NamedTuple):
         if not self.is_live:
             return None
         timeout = queries.TIMEOUT if for_screen else queries.DATABASE_TIMEOUT
-        return queries.QueryBatch(self.cluster, queries.ALL, timeout, recalls, at_leisure=for_screen)
+        return queries.QueryBatch(self.cluster, database_timeout=timeout, recalls=recalls, at_leisure=for_screen)
 
 
 def has_slurm() -> bool:

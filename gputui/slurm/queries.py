@@ -46,7 +46,6 @@ OPTIONAL = ("shares",)  # without it a new job is taken to stand behind the othe
 ALL = tuple(dict.fromkeys((*CHANGING, *STEADY)))
 SLOW = ("associations", "qos", "shares", "config")  # to answer and to change; a verdict may take these from the cache
 KEPT_SECONDS = 60
-JOBS = ("squeue", "-a", "-h", "-O", ",".join(f"{field}:{SEPARATOR}" for field in JOB_FIELDS))
 
 _RESHAPE_OUTPUT = ("SQUEUE_", "SINFO_", "SACCT_", "SSTAT_", "SCONTROL_", "SCANCEL_")
 
@@ -95,7 +94,7 @@ def start(
         "config": ["scontrol", "show", "config"],
         "reservations": ["scontrol", "show", "reservations"],
         "assoc_mgr": ["scontrol", "show", "assoc_mgr", f"users={user}", "flags=assoc,qos"],
-        "jobs": list(JOBS),
+        "jobs": ["squeue", "-a", "-h", "-O", ",".join(f"{field}:{SEPARATOR}" for field in JOB_FIELDS)],
     }
     return ask(argv[name], cluster)
 

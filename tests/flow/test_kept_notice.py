@@ -15,10 +15,16 @@ def keep(replay, scene):
     return job_id
 
 
-@pytest.mark.parametrize("command", ["build", "gpus", "jobs", "why"])
+@pytest.mark.parametrize("command", ["build", "gpus", "why"])
 def test_a_command_says_it_once(gputui, replay, command):
     job_id = keep(replay, "train running")
     assert gputui(command).err.count(f"Job {job_id} still holds 1 GPU") == 1
+
+
+def test_the_list_of_jobs_says_it_only_in_the_jobs_row(gputui, replay):
+    keep(replay, "train running")
+    listed = gputui("jobs")
+    assert "kept for" in listed.out and "still holds" not in listed.err
 
 
 def test_it_is_not_said_inside_the_job_or_of_a_saved_cluster(replay, monkeypatch):

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import Input, line_input
 from gputui.flow.load import ClusterReading, load
-from gputui.flow.shells import kept_notice
 from gputui.host import presets
 from gputui.lint.site_rules import broken_amounts, broken_options
 from gputui.model import format
@@ -44,17 +43,27 @@ class FailingRequestError(InputError):
     """The request can never start, or has an error."""
 
 
-def opening_on(draft: Draft, remark: str = "") -> Opening:
+def opening_on(draft: Draft, remark: str = "", *, is_first: bool = False) -> Opening:
     """Opens a draft with this remark, or else the site's. An opened script's faults and any warning come first."""
     findings = draft.build.findings() if draft.opened else ()
     told = {cause.code for cause in draft.build.verdict.causes}  # the verdict has these
     if faults := [finding for finding in findings if finding.severity != "advice" and finding.code not in told]:
         first, others = faults[0], f" F1 lists all {len(faults)}." if len(faults) > 1 else ""
         return Opening(draft, Notice(f"Line {first.line or 1}: {format.ended(str(first.message))}{others}", True))
-    if warning := wrap_warning(draft) or kept_notice(draft.reading):
+    if warning := wrap_warning(draft):
         return Opening(draft, Notice(f"{warning} {remark}".strip(), True))
+    if is_first and (reminder := _kept_notice(draft.reading)):
+        return Opening(draft, Notice(reminder, True))
     site = draft.reading.cluster.site
     return Opening(draft, Notice(remark or f"{site.notice} {site.link}".strip()))
+
+
+def _kept_notice(reading: ClusterReading) -> str:
+    if all(job.pending for job in reading.cluster.my_jobs):
+        return ""
+    from gputui.flow.shells import kept_notice  # it brings all that entering a job takes
+
+    return kept_notice(reading)
 
 
 def on_command_line(
@@ -69,7 +78,7 @@ def on_command_line(
             save_preset(draft, preset)
         except FailingRequestError as error:
             return Opening(draft, Notice(str(error), urgent=True))
-    return opening_on(draft)
+    return opening_on(draft, is_first=True)
 
 
 def on_last_request(reading: ClusterReading) -> Opening:
@@ -77,8 +86,8 @@ def on_last_request(reading: ClusterReading) -> Opening:
     with contextlib.suppress(InputError):
         choices = replace(presets.load(_last_path(reading)), keep=False) if last_left(reading) else FRESH
         if choices != FRESH and choices.kind in (None, *(kind.key for kind in usable_kinds(reading.cluster))):
-            return opening_on(Draft.of(reading, choices), "This is your last request; ^N starts afresh.")
-    return opening_on(Draft.of(reading, FRESH))
+            return opening_on(Draft.of(reading, choices), "This is your last request; ^N starts afresh.", is_first=True)
+    return opening_on(Draft.of(reading, FRESH), is_first=True)
 
 
 def on_paste(reading: ClusterReading, text: str) -> Opening:
