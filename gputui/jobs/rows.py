@@ -120,9 +120,11 @@ class JobRow:
     def counts(self) -> dict[str, int]:
         """How many of an array's tasks are in each state, the most interesting first."""
         counted: Counter[str] = Counter()
-        for job in sorted(self.records, key=_dullness) if self.is_array else ():
-            counted[job.state] += sum(map(len, job.id.task_ranges))
-        return {state: tasks for state, tasks in counted.items() if tasks}
+        first: dict[str, JobRecord] = {}
+        for job in self.records if self.is_array else ():
+            counted[job.state] += sum(map(len, job.id.task_ranges)) if "[" in job.id else "_" in job.id
+            first.setdefault(job.state, job)
+        return {job.state: counted[job.state] for job in sorted(first.values(), key=_dullness) if counted[job.state]}
 
     def is_within(self, queued_id: JobId) -> bool:
         """Whether that row of squeue's, of the same job or array, speaks for this one."""

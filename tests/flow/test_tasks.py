@@ -39,7 +39,7 @@ def test_each_task_has_its_own_values_log_and_cause_and_one_that_left_no_record_
     far.has(task(0, "FAILED", **line), task(1, "FAILED", **line), waiting | line, queued=[waiting])
     rows, gaps = listed(far)
     assert [(row.id, row.state, row.values["lr"], row.diagnosis.cause, row.log and row.log[-5:]) for row in rows] == [
-        ("7_0", "FAILED", "a", "gpu-memory", "0.out"),
+        ("7_0", "FAILED", "a", "gpu-out-of-memory", "0.out"),
         ("7_1", "FAILED", "b", "environment", "1.out"),
         ("7_2", "PENDING", "c", None, "2.out"),
         ("7_3", "CANCELLED", "d", None, None),
@@ -65,7 +65,7 @@ def test_only_so_many_deaths_are_read_and_the_list_says_so(far, monkeypatch):
     far.has(*(task(index, "FAILED") for index in range(3)))
     rows, gaps = listed(far)
     assert [bool(row.diagnosis.cause) for row in rows] == [True, True, False] and "first 2 failed tasks" in gaps
-    assert tasks.in_full(far.reading(), rows[2]).diagnosis.cause == "gpu-memory"
+    assert tasks.in_full(far.reading(), rows[2]).diagnosis.cause == "gpu-out-of-memory"
 
 
 def test_a_short_look_back_leaves_out_what_the_controller_still_holds(far):

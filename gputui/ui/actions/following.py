@@ -239,12 +239,11 @@ class Following:
         def read() -> OpenArray:
             if array.id not in self._sweeps:
                 self._sweeps[array.id] = tasks.sweeps_of(reading, array)
-            rows = tasks.task_rows(reading, array, self._sweeps[array.id])
+            rows = tasks.task_rows(reading, array, self._sweeps[array.id], jobs.listed)
             return OpenArray(array.id, tuple(rows), capitalised(tasks.gaps_in(array, rows)))
 
         opened = await off_thread(read, self._tasks_turn)
-        jobs = self._store.state.jobs
-        if jobs.array and jobs.array.id == array.id:
+        if (now := self._store.state.jobs.array) and now.id == array.id:
             self._store.update_jobs(array=opened)
             if self._store.state.jobs.chosen:
                 self._store.start(self._view, "view")

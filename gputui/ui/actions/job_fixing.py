@@ -81,7 +81,7 @@ def _terms(cluster: Cluster, row: JobRow, fix: Fix, width: int) -> Text:
     points += [] if changes and fix.prospect else [str(fix.change)]
     points += [capitalised(str(fix.prospect))] if fix.prospect else []
     if " TimeLimit=" in fix.command:
-        points.append("Only an administrator can raise its time limit again.")
+        points.append("Once it runs, only an administrator can raise its time limit.")
     if " update " in fix.command:
         points.append("It keeps its id and its time in the queue. Its script is not changed.")
     return lines([*rows, *(line for point in points for line in hanging(("· ", "dim"), point, width))], wrap=True)
