@@ -7,7 +7,6 @@ from functools import cache, cached_property, partial
 
 from gputui.flow.inputs import Input, login_node_for
 from gputui.flow.load import ClusterReading
-from gputui.flow.site_check import spell_for_site
 from gputui.forecast.wait import Wait
 from gputui.gpus.kinds import GpuKind
 from gputui.host.login_node import LoginNode
@@ -17,10 +16,7 @@ from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
 from gputui.suggest.gpu_choice import Suits
 from gputui.suggest.search import Built
-from gputui.suggest.sooner import on_each_card
-from gputui.suggest.spelling.changes import AtSite
 from gputui.suggest.spelling.verdicts import judge_at_site
-from gputui.suggest.spelling.wish import Wish
 from gputui.syntax.options import Dialect
 from gputui.syntax.resources import parse_resources
 from gputui.syntax.script import is_batch_script, with_line_edits
@@ -53,6 +49,10 @@ def assess_as_written(
     suits: Suits | None = None,
 ) -> Assessment:
     """Assesses a request with the answer of the site's submit plugin, if it has one. Only a fix asks the site again."""
+    from gputui.flow.site_check import spell_for_site
+    from gputui.suggest.spelling.changes import AtSite
+    from gputui.suggest.spelling.wish import Wish
+
     assessment = replace(assess(source, reading, login_node), suits=suits)
     cluster, check, node_files = reading.cluster, reading.site_check, assessment.environment.node_files
     request = node_files.listed
@@ -95,6 +95,8 @@ class SharedForecast:
 
 def waits_of_kinds(reading: ClusterReading, kinds: Sequence[GpuKind]) -> list[Wait | None]:
     """The wait of the default request for one GPU of each kind."""
+    from gputui.suggest.sooner import on_each_card
+
     return [found.wait for found in on_each_card(reading.cluster, UserChoices(Request({})), kinds, reading.waits_for)]
 
 

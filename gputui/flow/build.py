@@ -8,21 +8,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.cluster.nodeset import NodeSet
 from gputui.cluster.state import Cluster
 from gputui.flow.assess import assess
 from gputui.flow.inputs import Input
 from gputui.flow.load import ClusterReading
-from gputui.flow.site_check import spell_for_site
 from gputui.gpus.need import CardNeed
 from gputui.host import files
 from gputui.host.giving_way import give_way
 from gputui.host.login_node import LoginNode
 from gputui.host.projects import projects_of
 from gputui.host.python_envs import with_python
-from gputui.host.script_findings import missing_for_script, option_findings
 from gputui.lint.environment import adopted, beaten_directives
 from gputui.lint.linter import commands_of
 from gputui.lint.request_rules import asks_for_no_gpu
@@ -35,17 +33,12 @@ from gputui.model.script_options import SCRIPT_OPTIONS, ScriptOptions
 from gputui.model.site import FEATURE_OF_OPTION, Site
 from gputui.model.site_answer import Ask
 from gputui.report.assessment import Assessment
-from gputui.report.sweeps import cards_of_a_sweep
-from gputui.scripts.batch import batch_script, options_for
 from gputui.scripts.commands import interactive_argv, program_text, program_words, unwrapped, with_program_in_wrap
-from gputui.scripts.vendors import vendor_of
 from gputui.suggest.card_need import model_findings, need_for
 from gputui.suggest.defaults import complete, in_users_terms
 from gputui.suggest.gpu_choice import count_unknown, gpus_of, untyped_value
 from gputui.suggest.search import Built
-from gputui.suggest.spelling.changes import AtSite, spelling_findings
 from gputui.suggest.spelling.verdicts import judge_at_site
-from gputui.suggest.spelling.wish import Wish
 from gputui.syntax.arguments import argv_of
 from gputui.syntax.options import (
     CPU_OPTIONS,
@@ -60,6 +53,9 @@ from gputui.syntax.script import with_options
 from gputui.syntax.source import RequestSource
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import Verdict
+
+if TYPE_CHECKING:  # the start does not wait for these
+    from gputui.suggest.spelling.changes import AtSite
 
 _SOURCE_FILE = re.compile(r"([\w./-]*/)?\w[\w.-]*\.(py|sh|R|jl)", re.ASCII)
 
@@ -113,6 +109,9 @@ class BatchFile:
     @cached_property
     def data(self) -> bytes:
         """Raises InputError where none can be written, as while the program is being typed."""
+        from gputui.scripts.batch import batch_script
+        from gputui.scripts.vendors import vendor_of
+
         if self.opened:
             assert self.opened.script
             return with_options(self.opened.script, self.request.changes_from(self.opened.request))
@@ -198,6 +197,9 @@ class Build:
         return tuple(forbidden_use(site, self.request.tool, os.fsdecode(script), self.verdict.minutes))
 
     def _script_option_findings(self) -> Iterator[Finding]:
+        from gputui.host.script_findings import missing_for_script, option_findings
+        from gputui.report.sweeps import cards_of_a_sweep
+
         if not (options := self.choices.script_options):
             return
         yield from self.forbidden
@@ -214,7 +216,7 @@ class Build:
 
 class _AsTheSiteWants(NamedTuple):
     built: Built
-    site: AtSite | None = None
+    site: "AtSite | None" = None
     remarks: Sequence[Finding] = ()
 
 
@@ -343,6 +345,8 @@ def _with_what_is_implied(
     request: Request, choices: UserChoices, reading: ClusterReading, inherited: Mapping[str, InheritedOption]
 ) -> Request:
     """Adds the options that follow from the environment, from -M and from the script's options."""
+    from gputui.scripts.batch import options_for
+
     if not choices.as_written:  # what the environment would add unseen is shown, and judged
         unwanted = GPU_OPTIONS if asks_for_no_gpu(request) else ()
         wanted = {name: option for name, option in inherited.items() if name not in unwanted}
@@ -367,6 +371,10 @@ def _for_the_site(
 
     With `may_overrule`, an option of the user's that the site refuses is changed, but for the time. Else that is a fix.
     """
+    from gputui.flow.site_check import spell_for_site
+    from gputui.suggest.spelling.changes import AtSite, spelling_findings
+    from gputui.suggest.spelling.wish import Wish
+
     cluster, check = reading.cluster, reading.site_check
     if not cluster.config.submit_plugins or not wanted.verdict.resources or wanted.verdict.resources.faults:
         return _AsTheSiteWants(wanted)

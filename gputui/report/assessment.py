@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gputui.cluster.state import Cluster
 from gputui.forecast.wait import Forecast, Pause, Wait, no_pause
-from gputui.jobs.script_reads import most_runs
 from gputui.lint import inside_job
 from gputui.lint.environment import Environment
 from gputui.lint.guidance import are_alike
@@ -19,14 +18,9 @@ from gputui.model.findings import Finding
 from gputui.model.request import Request
 from gputui.suggest.arrays import kinds_for, needs_one_kind
 from gputui.suggest.card_need import UNMET
-from gputui.suggest.fixes import fixes_for
 from gputui.suggest.gpu_choice import Suits
 from gputui.suggest.loss import as_run
-from gputui.suggest.more_cards import cards_that_hold, still_holds
 from gputui.suggest.offers import Fix, fix_to, with_fixes
-from gputui.suggest.resuming import TooLong, with_resuming
-from gputui.suggest.sooner import sooner_fixes, with_waits
-from gputui.suggest.spelling.changes import AtSite, spelling_as_fix, taken_by_site
 from gputui.suggest.spelling.verdicts import judge_at_site
 from gputui.syntax.arguments import argv_of, spell
 from gputui.syntax.quantities import write_time
@@ -35,6 +29,9 @@ from gputui.syntax.source import RequestSource
 from gputui.syntax.values import left_to_the_site
 from gputui.verdict.judge import judge
 from gputui.verdict.result import Cause, Verdict, concluded
+
+if TYPE_CHECKING:  # the start does not wait for these
+    from gputui.suggest.spelling.changes import AtSite
 
 # "quick" leaves out the search for a shorter wait: a request that waits gets only the fixes that start it now.
 FixSearch = Literal["full", "quick", "none"]
@@ -57,7 +54,7 @@ class Assessment:
     with_model: UserChoices | None = None  # the choices, where they name a model that every fix must hold
     choices: UserChoices | None = None  # where the builder made the request
     own_script: RequestSource | None = None  # the user's batch script, where that is not the source itself
-    site: AtSite | None = None  # for asking the site's submit plugin about a fix
+    site: "AtSite | None" = None  # for asking the site's submit plugin about a fix
     of_the_build: Sequence[Finding] = ()
     time_cap: int | None = None  # minutes, where the site file has one for such a job
     fix_search: FixSearch = "full"
@@ -94,6 +91,8 @@ class Assessment:
     @cached_property
     def fixes(self) -> tuple[Fix, ...]:
         """Changes that let it start, or start sooner, best first. Each has its wait."""
+        from gputui.suggest.sooner import sooner_fixes, with_waits
+
         if self.cluster and self.time_cap and self.verdict.minutes > self.time_cap:
             shorter = self._request.edited({"time": write_time(self.time_cap)})
             if (verdict := judge_at_site(self.cluster, shorter, None)).outcome != "never":
@@ -123,6 +122,8 @@ class Assessment:
     @cached_property
     def runs(self) -> int:
         """How often the job's script lets it run."""
+        from gputui.jobs.script_reads import most_runs
+
         if self.choices and (options := self.choices.script_options):
             return options.runs if options.checkpoint else 1
         return most_runs(self._script_text or "") or 1
@@ -176,6 +177,11 @@ class Assessment:
     @cached_property
     def _edits(self) -> list[Fix]:
         """The site's own spelling of the request, or else the smallest changes that let it run."""
+        from gputui.suggest.fixes import fixes_for
+        from gputui.suggest.more_cards import cards_that_hold
+        from gputui.suggest.resuming import TooLong, with_resuming
+        from gputui.suggest.spelling.changes import spelling_as_fix
+
         cluster, verdict = self.cluster, self._once_mended
         assert cluster
         respelt: list[Fix] = []
@@ -191,12 +197,16 @@ class Assessment:
         return with_resuming(TooLong(cluster, self._request, verdict, self.choices, self._script_text), edits)
 
     def _as_the_site_takes(self, cluster: Cluster, edits: list[Fix]) -> list[Fix]:
+        from gputui.suggest.spelling.changes import taken_by_site
+
         if not (self.site or self._once_mended.rewritten):
             return edits
         return taken_by_site(cluster, self._request, self._once_mended, edits, self.site, self.suits)
 
     def _offered(self, edits: list[Fix]) -> tuple[Fix, ...]:
         """Puts the node files' paths back, and offers first to mend the writing, where that is enough."""
+        from gputui.suggest.more_cards import still_holds
+
         request, mended = self.source.request, self._once_mended
         if self.cluster and self.with_model:
             edits = [fix for fix in edits if still_holds(self.cluster, self.with_model, mended, fix)]
