@@ -152,7 +152,7 @@ class _PolledHistory(JobHistory):
 
     def _ask(self, where: list[str], timeout: float = 0) -> queries.Asked:
         # A job may come and go between two looks, if the controller forgets it that soon.
-        seconds = min(KEPT_SECONDS, self._seconds_remembered)
+        seconds = min(KEPT_SECONDS, self._seconds_remembered or KEPT_SECONDS)
         self._is_own |= self._queue.which in where
         for is_behind, serves in ((False, seconds), (True, _KEPT_WHILE_BEHIND)) if self._is_own else ():
             if kept := self._queue.cache.recall(_name(where), serves, (where, self._subject, is_behind)):
