@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from gputui.flow.job_fixes import can_be_applied
 from gputui.ui.keys import KEYS, TYPED, Key
-from gputui.ui.state import ScreenState, job_in_view
+from gputui.ui.state import JobsState, ScreenState, job_in_view
 
 Focus = Literal["field", "log", "other"]
 _CHANGE_A_JOB = ("enter_job", "retry_job", "cancel_job", "fix_job")
@@ -53,6 +52,12 @@ def offered_keys(state: ScreenState, focus: Focus) -> list[Key]:
     return [key for key in here if focus != "field" or key.keys.partition(",")[0] not in TYPED]
 
 
+def _can_apply_fix(jobs: JobsState) -> bool:
+    from gputui.flow.job_fixes import can_be_applied  # the start does not wait for it
+
+    return can_be_applied(jobs.fixes[0])
+
+
 def _only_explained(state: ScreenState) -> set[str]:
     """The actions whose keys stay bound, but as things stand would only say why they cannot act."""
     draft, jobs = state.draft, state.jobs
@@ -61,7 +66,7 @@ def _only_explained(state: ScreenState) -> set[str]:
         found |= {"launch", "launch_prints", "copy", "print"}
     if draft.errors or not (state.estimates.fixes or state.estimates.needs_porting):
         found.add("fix")
-    if not (jobs.fixes and can_be_applied(jobs.fixes[0])):
+    if not (jobs.fixes and _can_apply_fix(jobs)):
         found.add("fix_job")
     if not jobs.log:
         found.add("search")

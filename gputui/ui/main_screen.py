@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from inspect import isawaitable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import App, ComposeResult
@@ -19,27 +19,26 @@ from gputui.slurm.cluster_source import ClusterSource
 from gputui.slurm.queries import QueryBatch
 from gputui.syntax.source import is_pasted
 from gputui.ui.actions.background import Estimator, Refresher, first_reading
-from gputui.ui.actions.following import Following
 from gputui.ui.actions.form_actions import Editing, Navigation
-from gputui.ui.actions.job_actions import JobActions
-from gputui.ui.actions.job_fixing import JobFixing
-from gputui.ui.actions.launching import EmptyFieldError, Launching
-from gputui.ui.actions.searching import Searching
-from gputui.ui.cluster_tab import ClusterTab
 from gputui.ui.controls import FilterField, Picker, Table, TextField
-from gputui.ui.dialogs import help_dialog, open_palette
 from gputui.ui.form.draft import RunKind
 from gputui.ui.form.opening import Opener, after_refusal, on_last_request, remember
 from gputui.ui.frame import KeyStrip, NoticeLine, TitleBar
-from gputui.ui.jobs_tab import JobsTab
 from gputui.ui.key_rules import Focus, unavailable
 from gputui.ui.keys import KEYS, TAB_NAMES, TYPED, TabName
 from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
 from gputui.ui.runtime import ExitAction
-from gputui.ui.searched_log import SearchField
 from gputui.ui.state import ScreenState, Store, job_in_view
+
+if TYPE_CHECKING:  # the start does not wait for these
+    from gputui.ui.actions.following import Following
+    from gputui.ui.actions.launching import Launching
+    from gputui.ui.actions.searching import Searching
+    from gputui.ui.cluster_tab import ClusterTab
+    from gputui.ui.jobs_tab import JobsTab
+    from gputui.ui.searched_log import SearchField
 
 _TAB_OF = {key.action: key.tab for key in KEYS}
 
@@ -78,14 +77,35 @@ class MainScreen(Screen[None]):
         self._is_drawn = self._has_resumed = False
 
         self.refresher, self._estimator = Refresher(store), Estimator(store)
-        self._following = Following(store, self.refresher)
-        self._editing, self._searching = Editing(store), Searching(store)
+        self._editing = Editing(store)
         self._navigation = Navigation(store, self._editing, partial(self._prepare, refocus=True))
-        self._launching = Launching(store, self.refresher, self._estimator, self._following.follow)
-        self._actions = self._actions_by_name()
 
-    def _actions_by_name(self) -> dict[str, Callable[..., object]]:
+    # These are made after the first picture, which need not wait for all that they import.
+
+    @cached_property
+    def _following(self) -> "Following":
+        from gputui.ui.actions.following import Following
+
+        return Following(self.store, self.refresher)
+
+    @cached_property
+    def _searching(self) -> "Searching":
+        from gputui.ui.actions.searching import Searching
+
+        return Searching(self.store)
+
+    @cached_property
+    def _launching(self) -> "Launching":
+        from gputui.ui.actions.launching import Launching
+
+        return Launching(self.store, self.refresher, self._estimator, self._following.follow)
+
+    @cached_property
+    def _actions(self) -> dict[str, Callable[..., object]]:
         """What each action of `KEYS` and of the palette does."""
+        from gputui.ui.actions.job_actions import JobActions
+        from gputui.ui.actions.job_fixing import JobFixing
+
         editing, navigation, launching = self._editing, self._navigation, self._launching
         job, fixing = JobActions(self.store, self._following), JobFixing(self.store, self._following)
         return {
@@ -181,6 +201,9 @@ class MainScreen(Screen[None]):
 
     async def _prepare(self, *, refocus: bool = False) -> None:
         """Makes the widgets that the state shows for the first time."""
+        from gputui.ui.cluster_tab import ClusterTab
+        from gputui.ui.jobs_tab import JobsTab
+
         state = self.store.state
         await self._new.prepare(state)
         if state.tab == "jobs" and not self._jobs:
@@ -255,7 +278,7 @@ class MainScreen(Screen[None]):
     def on_filter_field_filtered(self, message: FilterField.Filtered) -> None:
         self.store.update(filters={**self.store.state.filters, message.tab: message.words})
 
-    def on_search_field_sought(self, message: SearchField.Sought) -> None:
+    def on_search_field_sought(self, message: "SearchField.Sought") -> None:
         self._searching.look_for(message.words)
 
     def on_picker_picked(self, message: Picker.Picked) -> None:
@@ -274,7 +297,7 @@ class MainScreen(Screen[None]):
             self._editing.step_run(message.step)
         self._focus_empty_field()
 
-    def on_jobs_tab_chosen(self, message: JobsTab.Chosen) -> None:
+    def on_jobs_tab_chosen(self, message: "JobsTab.Chosen") -> None:
         self.store.tell("")
         self._following.choose(message.job_id)
 
@@ -316,6 +339,8 @@ class MainScreen(Screen[None]):
                 await outcome
 
     async def _launch(self) -> None:
+        from gputui.ui.actions.launching import EmptyFieldError
+
         try:
             await self._launching.launch()
         except EmptyFieldError as error:
@@ -363,7 +388,11 @@ class MainScreen(Screen[None]):
             self.store.update(filters={"new": "", **state.filters})
 
     async def _palette(self) -> None:
+        from gputui.ui.dialogs import open_palette
+
         await open_palette(self, self.store.state, self.action_do)
 
     async def _help(self) -> None:
+        from gputui.ui.dialogs import help_dialog
+
         await self.app.push_screen(help_dialog(self.store.state, self.app.size.width))

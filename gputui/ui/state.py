@@ -4,24 +4,25 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Concatenate, Literal, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, Literal, NamedTuple, ParamSpec
 
 from textual.app import App
 
-from gputui.flow.follow import JobView
-from gputui.flow.log_search import LogMatches
 from gputui.host.python_envs import Workspace
-from gputui.jobs.rows import JobRow
 from gputui.model.choices import GpuKindKey
 from gputui.model.errors import InputError, SlurmError
 from gputui.model.findings import Finding
-from gputui.report.job_rows import detail_of, state_of, values_in_words
 from gputui.suggest.offers import Fix
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.estimates import Estimates
 from gputui.ui.form.opening import Notice, Opening
 from gputui.ui.keys import TabName
 from gputui.ui.runtime import ExitAction, run_worker
+
+if TYPE_CHECKING:  # the start does not wait for these
+    from gputui.flow.follow import JobView
+    from gputui.flow.log_search import LogMatches
+    from gputui.jobs.rows import JobRow
 
 WIDE = 130  # columns from which More and the latest job have panels of their own
 IDLE_SECONDS = 600  # without a key, after which Slurm is left alone
@@ -33,25 +34,25 @@ class LogSearch(NamedTuple):
     path: str
     words: str = ""
     steps: int = 0  # from the first match; they go round
-    matches: LogMatches | None = None  # of earlier words, until these have been looked for
+    matches: "LogMatches | None" = None  # of earlier words, until these have been looked for
 
 
 class OpenArray(NamedTuple):
     """The array whose tasks the list shows."""
 
     id: str
-    tasks: tuple[JobRow, ...]
+    tasks: "tuple[JobRow, ...]"
     gaps: str = ""  # what the list lacks
 
 
 class JobsState(NamedTuple):
-    rows: tuple[JobRow, ...] | None = None  # None until Slurm has been asked
+    rows: "tuple[JobRow, ...] | None" = None  # None until Slurm has been asked
     since: float | None = None  # from when on the rows have those that ended; None for the last day
     array: OpenArray | None = None
     trouble: str = ""
     is_stale: bool = False  # Slurm did not answer the last time
     chosen_id: str = ""
-    view: JobView | None = None  # of the chosen one
+    view: "JobView | None" = None  # of the chosen one
     fix_at: int = 0  # how often the user has asked for its next fix
     log: tuple[str, ...] = ()
     search: LogSearch | None = None
@@ -59,16 +60,16 @@ class JobsState(NamedTuple):
     is_enlarged: bool = False
 
     @property
-    def listed(self) -> tuple[JobRow, ...]:
+    def listed(self) -> "tuple[JobRow, ...]":
         return self.array.tasks if self.array else self.rows or ()
 
     @property
-    def chosen(self) -> JobRow | None:
+    def chosen(self) -> "JobRow | None":
         chosen_id = self.chosen_id
         return next((row for row in self.listed if row.id == chosen_id), None)
 
     @property
-    def followed(self) -> JobRow | None:
+    def followed(self) -> "JobRow | None":
         """The row that Slurm is asked for: the open array, or else the chosen one."""
         return next((row for row in self.rows or () if row.id == self.array.id), None) if self.array else self.chosen
 
@@ -109,20 +110,22 @@ class ScreenState(NamedTuple):
         return self._replace(draft=draft, estimates=estimates, fix_at=0)
 
 
-def shown_log(row: JobRow) -> str:
+def shown_log(row: "JobRow") -> str:
     """The path of the log that tells why a job died, or else of its output."""
     return (row.evidence_log if row.phase == "ended" else None) or row.log or ""
 
 
-def passes_filter(state: ScreenState, row: JobRow) -> bool:
+def passes_filter(state: ScreenState, row: "JobRow") -> bool:
     """Whether each word of the Jobs tab's filter is somewhere in the row."""
+    from gputui.report.job_rows import detail_of, state_of, values_in_words
+
     if not (wanted := state.filters.get("jobs", "").lower().split()):
         return True
     words = f"{row.id} {row.name} {values_in_words(row)} {row.state} {state_of(row)} {detail_of(row)}".lower()
     return all(word in words for word in wanted)
 
 
-def job_in_view(state: ScreenState) -> JobRow | None:
+def job_in_view(state: ScreenState) -> "JobRow | None":
     """The chosen job, unless the filter hides it: no key may act on a job that is not shown."""
     row = state.jobs.chosen
     return row if row and passes_filter(state, row) else None

@@ -183,7 +183,7 @@ def test_an_arrays_review_is_of_its_first_failed_task_and_reads_each_ones_own_lo
     found = review(far)
     assert (found.job.id, found.usage.raw_id, found.log) == ("7_2", "10", os.path.abspath("10.out"))
     assert (found.usage.gpu_load, found.usage.gpu_memory) == (pytest.approx(0.4), 3000)
-    assert [(task.id, "timm" in diagnosis.evidence.text) for task, diagnosis in found.failures] == [
+    assert [(task.id, "timm" in diagnosis.evidence.text) for task, diagnosis, *_ in found.failures] == [
         ("7_2", False),
         ("7_3", True),
     ]
