@@ -110,6 +110,7 @@ def cards_found(cluster: Cluster, typed: str) -> list[GpuRow]:
         (f" {names[row.kind.key]} {vram_of(row.kind)} {row.kind.type or ''}".lower(), row)
         for row in best_first(cluster)
     ]
+    rows.sort(key=lambda pair: f" {typed} " not in f"{pair[0]} ")  # 8 is 8 GB before it is 80 GB
     starting = [row for words, row in rows if f" {typed}" in words]
     return starting or [row for words, row in rows if typed.replace(" ", "") in words.replace(" ", "")]
 

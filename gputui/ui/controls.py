@@ -134,13 +134,20 @@ class StrayKeys:
     """Tells a key that is meant as a command from the same key in words that were typed where no field is."""
 
     def __init__(self) -> None:
-        self.is_typing = False  # the last key was a stray one
+        self._last = ""  # the last key, if it was a stray one
+
+    @property
+    def is_typing(self) -> bool:
+        return bool(self._last)
 
     def is_stray(self, event: events.Key, commands: str) -> bool:
-        is_command = (event.character or "") in commands
-        is_stray = event.is_printable and (self.is_typing or not is_command)
-        self.is_typing = is_stray and not is_command  # so that pressing it again does act
-        return is_stray
+        """Amid stray typing, a command's key acts when it is pressed a second time."""
+        key = (event.character or "") if event.is_printable else ""
+        self._last = "" if key in commands and self._last in ("", key) else key
+        return self.is_typing
+
+    def forget(self) -> None:
+        self._last = ""
 
 
 class FilterField(TextField):

@@ -13,7 +13,7 @@ from tests.ui.user import on_screen, screen
 async def test_untouched_fields_follow_and_touched_ones_stay():
     async with screen() as user:
         assert "STARTS NOW" in user.text and "launches nothing" in user.text
-        await user.press(*"/rtx2080 8", "enter", "tab", "2", "tab", "tab", *"1.5 GB", "tab", *"2h")
+        await user.press(*"/8", "tab", "2", "tab", "tab", *"1.5 GB", "tab", *"2h")
         assert (
             "=gpu --nodes=1 --ntasks=1 --gres=gpu:RTX2080:2 --cpus-per-task=8 --mem=1536M --time=02:00" in user.command
         )
@@ -255,7 +255,7 @@ async def test_enter_in_a_burst_launches_what_the_keys_before_it_made(slurm, fak
     fake("sbatch", 'printf "%s\\n" "$@" >argv; echo Submitted batch job 8')
     fake("sacct", "")
     async with screen("--sbatch", "--", "hostname", snapshot=None) as user:
-        await user.press(*"/rtx2080 8", "enter", "tab", "2", "tab", "tab", *"20G", "enter", "enter")
+        await user.press(*"/8", "tab", "2", "tab", "tab", *"20G", "enter", "enter")
         await user.press("escape")
         assert user.command == "sbatch gputui.sbatch" and Path("argv").read_text() == "gputui.sbatch\n"
     script = Path("gputui.sbatch").read_text().splitlines()

@@ -75,6 +75,13 @@ async def test_a_card_is_found_by_the_start_of_a_word_before_any_other_part():
 
 
 @on_screen
+async def test_tab_takes_the_match_and_goes_on_to_the_fields():
+    async with screen() as user:
+        await user.press(*"/8", "tab", "2")
+        assert "--gres=gpu:RTX2080:2" in user.command and "find:" not in user.text
+
+
+@on_screen
 async def test_the_arrows_go_through_the_matches_and_a_search_that_fails_changes_nothing():
     async with screen("--gres=gpu:t4:1") as user:
         await user.press(*"/a100", "down", "down", "enter")

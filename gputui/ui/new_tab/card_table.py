@@ -113,14 +113,16 @@ class CardTable(Table):
     def action_cursor_right(self) -> None:
         self.post_message(RunStepped(1))
 
-    def on_key(self, event: events.Key) -> None:
-        """After /, keys narrow the list. Otherwise typing only brings up the keys that do act here."""
+    async def on_key(self, event: events.Key) -> None:
+        """After /, keys narrow the list and Tab takes the match. Other typing only brings up the keys that act here."""
         if self._sought is not None and (event.is_printable or event.key == "backspace"):
             self._sought = self._sought + (event.character or "") if event.is_printable else self._sought[:-1]
             self.post_message(FilterField.Filtered("new", self._sought))
             event.stop()
+        elif self._sought is not None and event.key == "tab":
+            await self.screen.run_action("do('take_card')")
         elif event.character == "/":
-            self._keys.is_typing = False
+            self._keys.forget()
         elif self._keys.is_stray(event, COMMAND_SIGNS):
             event.stop()
         self._entitle()
@@ -234,7 +236,7 @@ def _drawn(entries: Sequence[_Entry], queued: QueuedGpus, width: int) -> tuple[l
 
 
 def _columns(entries: Sequence[_Entry], digits: int, width: int) -> tuple[list[Column], int]:
-    """Shares out the width, and gives the meter's cells. Where it is short the meter goes, and then the names are cut."""
+    """The columns, and the meter's cells. Where the width is short the meter goes, and then the names are cut."""
     is_roomy = width >= _ROOMY
     vram = Column("VRAM", max(len(entry.vram) for entry in entries) + is_roomy, is_right=True)
     queue = Column("Queued", 7, is_right=True) if is_roomy else Column("Queue", 5, is_right=True)
