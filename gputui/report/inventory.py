@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputui.cluster.state import Cluster, remembered
-from gputui.forecast.queued_requests import gpus_queued_for
 from gputui.forecast.wait import Wait
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.need import CardNeed
@@ -59,6 +58,8 @@ def best_first(cluster: Cluster) -> list[GpuRow]:
 
 def queued_gpus(cluster: Cluster, kind: GpuKind) -> int | None:
     """How many of this kind the pending jobs ask for; None if that cannot be seen. It reads the whole queue."""
+    from gputui.forecast.queued_requests import gpus_queued_for
+
     return None if cluster.topology.has_undeclared_gpus else gpus_queued_for(cluster, kind)
 
 

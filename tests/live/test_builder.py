@@ -25,7 +25,7 @@ def test_from_the_start_to_a_shell_on_a_gpu_in_two_keys(lab):
 def test_four_rtx2080_in_sixteen_keys(lab):
     terminal = lab.terminal()
     assert terminal.sees("STARTS NOW")
-    terminal.press("r", "tab", "4", "tab", *"32", "tab", *"64G", "tab", *"12h", "enter", "enter")
+    terminal.press(*"/8", "tab", "4", "tab", *"32", "tab", *"64", "tab", *"12h", "enter", "enter")
     assert terminal.sees("labuser@") and terminal.keys == 16
     assert lab.run("squeue", "-ho", "%b %C %m %l %T").out == "gres:gpu:RTX2080:4 32 64G 12:00:00 RUNNING\n"
     terminal.child.close(force=True)  # a dropped connection
@@ -106,7 +106,9 @@ def test_the_default_request_starts_for_every_kind_of_gpu(lab):
     assert len(rows) == 11
     terminal = lab.terminal()
     assert terminal.sees("STARTS NOW")
-    for row in rows:
+    # As the screen lists them: whole cards first, by their size and then their age.
+    rows.sort(key=lambda row: (min(row["vram_gb"], default=0), float(row["compute_capability"] or 0)), reverse=True)
+    for row in sorted(rows, key=lambda row: (row["gres"] != "gpu", "MIG" in row["model"])):
         terminal.press("down")
         assert terminal.sees("STARTS NOW") and terminal.sees(f"--gres={row['gres']}:{row['type'] or 1}")
         while terminal.read(0.2) and not terminal.shows("--job-name"):

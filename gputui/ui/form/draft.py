@@ -13,7 +13,6 @@ from gputui.cluster.state import Cluster
 from gputui.flow.assess import repaired, why_left_alone
 from gputui.flow.build import Build, build_request, choices_from, named, without_wrap
 from gputui.flow.inputs import Input, login_node_for, script_input
-from gputui.flow.launch import save_script
 from gputui.flow.load import ClusterReading
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.need import CardNeed
@@ -329,6 +328,8 @@ class Draft:
 
     def with_script_saved(self) -> "Draft":
         """Writes the script. A file that someone else has changed since we last read or wrote it is left alone."""
+        from gputui.flow.launch import save_script
+
         if not self.opened:
             save_script(self.build)
             return self

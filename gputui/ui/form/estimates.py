@@ -16,7 +16,6 @@ from gputui.model.findings import Finding
 from gputui.report.inventory import inventory, queued_gpus
 from gputui.suggest.offers import Fix
 from gputui.suggest.partitions import usable_kinds
-from gputui.suggest.sooner import soonest
 from gputui.ui.form.draft import Draft
 from gputui.verdict.result import Verdict
 
@@ -51,6 +50,8 @@ class Estimates(NamedTuple):
 
 def soonest_draft(draft: Draft) -> Draft:
     """Moves a draft that waits to the card or partition that the forecast prefers. Otherwise gives the same draft."""
+    from gputui.suggest.sooner import soonest
+
     if draft.build.verdict.outcome != "waits" or draft.errors:
         return draft
     better = draft.rebuilt(draft.choices, completing=partial(soonest, forecast=draft.reading.waits_for, pause=give_way))

@@ -14,7 +14,6 @@ from gputui.ui.controls import Picker, TextBox, TextField, entitle, set_height
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.fields import FIELDS
 from gputui.ui.form.hints import remark, size_hints
-from gputui.ui.log_panel import LogPanel, job_title
 from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.fit_figures import FitFigures
 from gputui.ui.new_tab.run_panels import RunField, RunPanel, ScriptPage, about_picker
@@ -23,6 +22,7 @@ from gputui.ui.state import WIDE, ScreenState
 from gputui.ui.text import URGENT, action_text, folded, lines, text
 
 if TYPE_CHECKING:
+    from gputui.ui.log_panel import LogPanel
     from gputui.ui.new_tab.fit_panel import FitPanel
     from gputui.ui.new_tab.model_panel import ModelPanel
 
@@ -53,6 +53,8 @@ class NewTab(Widget):
 
     async def prepare(self, state: ScreenState) -> None:
         """Makes the parts that this state shows for the first time."""
+        from gputui.ui.log_panel import LogPanel
+
         is_wide, is_tall = self.app.size.width >= WIDE, self.app.size.height >= TALL
         if state.page == "more" or is_wide:
             await self._more.fill()
@@ -125,6 +127,8 @@ class NewTab(Widget):
         self._sizes.show(state.draft, explanation, is_wide=self.has_class("wide"), has_spare_row=spare > 0)
 
     def _show_below(self, state: ScreenState, width: int, rows: int) -> None:
+        from gputui.ui.log_panel import job_title
+
         is_tall = self.app.size.height >= TALL
         if self._fit:
             self._fit.display = is_tall and state.page != "model"
