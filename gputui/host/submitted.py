@@ -6,13 +6,14 @@ import os
 import re
 from dataclasses import asdict
 from functools import lru_cache
-from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from gputui.host import files, presets
-from gputui.model.choices import UserChoices
+from gputui.host import files
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord, SubmittedJob
+
+if TYPE_CHECKING:  # the start does not wait for these
+    from gputui.model.choices import UserChoices
 
 VERSION = 3
 MOST_JOBS = 200  # of each cluster
@@ -40,20 +41,27 @@ def _choices_path(cluster: str, number: str) -> str:
     return os.path.join(_folder(cluster), f"{number}.choices.json")
 
 
-def remember(job: SubmittedJob, choices: UserChoices | None = None) -> None:
+def _forget_choices(cluster: str, number: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(_choices_path(cluster, number))
+
+
+def remember(job: SubmittedJob, choices: "UserChoices | None" = None) -> None:
     """Records a job, and forgets the oldest. It never raises: a full home must not get in the way of a job.
 
     The `choices` that it was built from are kept beside it, in a preset's format.
     """
+    from gputui.host import presets
+
     folder = _folder(job.cluster)
     data = json.dumps({"version": VERSION, "job": asdict(job)}, indent=1).encode() + b"\n"
     with contextlib.suppress(OSError, InputError):
-        Path(_choices_path(job.cluster, job.job_id)).unlink(missing_ok=True)  # of an earlier job with this id
+        _forget_choices(job.cluster, job.job_id)  # of an earlier job with this id
         files.store(os.path.join(folder, f"{job.job_id}.json"), data)
         if choices:
             presets.save(_choices_path(job.cluster, job.job_id), choices)
         for old in _ids(job.cluster)[MOST_JOBS:]:
-            Path(_choices_path(job.cluster, old)).unlink(missing_ok=True)
+            _forget_choices(job.cluster, old)
             os.unlink(os.path.join(folder, f"{old}.json"))
 
 
@@ -83,8 +91,10 @@ def _read(text: bytes) -> SubmittedJob | None:
         return None
 
 
-def choices_for(job: SubmittedJob) -> UserChoices | None:
+def choices_for(job: SubmittedJob) -> "UserChoices | None":
     """What a job was built from, if gputui wrote its script."""
+    from gputui.host import presets
+
     try:
         return presets.load(_choices_path(job.cluster, job.job_id))
     except InputError:

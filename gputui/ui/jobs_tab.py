@@ -76,7 +76,7 @@ class JobsTab(Widget):
         self.set_class(is_wide, "wide")
         width = width // 2 if is_wide else width
         self.filter.show_filter(state)
-        self.table.display = not jobs.is_enlarged
+        self.table.display, self._about.display = not jobs.is_enlarged, is_wide or not jobs.search
 
         self._fill_window(state)
         chosen = next((row for row in self._listed if row.id == jobs.chosen_id), None)

@@ -40,7 +40,7 @@ KEYS = (
     Key("ctrl+n", "^N", "afresh", "Start afresh"),
     Key("enter", "Enter", "end_typing", "", None, "Done"),
     Key("enter", "Enter", "show_job", "Give the job the whole screen", "jobs", "Show"),
-    Key("enter,right", "Enter →", "open_array", "Open an array into its tasks; Esc or ← goes back", "jobs", "Tasks"),
+    Key("enter,right", "Enter", "open_array", "Open an array into its tasks, as → does; ← goes back", "jobs", "Tasks"),
     Key("left", "←", "close_array", "", "jobs"),
     Key("n,enter", "n", "next_match", "", "jobs", "Next"),
     Key("N", "N", "previous_match", "", "jobs", "Previous"),

@@ -83,6 +83,23 @@ async def test_a_built_job_from_another_folder_runs_there_again_though_its_scrip
 
 
 @on_screen
+async def test_a_retry_of_a_built_job_loads_with_what_the_retry_changed(replay):
+    replay.after(SUBMITS, "big running")
+    async with screen("-J", "big.sh", "--script", "--gres=gpu:t4:1", "--", "python", "fit.py", snapshot=None) as user:
+        await user.press("enter", "enter")
+        replay.shows("big failed")
+        await user.refresh()
+        await user.press("r")
+        replay.after(SUBMITS, "big running", copy=1)
+        await user.press("enter")
+        await user.press("l")
+        user.sees(f"job {id_of('big', 1)}")
+        request = user.state.draft.choices.request
+        assert not user.state.draft.opened and request.program[1:] == ("fit.py",)
+        assert f"--gres={request.get('gres')}" in replay.ran()[1].split() and "t4" not in request.get("gres")
+
+
+@on_screen
 async def test_a_task_of_the_users_own_array_loads_alone(replay):
     replay.shows("sweep running", ago=-60)
     async with jobs_tab(SWEEP) as user:
