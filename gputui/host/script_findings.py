@@ -68,9 +68,6 @@ def option_findings(
         yield from server_findings(request.program, options.port)
     if options.launcher == "share":
         yield from ways_to_share(cluster)
-    if options.checkpoint and not verdict.preemptable and "config" not in cluster.missing:
-        message = f"jobs in {verdict.partition} are not preempted, so only the time limit signals it"
-        yield Finding(Code.PREEMPTABLE, message)
     if options.stage:
         yield from _too_much_to_stage(login_node, cluster, options.stage, verdict)
 

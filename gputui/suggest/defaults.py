@@ -275,7 +275,7 @@ def preference_for(candidate: Candidate) -> Preference:
         gpus=gpus,
         starves_gpus=runs and verdict.totals.get("cpu", 0) < site.cpus_per_gpu[0] * gpus,
         misuses_whole_nodes=takes_a_part and is_for_whole_nodes(verdict.partition),
-        billing=billing_of(cluster, verdict),
+        billing=billing_of(cluster, verdict) if runs else verdict.totals.get("billing", 0),  # no cheap QOS in vain
         is_brief=runs and verdict.minutes < MINUTES,
         is_for_other_work=runs and gpus > 0 and not suits_the_tool(request.tool, verdict.partition),
     )

@@ -18,7 +18,7 @@ from gputui.verdict.result import Verdict
 
 _MOST_RUNS = 30
 SAVES_ON_SIGNAL = (
-    "Your program must save on the signal USR1, end, and resume at its next start:",
+    "Your program must save and end on the signal USR1, and resume from that:",
     "  import signal, sys",
     "  stop = []",
     "  signal.signal(signal.SIGUSR1, lambda *_: stop.append(True))",
