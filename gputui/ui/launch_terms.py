@@ -64,7 +64,7 @@ def _facts(draft: Draft, workspace: Workspace) -> Iterator[tuple[str, str, str]]
     if build.assessment.runs > 1:
         limit += f" in each of {build.assessment.runs} runs"
     if _is_time_the_default(build):
-        yield "Time", f"{limit}, which is only the default. The job is ended then; Time sets it.", "bold"
+        yield "Time", f"{limit}, which is only the default. The job is ended then.", "bold"
     else:
         yield "Time", f"{limit} at most", ""
 

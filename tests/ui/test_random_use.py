@@ -80,7 +80,7 @@ QUEUES = {"no jobs": [], "an array": [("sweep", 0)], "many jobs": [(job, n) for 
 @on_screen
 async def test_whatever_is_done_to_changing_jobs_only_what_a_dialog_names_is_changed(replay, monkeypatch, queue, seed):
     rng, jobs = Random(f"{queue} {seed}"), QUEUES[queue]
-    monkeypatch.setattr("gputui.ui.jobs_tab._MOST_LISTED", 12)
+    monkeypatch.setattr("gputui.ui.jobs_tab._WINDOW", 12)
 
     def moves_on(job, copy):
         replay.shows(f"{job} {rng.choice(LIVES[job])}", copy=copy)

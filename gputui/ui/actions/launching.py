@@ -184,7 +184,7 @@ class Confirmation:
             DialogKey(("escape", "n", "q"), "Esc", "Back", self._back),
             *(DialogKey((key,), "", "", partial(self._back, then)) for key, then in other_keys.items()),
         )
-        self._dialog = Dialog(self._terms.question, self._body(), self._answers())
+        self._dialog = Dialog(self._terms.question, self._body(), self._answers(), "launch")
         self._is_open = True
         store.update(stage="confirming", notice=Notice())
         store.listeners.append(self._changed)

@@ -53,8 +53,6 @@ class NewTab(Widget):
 
     async def prepare(self, state: ScreenState) -> None:
         """Makes the parts that this state shows for the first time."""
-        from gputui.ui.log_panel import LogPanel
-
         is_wide, is_tall = self.app.size.width >= WIDE, self.app.size.height >= TALL
         if state.page == "more" or is_wide:
             await self._more.fill()
@@ -64,6 +62,8 @@ class NewTab(Widget):
             self._fit = FitPanel()
             await self._below.mount(self._fit, before=self._latest)
         if is_wide and is_tall and not self._latest:
+            from gputui.ui.log_panel import LogPanel
+
             self._latest = LogPanel("latest", can_focus=False)
             await self._below.mount(self._latest)
         if state.page == "model" and not self._model:
@@ -127,8 +127,6 @@ class NewTab(Widget):
         self._sizes.show(state.draft, explanation, is_wide=self.has_class("wide"), has_spare_row=spare > 0)
 
     def _show_below(self, state: ScreenState, width: int, rows: int) -> None:
-        from gputui.ui.log_panel import job_title
-
         is_tall = self.app.size.height >= TALL
         if self._fit:
             self._fit.display = is_tall and state.page != "model"
@@ -138,6 +136,8 @@ class NewTab(Widget):
         if self._model and self._model.display:
             self._model.show(state.draft, width, rows - 4)
         if self._latest:
+            from gputui.ui.log_panel import job_title
+
             self._latest.display = is_tall and self.has_class("wide")
             row = state.jobs.chosen
             self._latest.show(state.jobs, job_title(row, row.state.lower()) if row else "Latest job")
