@@ -74,15 +74,16 @@ class TooLong(NamedTuple):
 
 
 def with_resuming(job: TooLong, fixes: Sequence[Fix]) -> list[Fix]:
-    """Adds the fix by several runs. Only those that give up nothing stay before it."""
+    """Adds the fix by several runs. It comes first, or else after those that keep the time and the cards."""
     if not job.cap or not job.can_resume:
         return [*fixes]
     shorter = next((fix for fix in fixes if 0 < fix.verdict.minutes < job.minutes), None) or _cut_to_the_cap(job)
     resuming = _in_runs(job, shorter) if shorter else None
     if not resuming:
         return [*fixes]
-    whole = [fix for fix in fixes if fix.verdict.minutes >= job.minutes and not fix.tradeoffs]
-    return [*whole, resuming, *(fix for fix in fixes if fix not in whole)]
+    whole = (at for at, fix in enumerate(fixes, 1) if fix.verdict.minutes >= job.minutes and not fix.tradeoffs)
+    at = max(whole, default=0)
+    return [*fixes[:at], resuming, *fixes[at:]]
 
 
 def _cut_to_the_cap(job: TooLong) -> Fix | None:
