@@ -2,8 +2,8 @@
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
+from gputui.flow.kept import kept_notice
 from gputui.flow.load import ClusterReading, load
-from gputui.flow.shells import kept_notice
 
 
 def load_cluster(args: CliArgs) -> ClusterReading:

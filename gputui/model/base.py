@@ -10,4 +10,5 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True)
 def record(cls: type[T]) -> type[T]:
     """Makes a frozen dataclass with slots, which save much memory at 10,000 nodes."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass makes one up, slowly
     return dataclass(frozen=True, slots=True)(cls)

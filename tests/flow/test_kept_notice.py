@@ -2,8 +2,8 @@
 
 import pytest
 
+from gputui.flow.kept import kept_notice
 from gputui.flow.load import load
-from gputui.flow.shells import kept_notice
 from gputui.host import submitted
 from gputui.model.job_record import SubmittedJob
 from gputui.slurm.cluster_source import ClusterSource

@@ -13,6 +13,7 @@ from gputui.flow.follow import follow
 from gputui.flow.inputs import login_node_for
 from gputui.flow.job_logs import logs_of
 from gputui.flow.jobs import cancel_job, job_row, latest_to_watch, list_jobs
+from gputui.flow.kept import kept_notice
 from gputui.flow.launch import launch_interactive, submit_again, submit_batch
 from gputui.flow.review import review_job
 from gputui.model.choices import UserChoices
@@ -164,7 +165,7 @@ def test_the_reminder_of_a_kept_job_names_the_cluster(far, tmp_path):
     *others, mine, _ = (folder / "jobs.txt").read_text().split("\n")
     renamed = mine.removesuffix("\x1f").rpartition("\x1f")[0] + "\x1fgputui-keep\x1f\n"
     (folder / "jobs.txt").write_text("\n".join((*others, renamed)))
-    assert shells.kept_notice(far.reading(folder)).endswith(STAYS.replace("9", "824"))
+    assert kept_notice(far.reading(folder)).endswith(STAYS.replace("9", "824"))
 
 
 @pytest.mark.parametrize(

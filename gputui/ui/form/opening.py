@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from gputui.flow.build import choices_from
 from gputui.flow.inputs import Input, line_input
+from gputui.flow.kept import kept_notice
 from gputui.flow.load import ClusterReading, load
 from gputui.host import presets
 from gputui.lint.site_rules import broken_amounts, broken_options
@@ -52,18 +53,10 @@ def opening_on(draft: Draft, remark: str = "", *, is_first: bool = False) -> Ope
         return Opening(draft, Notice(f"Line {first.line or 1}: {format.ended(str(first.message))}{others}", True))
     if warning := wrap_warning(draft):
         return Opening(draft, Notice(f"{warning} {remark}".strip(), True))
-    if is_first and (reminder := _kept_notice(draft.reading)):
+    if is_first and (reminder := kept_notice(draft.reading)):
         return Opening(draft, Notice(reminder, True))
     site = draft.reading.cluster.site
     return Opening(draft, Notice(remark or f"{site.notice} {site.link}".strip()))
-
-
-def _kept_notice(reading: ClusterReading) -> str:
-    if all(job.pending for job in reading.cluster.my_jobs):
-        return ""
-    from gputui.flow.shells import kept_notice  # it brings all that entering a job takes
-
-    return kept_notice(reading)
 
 
 def on_command_line(
