@@ -51,14 +51,18 @@ def _grant(host: ProbedHost, checkup: Checkup) -> str:
 
 
 def _cells(gpu: VisibleGpu) -> tuple[str, ...]:
+    return gpu.label, gpu.visible[:16], f"GPU {gpu.physical}" if gpu.physical else "unknown", *device_cells(gpu)
+
+
+def device_cells(gpu: VisibleGpu) -> tuple[str, str, str]:
+    """Its model, its VRAM in use and its load."""
     device = gpu.device
     model = "MIG slice" if gpu.visible.startswith("MIG-") else "unknown"
     memory = "unknown"
     if device and device.memory_used is not None and device.memory_total:
         memory = f"{format.size(device.memory_used)} of {format.size(device.memory_total)}"
     load = f"{device.load:.0%}" if device and device.load is not None else "unknown"
-    physical = f"GPU {gpu.physical}" if gpu.physical else "unknown"
-    return gpu.label, gpu.visible[:16], physical, device.model if device else model, memory, load
+    return device.model if device else model, memory, load
 
 
 def _as_json(host: ProbedHost, checkup: Checkup) -> dict[str, object]:
@@ -66,23 +70,10 @@ def _as_json(host: ProbedHost, checkup: Checkup) -> dict[str, object]:
         "job_id": checkup.job_id,
         "on_compute_node": checkup.on_node,
         "granted": checkup.granted,
-        "gpus": list(map(_gpu_as_json, checkup.gpus)),
+        "gpus": [gpu.as_json() for gpu in checkup.gpus],
         "frameworks": [
             {"name": found.name, "version": found.version, "gpu_build": found.gpu_build, "sees": found.sees}
             for found in host.frameworks
         ],
         "findings": [finding.as_json() for finding in checkup.findings],
-    }
-
-
-def _gpu_as_json(gpu: VisibleGpu) -> dict[str, object]:
-    device = gpu.device
-    return {
-        "index": gpu.number,
-        "visible": gpu.visible,
-        "physical": gpu.physical,
-        "model": device and device.model,
-        "memory_used_mib": device and device.memory_used,
-        "memory_total_mib": device and device.memory_total,
-        "load": device and device.load,
     }

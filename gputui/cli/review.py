@@ -7,20 +7,23 @@ import sys
 import termios
 import textwrap
 import tty
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from gputui.cli import output
 from gputui.cli.args import CliArgs
+from gputui.cli.doctor import device_cells
 from gputui.cli.jobs import short_path
 from gputui.cli.reading import load_cluster
 from gputui.cli.verdicts import show_verdict
 from gputui.cluster.state import Cluster
 from gputui.flow.job_logs import death_in_log
-from gputui.flow.review import Review, review_job
+from gputui.flow.meters import MeterReading
+from gputui.flow.review import Rerun, Review, review_job
 from gputui.jobs.logs.diagnosis import DeathCause, Diagnosis
+from gputui.jobs.next_request import Failure, tasks_by_cause
 from gputui.jobs.retry import Retry, for_the_builder
-from gputui.jobs.rows import EARLIER_TASKS_UNKNOWN, checked_id
+from gputui.jobs.rows import EARLIER_TASKS_UNKNOWN, checked_id, tasks_of
 from gputui.model import format
 from gputui.model.errors import InputError
 from gputui.model.job import JobId
@@ -40,7 +43,7 @@ def run(args: CliArgs) -> int:
         raise InputError(f"for a log, use `gputui review --log {shlex.quote(named[0])}`")
     job_id = checked_id(named[0]) if named else _last_ended(args)
     reading = load_cluster(args)
-    review = review_job(reading, job_id)
+    review = review_job(reading, job_id, measures=True)
     status = int(any(finding.severity == "error" for finding in review.findings))
     if "--json" in args.flags:
         output.show_json(_as_json(review))
@@ -88,13 +91,8 @@ def _review_log(args: CliArgs) -> int:
 
 def _as_json(review: Review) -> dict[str, object]:
     usage, next_time, row = review.usage, review.next_time, review.past.row
-    if isinstance(review.retry, Retry):
-        command, caveats = review.retry.command, review.retry.doubts
-    else:
-        command, caveats = None, (review.retry,)
-    notes = [str(note) for note in (*caveats, *review.notes)]
-    if row.may_lack_tasks:
-        notes = list(dict.fromkeys((EARLIER_TASKS_UNKNOWN, *notes)))
+    gaps = [EARLIER_TASKS_UNKNOWN] if row.may_lack_tasks else []
+    reruns, meters = _json_of_reruns(review.reruns), review.meters
     return {
         "job_id": usage.job_id,
         "state": usage.state,
@@ -102,6 +100,7 @@ def _as_json(review: Review) -> dict[str, object]:
         "memory_efficiency": usage.memory_efficiency,
         "gpu_load": usage.gpu_load,
         "gpu_memory_mib": usage.gpu_memory,
+        "gpus": [gpu.as_json() | {"node": node} for node, gpu in meters.gpus] if meters else None,
         "findings": as_json.of_findings(review.findings),
         "options": as_json.options(next_time.source.request),
         "verdict": next_time.verdict.outcome,
@@ -110,10 +109,36 @@ def _as_json(review: Review) -> dict[str, object]:
         "log": review.log,
         "tasks": row.counts or None,
         "runs": usage.runs,
+        **reruns,
+        "notes": list(dict.fromkeys((*gaps, *reruns["notes"], *_unmeasured(review), *map(str, review.notes)))),
+        "retries": [_json_of_tasks(rerun) for rerun in review.reruns] if review.failures else None,
+    }
+
+
+def _json_of_reruns(reruns: Sequence[Rerun]) -> dict[str, Any]:
+    """One command for all of them."""
+    retries = [rerun.retry for rerun in reruns]
+    command = " && ".join(retry.command for retry in retries if isinstance(retry, Retry)) or None
+    caveats = [words for retry in retries for words in (retry.doubts if isinstance(retry, Retry) else [retry])]
+    return {
         "command": None if caveats else command,
         "likely_command": command if caveats else None,
-        "notes": notes,
+        "notes": [*caveats, *(note for rerun in reruns for note in rerun.notes)],
     }
+
+
+def _json_of_tasks(rerun: Rerun) -> dict[str, object]:
+    return {
+        "failed_tasks": sorted(tasks_of(failure.job for failure in rerun.failures)),
+        "cause": rerun.failures[0].diagnosis.cause,
+        "options": as_json.options(rerun.wanted.request),
+        **_json_of_reruns([rerun]),
+    }
+
+
+def _unmeasured(review: Review) -> list[str]:
+    trouble = review.meters.trouble if review.meters else ""
+    return [f"not all of its GPUs could be measured: {trouble}"] if trouble else []
 
 
 def _show_death(diagnosis: Diagnosis, log: str | None) -> None:
@@ -130,9 +155,8 @@ def _show_end(review: Review) -> None:
     row, job, usage = review.past.row, review.job, review.usage
     if row.is_array:
         output.show(f"Array {row.id}: {job_rows.state_of(row)}")
-    causes = Counter(failure.diagnosis.headline for failure in review.failures)
-    if len(causes) > 1:
-        output.show("  " + "; ".join(f"{format.count(tasks, 'task')}: {cause}" for cause, tasks in causes.items()))
+    if len(causes := tasks_by_cause(review.failures)) > 1:
+        output.show("\n".join(f"  {cause}" for cause in causes))
     after = f" after {job_rows.span(usage.seconds)}" if job.failed else ""
     where = format.listed(job.nodes, most=3)
     if job.phase == "queued":
@@ -146,6 +170,9 @@ def _show_end(review: Review) -> None:
     if review.shows_use:
         output.table(list(_bars(review)), right=(2,))
         output.show()
+    if review.meters and review.meters.gpus:
+        output.table([("  Now", "Model", "VRAM in use", "Load"), *_gpu_rows(review.meters)], right=(3,))
+        output.show()
     findings = review.other_findings if review.diagnosis.trouble else review.findings
     output.findings(findings, sys.stdout)
     if findings:
@@ -153,33 +180,52 @@ def _show_end(review: Review) -> None:
 
 
 def _show_next_time(cluster: Cluster, review: Review) -> None:
-    next_time, retry = review.next_time, review.retry
+    for note in _unmeasured(review):
+        output.show(f"Note: {note}.\n")
+    for rerun in review.reruns:
+        if rerun is not review.reruns[0]:
+            output.show()
+        if len(review.reruns) > 1:
+            output.show(f"For {'; '.join(tasks_by_cause(rerun.failures))}.")
+        _show_rerun(cluster, review, rerun)
+
+
+def _show_rerun(cluster: Cluster, review: Review, rerun: Rerun) -> None:
+    retry = rerun.retry
     if isinstance(retry, Retry):
-        heading = _heading(review, retry)
+        heading = _heading(review, rerun.failures[0], retry)
         output.show(f"{heading}, with {shlex.join(retry.changed_words)}:" if retry.changes else f"{heading}:")
         output.show_exact(f"  {retry.command}\n")
         for doubt in retry.doubts:
             output.show(f"Check first: {doubt}.")
     else:
         output.show(f"No command can repeat it: {retry}.")
-        output.show(f"Next time, ask for:\n  {shlex.join(as_json.options(next_time.source.request))}")
-    for note in review.notes:
+        output.show(f"Next time, ask for:\n  {shlex.join(as_json.options(rerun.wanted.request))}")
+    for note in (*rerun.notes, *review.notes):
         output.show(f"Note: {note!s}.")
     if isinstance(retry, Retry):
         show_verdict(summary.of_request(cluster, judge(cluster, retry.request)), (), sys.stdout)
     else:
-        show_verdict(summary.of_request(cluster, next_time.verdict), next_time.fixes, sys.stdout)
+        fixes = review.next_time.fixes if rerun is review.reruns[0] else ()
+        show_verdict(summary.of_request(cluster, rerun.wanted.verdict), fixes, sys.stdout)
 
 
-def _heading(review: Review, retry: Retry) -> str:
-    diagnosis = review.diagnosis
-    needs_mending = diagnosis.evidence and diagnosis.cause is not DeathCause.HARDWARE and review.job.failed
+def _heading(review: Review, failure: Failure, retry: Retry) -> str:
+    job, diagnosis, _ = failure
+    needs_mending = diagnosis.evidence and diagnosis.cause is not DeathCause.HARDWARE and job.failed
     asks_as_before = retry.changes.keys() <= {"array", "output", "error"}
     if needs_mending and asks_as_before and not review.past.submission.edit:
         return "Once that is mended, run it again"
-    if diagnosis.trouble:
+    if diagnosis.cause is DeathCause.ALLOCATION_SPENT:
+        return "Once there are hours for it, run it again"
+    if diagnosis.trouble and job.phase == "ended":
         return "Run it again"
     return "Run what is left" if "array" in retry.changes else "Next time"
+
+
+def _gpu_rows(meters: MeterReading) -> Iterator[tuple[str, ...]]:
+    for at, (node, gpu) in enumerate(meters.gpus):
+        yield f"  GPU {at}, on {node}", *device_cells(gpu)
 
 
 def _bars(review: Review) -> Iterator[tuple[str, ...]]:

@@ -4,13 +4,14 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gputui.flow.concerns import recent_moments
 from gputui.flow.job_logs import logs_of
 from gputui.flow.jobs import NoSuchJobError, job_row
 from gputui.flow.load import ClusterReading, load
 from gputui.flow.reaching import server_in
 from gputui.flow.waiting import WaitExplainer
-from gputui.host import job_files
 from gputui.host.logs import MIB, LogTail, LogUpdate, exists
+from gputui.jobs.gpu_use import use_over
 from gputui.jobs.logs.log_files import NO_LOG_FOLDER
 from gputui.jobs.rows import JobRow, ServerAddress, as_cancelled, with_earlier_tasks
 from gputui.model.errors import SlurmError
@@ -18,7 +19,6 @@ from gputui.model.reasons import Reason, reason_of
 from gputui.report import queued_job, summary
 from gputui.report.summary import Summary
 from gputui.slurm.history import with_dead_dependencies
-from gputui.slurm.usage import present_gpu_use
 from gputui.suggest.offers import Fix
 
 LONGEST_PAUSE = 20  # seconds between two questions to Slurm
@@ -26,7 +26,6 @@ _LOG_PAUSE = 0.5
 _LOOKS_FOR_A_LATE_LOG = 10
 _JUST_ENDED = 60  # seconds for which NFS may hide a new file
 _MOST_TASKS_SHOWN = 50  # at an array's end, of those that ran unseen
-_FRESH_SAMPLE = 300  # seconds
 
 
 class LogNews(NamedTuple):
@@ -178,22 +177,10 @@ class GpuUse(NamedTuple):
 
 def _gpu_use(reading: ClusterReading, row: JobRow) -> GpuUse | None:
     """What a running job's GPUs are doing now, if --monitor or Slurm measures it."""
-    job, config = row.focus, reading.cluster.config
-    if (
-        job.state != "RUNNING"
-        or not job.gpus
-        or not reading.origin.is_live
-        or reading.cluster.site.disables("gpu-meters")
-    ):
-        return None
-    latest = {sample.index: sample for sample in job_files.monitor_samples(job, 8192)}.values()
-    loads = [sample.load for sample in latest if sample.load is not None]
-    if loads and time.time() - job_files.modified_at(job_files.monitor_path(job)) < _FRESH_SAMPLE:
-        return GpuUse(sum(loads) / len(loads), max(sample.memory_used or 0 for sample in latest) or None)
-    if "gres/gpuutil" not in config.tracked or reading.origin.cluster:  # sstat knows no -M
-        return None
-    load, memory = present_gpu_use(job.raw_id, job.gpus, config.release)
-    return GpuUse(load, memory or None) if load or memory else None
+    use = (
+        use_over(recent_moments(reading, row.focus)[-1:]) if row.state == "RUNNING" and reading.origin.is_live else None
+    )
+    return GpuUse(use.load, use.memory) if use and use.load is not None else None
 
 
 class JobView(NamedTuple):

@@ -6,15 +6,19 @@ from functools import cache, lru_cache
 from itertools import count, islice
 from typing import NamedTuple
 
+from gputui.cluster.state import Cluster
 from gputui.flow.load import ClusterReading
 from gputui.flow.submissions import submission_of
 from gputui.host import logs, submitted
 from gputui.jobs.logs import log_files
 from gputui.jobs.logs.diagnosis import NO_ERROR_SHOWN, Death, Diagnosis, Ending
 from gputui.jobs.logs.log_files import JobLogs, LogFile
+from gputui.jobs.logs.troubles.slurm import ALLOCATION_SPENT, STOPPED_EARLY, TIMED_OUT
 from gputui.model.errors import InputError
 from gputui.model.job_record import JobRecord
 from gputui.slurm import history, log_names
+from gputui.verdict.access import enforces
+from gputui.verdict.allowance import budgets_of
 
 # A look reads so many bytes of a log's end, and some of its start.
 _GLANCE = logs.MIB // 64
@@ -23,6 +27,7 @@ _CLOSER_LOOKS = (logs.MIB // 2, 2 * logs.MIB)
 _WHOLE_LOOK = 16 * logs.MIB
 _LOOKS_OF_A_LIST = 6 * logs.MIB
 _OPENING_LINES = 500  # of a look, which show whether the program was still at work there
+_NEARLY_SPENT = 0.8  # of an allowance; what was spent decays
 _host_of = cache(history.host_of)
 
 
@@ -96,7 +101,15 @@ def death_of(
         death = _look(own.to_read, own.ending, _WHOLE_LOOK).death
     else:
         death = _look_quickly(own.to_read, own.ending, allowance or Allowance())
+    if death.diagnosis.trouble is TIMED_OUT and log_files.was_stopped_early(job):
+        return Death(Diagnosis(ALLOCATION_SPENT if _has_spent_a_budget(reading.cluster, job) else STOPPED_EARLY))
     return own.concluded(death, paths[0] if paths and not found and logs.lacks_folder(paths[0]) else None)
+
+
+def _has_spent_a_budget(cluster: Cluster, job: JobRecord) -> bool:
+    """Whether an allowance can have ended the job. Under `safe`, Slurm starts no job that would outrun one."""
+    budgets = () if enforces(cluster, "safe") else budgets_of(cluster, job.partition, job.account, job.qos)
+    return any(budget.spent is None or budget.spent >= _NEARLY_SPENT * budget.rule.value for budget in budgets)
 
 
 def _appends(reading: ClusterReading, job: JobRecord) -> bool:

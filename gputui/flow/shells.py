@@ -52,7 +52,7 @@ class ShellStep(NamedTuple):
     @property
     def argv(self) -> list[str]:
         terminal = ["--pty"] if self.has_terminal else []
-        share = _all_gpus(self.held) if self.shares_gpus else ["--gres=none", "--mem=0"]
+        share = all_gpus(self.held) if self.shares_gpus else ["--gres=none", "--mem=0"]
         step = [*srun_in(self.held, self.cluster), "--nodes=1", "--ntasks=1", f"--nodelist={self.held.node}", *share]
         return [*step, *terminal, *(self.program or [os.environ.get("SHELL") or "/bin/bash"])]
 
@@ -159,7 +159,7 @@ def _is_meant(job: JobRecord, named: JobId) -> bool:
     return waiting is not None and job.id.number == named.number and waiting.may_have(named.task)
 
 
-def _all_gpus(held: Allocation) -> list[str]:
+def all_gpus(held: Allocation) -> list[str]:
     """srun's option for all the GPUs that the job has on the node.
 
     Left to itself, a step takes over the job's request: one task's GPUs, or more than one node has. It has to be

@@ -7,16 +7,13 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gputui.host import files, logs, probes
+from gputui.host import files, logs
 from gputui.jobs import script_reads
 from gputui.jobs.logs.log_files import CLOCKS_DIFFER
 from gputui.jobs.script_reads import JobCode
 from gputui.model.errors import InputError
-from gputui.model.job_record import JobRecord
-from gputui.model.usage import Device
 from gputui.scripts.editor import IDLE_FILE
 from gputui.scripts.serving import ADDRESS_FILE, private_folder
-from gputui.scripts.vendors import monitor_log
 from gputui.syntax.script import LARGEST
 
 _MOST_FILES, _MOST_NAMES, _MOST_FOLDERS = 60, 2000, 8
@@ -120,15 +117,6 @@ def _paths(name: str, folders: Sequence[str]) -> list[str]:
     """Where a name in a script may lead. A variable at its start that is not set here most often means the folder."""
     path = re.sub(r"^\$\{?\w+\}?/", "", os.path.expanduser(os.path.expandvars(name)))
     return [os.path.normpath(os.path.join(folder, path)) for folder in folders]
-
-
-def monitor_path(job: JobRecord) -> str:
-    return os.path.join(job.folder, monitor_log(job.raw_id))
-
-
-def monitor_samples(job: JobRecord, last_bytes: int) -> list[Device]:
-    """What --monitor has logged of the job's GPUs."""
-    return probes.monitor_samples(files.read_tail(monitor_path(job), last_bytes))
 
 
 class PostedAddress(NamedTuple):

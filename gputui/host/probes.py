@@ -1,25 +1,19 @@
-"""Asks this machine about its GPUs, and reads what the vendors' tools print, here or under --monitor."""
+"""Asks this machine about its GPUs, and reads what the vendors' tools print, here, in a job or under --monitor."""
 
 import csv
 import json
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gputui.host import process
 from gputui.jobs.doctor import Framework, ProbedHost
 from gputui.model.usage import Device
-from gputui.scripts.vendors import AMD_QUERY, ROCM_QUERY
+from gputui.scripts.vendors import AMD_NAMES, PROBES
 
 TOOL_SECONDS = 5
 FRAMEWORK_SECONDS = 60
-_NVIDIA_QUERY = (
-    "nvidia-smi",
-    "--query-gpu=index,uuid,name,memory.used,memory.total,utilization.gpu",
-    "--format=csv,noheader,nounits",
-)
-_XPU_QUERY = ("xpu-smi", "discovery", "--dump", "1,2,16")  # number, name, memory
 _AMD_FIELD = re.compile(
     r'"(gpu|market_name|gfx_activity|total_vram|used_vram)":\s*(?:\{\s*"value":\s*)?("[^"]*"|[0-9.]+)'
 )
@@ -45,7 +39,8 @@ def probe_host() -> ProbedHost:
     """Asks the vendors' tools, and then each framework in the user's Python, which GPUs they see."""
     python = shutil.which("python") or shutil.which("python3") or ""
     env = {**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX would take most of the VRAM
-    devices, trouble = _devices()  # first, so that the probes' own VRAM does not show
+    tools = {argv: process.BackgroundProcess(argv, TOOL_SECONDS) for argv in (*PROBES.values(), AMD_NAMES)}
+    devices, trouble = devices_from(lambda argv: tools[argv].result())  # first, or the frameworks' VRAM would show
     asked = {
         name: process.BackgroundProcess(
             [python, "-c", _PROBE.format(name=name, question=question)], FRAMEWORK_SECONDS, env
@@ -69,24 +64,23 @@ def _framework(name: str, result: process.Result) -> Framework | None:
     return Framework(name, trouble=last_line[:200], timed_out=result.status == process.TIMED_OUT)
 
 
-def _devices() -> tuple[tuple[Device, ...] | None, str]:
-    """Returns the GPUs that the first tool to answer lists, or else None and what went wrong."""
-    amd_names = process.BackgroundProcess(("amd-smi", "static", "--asic", "--json"), TOOL_SECONDS)
-    readers: dict[tuple[str, ...], Callable[[str], tuple[Device, ...]]] = {
-        _NVIDIA_QUERY: _nvidia,
-        ROCM_QUERY: _rocm,
-        AMD_QUERY: lambda text: _amd(text + amd_names.result().out),
-        _XPU_QUERY: _intel,
+def devices_from(answer_to: Callable[[tuple[str, ...]], process.Result]) -> tuple[tuple[Device, ...] | None, str]:
+    """Returns the GPUs that the first of the probes to answer lists, or else None and what went wrong."""
+    readers: dict[str, Callable[[str], tuple[Device, ...]]] = {
+        "mig": _nvidia,
+        "nvidia": _nvidia,
+        "rocm": _rocm,
+        "amd": lambda text: _amd(text + answer_to(AMD_NAMES).out),
+        "intel": _intel,
     }
-    tools = [(process.BackgroundProcess(argv, TOOL_SECONDS), read) for argv, read in readers.items()]
     troubles = []
-    for running, read in tools:
-        result = running.result()
-        if result.ok and (devices := read(result.out)):
+    for name, argv in PROBES.items():
+        result = answer_to(argv)
+        if result.ok and (devices := readers[name](result.out)):
             return devices, ""
         if "No devices were found" in result.out:
             return (), ""
-        if result.status != process.NOT_FOUND:
+        if result.status != process.NOT_FOUND and name != "mig":  # the next tells what ails nvidia-smi
             troubles.append(f"{result.program} printed nothing that we can read" if result.ok else result.complaint)
     return None, "; ".join(troubles) or "none of nvidia-smi, amd-smi, rocm-smi and xpu-smi is on your PATH"
 
@@ -144,13 +138,17 @@ def _rocm(text: str) -> tuple[Device, ...]:
     return tuple(
         Device(
             str(at),
-            str(fields.get("card series") or fields.get("card model") or "AMD GPU"),
+            str(next(filter(_is_told, map(fields.get, ("card series", "card model"))), "AMD GPU")),
             memory_used=_figure(fields.get("vram total used memory (b)"), 2**20),
             memory_total=_figure(fields.get("vram total memory (b)"), 2**20),
             load=_figure(fields.get("gpu use (%)"), 100),
         )
         for at, fields in enumerate(named.values())
     )
+
+
+def _is_told(name: object) -> bool:
+    return bool(name) and name != "N/A"
 
 
 def _own_amd_cards(line: str) -> list[Device]:
@@ -160,15 +158,13 @@ def _own_amd_cards(line: str) -> list[Device]:
     return [card for card in cards if not own or len(cards) <= len(own) or card.index in own]
 
 
-def monitor_samples(text: str) -> list[Device]:
-    """Reads the log that --monitor writes: one sample for each GPU and moment."""
-    samples: list[Device] = []
-    for line in text.splitlines():
-        match line.split(","):
-            case _ if line.startswith(("gpus=", "{")):  # an older script's lines do not name the job's cards
-                samples += _own_amd_cards(line)
-            case [index, load, used, total] if index.isdecimal():
-                samples.append(Device(index, "", "", _figure(used), _figure(total), _figure(load, 100)))
-            case [_, index, load, used] if index.strip().isdecimal():  # xpu-smi puts the time first
-                samples.append(Device(index.strip(), "", memory_used=_figure(used), load=_figure(load, 100)))
-    return samples
+def samples_in(line: str) -> Sequence[Device]:
+    """Reads a line of the log that --monitor writes."""
+    match line.split(","):
+        case _ if line.startswith(("gpus=", "{")):  # an older script's lines do not name the job's cards
+            return _own_amd_cards(line)
+        case [index, load, used, total] if index.isdecimal():
+            return [Device(index, "", "", _figure(used), _figure(total), _figure(load, 100))]
+        case [_, index, load, used] if index.strip().isdecimal():  # xpu-smi puts the time first
+            return [Device(index.strip(), "", memory_used=_figure(used), load=_figure(load, 100))]
+    return [device for device in _nvidia(line) if device.index.isdecimal()]

@@ -88,17 +88,44 @@ class BackgroundProcess:
         return self._result
 
 
-def _start(argv: Sequence[str], env: Mapping[str, str] | None, folder: str | None) -> "subprocess.Popen[bytes]":
+class Stream:
+    """A command whose lines are read as they come. It must end by itself when its input does, as at our death."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        self._child = _start(argv, env, None, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
+        _children.discard(self._child)  # a killed srun would leave a failed step in the job's record
+
+    def lines(self) -> Iterator[str]:
+        """All that it prints, errors too, until it ends."""
+        assert self._child.stdout
+        with self._child.stdout as printed:
+            yield from (line.decode(errors="replace").rstrip("\n") for line in printed)
+        self._child.wait()
+
+    def close(self, patience: float) -> None:
+        """Ends its input, and kills it if it has not gone after so many seconds. This does not wait."""
+        assert self._child.stdin
+        self._child.stdin.close()
+        killer = threading.Timer(patience, self._kill)
+        killer.daemon = True
+        killer.start()
+
+    def _kill(self) -> None:
+        if self._child.poll() is None:
+            _kill(self._child)
+
+
+def _start(
+    argv: Sequence[str],
+    env: Mapping[str, str] | None,
+    folder: str | None,
+    stdin: int = subprocess.DEVNULL,
+    stderr: int = subprocess.PIPE,
+) -> "subprocess.Popen[bytes]":
     with _starting:
         # A session of its own, so that a site's wrapper script ends together with what it started.
         child = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=env,
-            cwd=folder,
-            start_new_session=True,
+            argv, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, env=env, cwd=folder, start_new_session=True
         )
         _children.add(child)
     return child

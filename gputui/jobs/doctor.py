@@ -1,6 +1,6 @@
 """Compares the GPUs that Slurm granted with what the driver and the frameworks see, and explains each mismatch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.model import format
@@ -19,7 +19,6 @@ VISIBLE = {
     "GPU_DEVICE_ORDINAL": "cuda",
 }
 _TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX"}
-_IDLE_MIB = 700  # about what a bare CUDA context takes
 
 
 class Framework(NamedTuple):
@@ -50,6 +49,18 @@ class VisibleGpu(NamedTuple):
     physical: str | None  # the node's own number
     device: Device | None
     label: str  # as PyTorch has it
+
+    def as_json(self) -> dict[str, object]:
+        device = self.device
+        return {
+            "index": self.number,
+            "visible": self.visible,
+            "physical": self.physical,
+            "model": device and device.model,
+            "memory_used_mib": device and device.memory_used,
+            "memory_total_mib": device and device.memory_total,
+            "load": device and device.load,
+        }
 
 
 class Checkup(NamedTuple):
@@ -115,7 +126,7 @@ def check_up(host: ProbedHost, modules: tuple[str, ...], from_slurm: dict[str, s
     far as Slurm tells them.
     """
     job = _JobVariables(host.variables | from_slurm)
-    on_node, gpus = job.is_on_node(host.name), _visible_gpus(host, job)
+    on_node, gpus = job.is_on_node(host.name), visible_gpus(job.env, host.devices)
     try_loading = f"Try `module load {' '.join(modules) or VISIBLE.get(job.visible_variable or '', 'cuda')}`"
     findings = list(_grant_findings(job, gpus, bool(from_slurm)) if on_node else [_off_the_node(host, job, gpus)])
     if gpus and (on_node or not job.job_id):
@@ -131,14 +142,20 @@ def check_up(host: ProbedHost, modules: tuple[str, ...], from_slurm: dict[str, s
     return Checkup(job.job_id, on_node, job.granted, gpus, findings)
 
 
-def _visible_gpus(host: ProbedHost, job: _JobVariables) -> list[VisibleGpu]:
+def visible_gpus(variables: dict[str, str], devices: Sequence[Device] | None) -> list[VisibleGpu]:
+    """The GPUs that a program with these variables sees, each with what the vendor's tool says of it."""
+    job, devices = _JobVariables(variables), devices or ()
     variable = job.visible_variable
-    entries = _entries(job.env[variable]) if variable else [device.index for device in host.devices or ()]
+    entries = _entries(job.env[variable]) if variable else [device.index for device in devices]
     prefix = "xpu" if variable == "ZE_AFFINITY_MASK" else "cuda"
-    return [
-        VisibleGpu(at, entry, _physical_number(at, entries, job), _device(host, entry), f"{prefix}:{at}")
-        for at, entry in enumerate(entries)
-    ]
+    # Unlike NVIDIA's, the other tools may list all the node's cards even where the variable counts the job's from 0.
+    has_nodes_numbers = len(devices) > len(entries) and not devices[0].uuid
+    gpus = []
+    for at, entry in enumerate(entries):
+        physical = _physical_number(at, entries, job)
+        device = _device(devices, physical if physical and has_nodes_numbers else entry)
+        gpus.append(VisibleGpu(at, entry, physical, device, f"{prefix}:{at}"))
+    return gpus
 
 
 def _physical_number(at: int, entries: list[str], job: _JobVariables) -> str | None:
@@ -151,8 +168,8 @@ def _physical_number(at: int, entries: list[str], job: _JobVariables) -> str | N
     return entry if entry in physical or not job.job_id else None
 
 
-def _device(host: ProbedHost, entry: str) -> Device | None:
-    for device in host.devices or ():
+def _device(devices: Sequence[Device], entry: str) -> Device | None:
+    for device in devices:
         if entry == device.index or (not entry.isdecimal() and device.uuid.startswith(entry)):
             return device
     return None
@@ -225,14 +242,14 @@ def _driver_findings(host: ProbedHost, gpus: list[VisibleGpu], try_loading: str,
 
 
 def _unknown_to_driver(host: ProbedHost, gpus: list[VisibleGpu]) -> list[str]:
-    """Returns the visible GPUs that the driver does not have. MIG slices do not count, as its tool lists none."""
+    """Returns the visible GPUs that the driver does not have. MIG slices do not count, as its tool may hide them."""
     if host.devices is None:
         return []
     return [gpu.visible for gpu in gpus if gpu.device is None and not gpu.visible.startswith("MIG-")]
 
 
 def _is_idle(device: Device) -> bool:
-    return device.load == 0 and (device.memory_used or 0) < _IDLE_MIB
+    return device.load == 0 and not device.holds_data
 
 
 def _framework_findings(

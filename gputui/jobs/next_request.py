@@ -10,9 +10,11 @@ from gputui.forecast.wait import Pause, no_pause
 from gputui.gpus.kinds import GpuKind
 from gputui.jobs.logs.details import Details
 from gputui.jobs.logs.diagnosis import Cure, Diagnosis
+from gputui.jobs.pace import Pace
 from gputui.model.base import UNLIMITED
 from gputui.model.choices import UserChoices
 from gputui.model.format import duration, size
+from gputui.model.job import array_of
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.model.usage import Usage
@@ -25,10 +27,12 @@ from gputui.suggest.search import Built, Candidate, Judge, Search
 from gputui.syntax import hostlist
 from gputui.syntax.quantities import write_size, write_time
 from gputui.syntax.resources import Resources, parse_resources
+from gputui.verdict.judge import judge
 from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import Verdict
 
 HEADROOM = 1.25
+CURED_BY_A_CARD = (Cure.LARGER_CARD, Cure.UNSHARED_CARD, Cure.NEWER_CARD, Cure.BFLOAT16_CARD, Cure.SUPPORTED_CARD)
 _OLDEST_IN_NEW_BUILDS = 7.0  # compute capability
 _FIRST_WITH_BFLOAT16 = 8.0
 _OFTEN_TOO_NEW = 8.9  # builds that are some years old end before this capability
@@ -41,6 +45,7 @@ class Failure(NamedTuple):
 
     job: JobRecord
     diagnosis: Diagnosis
+    pace: Pace | None = None  # of its progress bar, where it ran out of time
 
 
 class NextRequest(NamedTuple):
@@ -50,12 +55,50 @@ class NextRequest(NamedTuple):
     verdict: Verdict
     moves: bool = False  # to other cards, or to another partition
     bad_nodes: tuple[str, ...] = ()
-    unmet: tuple[str, ...] = ()  # what the cause demands, and cannot be had
+    notes: tuple[str, ...] = ()  # such as what the cause demands, and cannot be had
 
 
 def kinds_used(cluster: Cluster, usage: Usage) -> list[GpuKind]:
     """The kinds of GPU that a job ran on: several, where its nodes have several and the request named none."""
     return kinds_on(cluster, _resources(cluster, usage.request), cluster.topology.named(usage.nodes))
+
+
+def kinds_used_by(cluster: Cluster, usage: Usage, job: JobRecord) -> list[GpuKind]:
+    """The same for any task of that array, which may have had other cards."""
+    return kinds_used(cluster, replace(usage, nodes=job.nodes or usage.nodes))
+
+
+def tasks_by_cause(failures: Sequence[Failure]) -> list[str]:
+    """Such as "tasks 0-2,7: out of GPU memory"."""
+    by_cause: dict[str, set[int]] = {}
+    for failure in failures:
+        by_cause.setdefault(failure.diagnosis.headline, set()).update(failure.job.id.tasks)
+    return [f"{_tasks_named(tasks)}: {cause}" for cause, tasks in by_cause.items()]
+
+
+def _tasks_named(tasks: set[int]) -> str:
+    listed = array_of(tasks)
+    return f"{len(tasks):,} tasks" if len(listed) > 30 else f"task{'s' * (len(tasks) > 1)} {listed}"
+
+
+def by_cure(cluster: Cluster, usage: Usage, failures: Sequence[Failure]) -> list[list[Failure]]:
+    """Groups an array's failed tasks by what would cure them, and where that is a card, by the one that they had."""
+    groups: dict[object, list[Failure]] = {}
+    for failure in failures:
+        cure = failure.diagnosis.cure
+        cards = kinds_used_by(cluster, usage, failure.job) if cure in CURED_BY_A_CARD else ()
+        groups.setdefault((cure, *(kind.key for kind in cards)), []).append(failure)
+    return list(groups.values())
+
+
+def with_more_cpus(cluster: Cluster, wanted: NextRequest, usage: Usage) -> NextRequest:
+    """The request with twice the CPUs that the job had, or half as many again, if its nodes can give that."""
+    had = _resources(cluster, usage.request).cpus_per_task
+    for cpus in (2 * had, math.ceil(1.5 * had)):
+        request = wanted.request.edited({"cpus-per-task": str(cpus)})
+        if (verdict := judge(cluster, request)).outcome != "never":
+            return wanted._replace(request=request, verdict=verdict)
+    return wanted
 
 
 def after_success(cluster: Cluster, usage: Usage, pause: Pause = no_pause) -> NextRequest:
@@ -113,20 +156,37 @@ def after_failure(
         excluded = (*_resources(cluster, request).exclude, *bad_nodes)
         request = request.edited({"exclude": hostlist.compress(dict.fromkeys(excluded))})
     elif Cure.OTHER_NODE in cures:
-        retry.unmet.append(f"nothing tells which of {hostlist.compress(usage.nodes)} was at fault, so none is excluded")
-    found, suits = retry.on_a_suitable_card(request, [failure.diagnosis for failure in failures])
+        retry.notes.append(f"nothing tells which of {hostlist.compress(usage.nodes)} was at fault, so none is excluded")
+    found, suits = retry.on_a_suitable_card(request, failures)
     if Cure.MORE_RAM in cures and usage.memory:
         found = retry.with_more_ram(found, suits, usage.memory // max(1, len(usage.nodes)))
     if Cure.MORE_TIME in cures and usage.limit_minutes:
-        found = retry.with_more_time(found, suits, usage.limit_minutes, time_cap)
+        late = [failure for failure in failures if failure.diagnosis.cure is Cure.MORE_TIME]
+        found = retry.with_more_time(found, suits, usage.limit_minutes, late, time_cap)
     minutes, had = _resources(cluster, found.request).minutes, usage.limit_minutes or 0
     if 0 < minutes < had:
-        retry.unmet.append(f"that card can be had for {duration(minutes)} at most, and the job had {duration(had)}")
-    return found._replace(bad_nodes=tuple(bad_nodes), unmet=tuple(retry.unmet))
+        retry.notes.append(f"that card can be had for {duration(minutes)} at most, and the job had {duration(had)}")
+    return found._replace(bad_nodes=tuple(bad_nodes), notes=tuple(retry.notes))
+
+
+def _least_minutes(failure: Failure) -> int:
+    """The time that it ran, and that its progress bar still foretold. 0 without a bar."""
+    return math.ceil((failure.pace.run + failure.pace.left) / 60) if failure.pace else 0
+
+
+def _is_paced_whole(failure: Failure) -> bool:
+    return bool(failure.pace and failure.pace.spans_the_job)
+
+
+def _minutes_next_time(failure: Failure, had: int) -> int:
+    """What its pace asks for, with headroom. Where that may be too little, at least twice what it had."""
+    step = 60 if _least_minutes(failure) > 480 else 15 if _least_minutes(failure) > 30 else 1
+    by_pace = math.ceil(_least_minutes(failure) * HEADROOM / step) * step
+    return max(by_pace, had + 1 if _is_paced_whole(failure) else 2 * had)
 
 
 def _bad_nodes(cluster: Cluster, failure: Failure) -> Sequence[str]:
-    job, diagnosis = failure
+    job, diagnosis, _ = failure
     if diagnosis.cure is not Cure.OTHER_NODE:
         return ()
     if diagnosis.details.node:
@@ -135,21 +195,20 @@ def _bad_nodes(cluster: Cluster, failure: Failure) -> Sequence[str]:
 
 
 class _Retry:
-    """The steps towards a failed job's next request. Each notes in `unmet` what it could not get."""
+    """The steps towards a failed job's next request. Each adds to `notes` what it could not get."""
 
     def __init__(self, cluster: Cluster, usage: Usage, unasked: Collection[str], pause: Pause) -> None:
         self._cluster, self._usage, self._unasked = cluster, usage, unasked
-        self._used = kinds_used(cluster, usage)
-        self._had_a_share = any(kind.gres != "gpu" for kind in self._used)
-        if self._had_a_share:
-            self._used = kinds_used(cluster, replace(usage, request=with_gpu(usage.request, "gpu")))
-        self._judge = Judge(cluster, Goal(vram_gb=least_vram(self._used), wants_whole=True), pause=pause)
-        self.unmet: list[str] = []
+        self._had_a_share = any(kind.gres != "gpu" for kind in kinds_used(cluster, usage))
+        self._on_whole_cards = replace(usage, request=with_gpu(usage.request, "gpu")) if self._had_a_share else usage
+        goal = Goal(vram_gb=least_vram(kinds_used(cluster, self._on_whole_cards)), wants_whole=True)
+        self._judge = Judge(cluster, goal, pause=pause)
+        self.notes: list[str] = []
 
-    def on_a_suitable_card(self, request: Request, diagnoses: Sequence[Diagnosis]) -> tuple[NextRequest, Suits]:
+    def on_a_suitable_card(self, request: Request, failures: Sequence[Failure]) -> tuple[NextRequest, Suits]:
         """The request on a card that cures all of these, or else on its own; and the cards that it may move to."""
-        cures = {diagnosis.cure for diagnosis in diagnoses}
-        demands = list(filter(None, map(self._card_demanded, diagnoses)))
+        cures = {failure.diagnosis.cure for failure in failures}
+        demands = list(filter(None, map(self._card_demanded, failures)))
         if Cure.A_GPU in cures and not gpu_item(request):
             request = with_gpu(request, spelling=self._cluster.site.gpu_option)
             demands.append(lambda kind: kind.is_whole)
@@ -159,7 +218,7 @@ class _Retry:
 
         moved = self._on_another_card(request, cures_all, may_cut_time=True) if demands else None
         if demands and not moved:
-            self.unmet.append(
+            self.notes.append(
                 "no larger card is known to take this job, so it must use less VRAM first"
                 if cures & {Cure.LARGER_CARD, Cure.UNSHARED_CARD}
                 else "no other card here is known to suit it, so the program has to change first"
@@ -168,7 +227,9 @@ class _Retry:
         def suits(kind: GpuKind) -> bool:
             return not self._judge.goal.vram_lost(kind) and (not moved or cures_all(kind))
 
-        found = moved or NextRequest(*_on_the_same_card(self._cluster, self._usage, request, self._judge.pause))
+        # The tasks of an array may have had several kinds of card, and may get any of them again.
+        usage = replace(self._usage, nodes=()) if failures[0].job.in_array else self._usage
+        found = moved or NextRequest(*_on_the_same_card(self._cluster, usage, request, self._judge.pause))
         if found.verdict.outcome == "never":
             found = self._on_another_card(request, suits, may_cut_time=False) or found
         return found, suits
@@ -179,23 +240,30 @@ class _Retry:
 
         larger = self._with_more(found, {"mem": write_size(_whole_gib(2 * mib))}, suits, has_more)
         if not larger:
-            self.unmet.append(f"no node gives this job more than its {size(mib)} of RAM")
+            self.notes.append(f"no node gives this job more than its {size(mib)} of RAM")
         return larger or found
 
-    def with_more_time(self, found: NextRequest, suits: Suits, minutes: int, cap: int | None) -> NextRequest:
-        wanted = min(2 * minutes, cap or UNLIMITED)
+    def with_more_time(
+        self, found: NextRequest, suits: Suits, minutes: int, late: Sequence[Failure], cap: int | None
+    ) -> NextRequest:
+        wanted = min(max(_minutes_next_time(failure, minutes) for failure in late), cap or UNLIMITED)
         more: Changes = {"time": write_time(wanted)}
         longer = self._with_more(found, more, suits, lambda new: new.minutes > minutes) if wanted > minutes else None
-        if not longer:
-            advice = f"so {self._cluster.site.checkpoint_advice}"
-            self.unmet.append(f"this job can have no more than its {duration(minutes)}, {advice}")
+        advice = f"so {self._cluster.site.checkpoint_advice}"
+        has = _resources(self._cluster, longer.request).minutes if longer else minutes
+        if needed := max(map(_least_minutes, late)):
+            least = "about" if any(map(_is_paced_whole, late)) else "at least"
+            short = f", and it can have only {duration(has)}, {advice}" if has < needed else ""
+            self.notes.append(f"at the pace of its progress bar, a whole run takes {least} {duration(needed)}{short}")
+        elif not longer:
+            self.notes.append(f"this job can have no more than its {duration(minutes)}, {advice}")
         return longer or found
 
     def _with_more(
-        self, found: NextRequest, doubled: Changes, suits: Suits, has_more: Callable[[Resources], bool]
+        self, found: NextRequest, more: Changes, suits: Suits, has_more: Callable[[Resources], bool]
     ) -> NextRequest | None:
-        """Twice as much or else, here or elsewhere, as much as is allowed."""
-        cluster, (request, verdict) = self._cluster, self._judge(found.request.edited(doubled)).built
+        """That much or else, here or elsewhere, as much as is allowed."""
+        cluster, (request, verdict) = self._cluster, self._judge(found.request.edited(more)).built
         if verdict.outcome != "never":
             return found._replace(request=request, verdict=verdict)
         fixes = fixes_for(cluster, request, verdict, suits, pause=self._judge.pause)
@@ -204,13 +272,17 @@ class _Retry:
                 return NextRequest(fix.request, fix.verdict, found.moves or _moves(request, fix.request))
         return None
 
-    def _card_demanded(self, diagnosis: Diagnosis) -> Suits | None:
-        """Tells the cards that would cure the job, if another card would."""
-        if diagnosis.cure in (Cure.NEWER_CARD, Cure.BFLOAT16_CARD, Cure.SUPPORTED_CARD):
-            return _card_of_another_age(diagnosis, self._used)
-        larger = _larger_card(diagnosis.details, self._used)
-        if self._had_a_share and diagnosis.cure in (Cure.LARGER_CARD, Cure.UNSHARED_CARD):  # others use the rest of it
-            return lambda kind: kind in self._used or larger(kind)
+    def _card_demanded(self, failure: Failure) -> Suits | None:
+        """Tells the cards that would cure the job, if another card than its own would."""
+        diagnosis = failure.diagnosis
+        if diagnosis.cure not in CURED_BY_A_CARD:
+            return None
+        used = kinds_used_by(self._cluster, self._on_whole_cards, failure.job)
+        if diagnosis.cure not in (Cure.LARGER_CARD, Cure.UNSHARED_CARD):
+            return _card_of_another_age(diagnosis, used)
+        larger = _larger_card(diagnosis.details, used)
+        if self._had_a_share:  # others use the rest of it
+            return lambda kind: kind in used or larger(kind)
         return larger if diagnosis.cure is Cure.LARGER_CARD else None
 
     def _on_another_card(self, request: Request, suits: Suits, *, may_cut_time: bool) -> NextRequest | None:

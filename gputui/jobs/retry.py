@@ -77,15 +77,17 @@ class Retry(NamedTuple):
         return " && ".join(map(shlex.join, (["cd", self.folder], *making, *self.copying, self.line)))
 
 
-def plan_retry(cluster: Cluster, past: PastJob, usage: Usage, wanted: NextRequest) -> Retry | str:
-    """The command that repeats the job with the next request, or else why there is none."""
+def plan_retry(
+    cluster: Cluster, past: PastJob, usage: Usage, wanted: NextRequest, only: Set[int] = frozenset()
+) -> Retry | str:
+    """The command that repeats the job, or `only` some of its `separable_tasks`, or else why there is none."""
     row, submission = past.row, past.submission
     if submission.unknown:
         return submission.unknown
     if row.phase == "queued" and not row.is_array:
         return f"it was requeued, and waits for run {row.focus.run}"
     edited = retry_options.edited_options(cluster, submission, usage)
-    tasks = _tasks_to_repeat(past, edited)
+    tasks = _of_the_same_array(past, only, edited) if only else _tasks_to_repeat(past, edited)
     if isinstance(tasks, str):
         return tasks
     doubts = (*_doubts(past, edited), *tasks.doubts)
@@ -188,6 +190,16 @@ class _Tasks(NamedTuple):
     is_another_array: bool = False
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+def separable_tasks(past: PastJob) -> Set[int]:
+    """The tasks of an array that are left to do, if any part of them can run without the others."""
+    if not past.row.is_array or past.submission.unknown or past.code.counts_its_tasks:
+        return frozenset()
+    tasks = _tasks_to_repeat(past, frozenset())
+    if isinstance(tasks, str) or tasks.is_another_array:
+        return frozenset()
+    return tasks.some or tasks_in(past.submission.request.get("array"))
 
 
 def _tasks_to_repeat(past: PastJob, edited: Set[str]) -> _Tasks | str:

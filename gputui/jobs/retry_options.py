@@ -68,10 +68,14 @@ def _size_changes(cluster: Cluster, submitted: Request, usage: Usage, wanted: Ne
     )
     nodes, cpus = max(1, len(usage.nodes)), max(1, usage.cpus)
     changes: Changes = {}
-    if after.cpus_per_task < before.cpus_per_task and "cpus-per-task" in submitted and asked.exclusive is None:
-        for_each = math.ceil(asked.cpus_per_task * after.cpus_per_task / before.cpus_per_task)
-        changes["cpus-per-task"] = str(for_each)
-        cpus = math.ceil(cpus * for_each / asked.cpus_per_task)
+    is_comparable = after.cpus_per_task and before.cpus_per_task and asked.exclusive is None
+    factor = after.cpus_per_task / before.cpus_per_task if is_comparable else 1
+    if factor > 1 or (factor < 1 and "cpus-per-task" in submitted):
+        name = "cpus-per-gpu" if "cpus-per-gpu" in submitted else "cpus-per-task"
+        written = submitted.get(name) or ""
+        had = int(written) if written.isdecimal() and int(written) else before.cpus_per_task
+        changes[name] = str(for_each := math.ceil(round(had * factor, 6)))
+        cpus = math.ceil(cpus * for_each / had)
     follows_defaults = asked.memory is None and (after.partitions != before.partitions or bool(changes))
     follows_cpus = asked.memory is not None and asked.memory.per == "cpu" and bool(changes)
     if not after.memory or (after.memory == before.memory and not follows_defaults and not follows_cpus):

@@ -1,13 +1,14 @@
 """What a job's end and its use say about it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
+from gputui.jobs.gpu_use import GpuUse, concerns_of
 from gputui.jobs.logs.diagnosis import Cure, DeathCause, Diagnosis
-from gputui.jobs.logs.troubles.slurm import PREEMPTED
+from gputui.jobs.logs.troubles.slurm import PREEMPTED, STOPPED_EARLY
 from gputui.jobs.submission import PastSubmission
 from gputui.model import format
 from gputui.model.codes import Code
@@ -15,7 +16,7 @@ from gputui.model.findings import Finding
 from gputui.model.job_record import JobRecord
 from gputui.model.request import Request
 from gputui.model.site import Site
-from gputui.model.usage import Device, Usage
+from gputui.model.usage import Concern, Device, Usage
 from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.resources import parse_resources
@@ -37,13 +38,21 @@ def with_submitted_options(cluster: Cluster, usage: Usage, submitted: Request) -
     return replace(usage, request=request.edited(kept))
 
 
-def with_monitor_samples(usage: Usage, samples: Sequence[Device]) -> Usage:
-    """Puts what --monitor measured in place of Slurm's figures for the GPU."""
-    loads = [sample.load for sample in samples if sample.load is not None]
-    peak = max((sample.memory_used or 0 for sample in samples), default=0)
-    if not loads:  # a MIG slice has none
-        return replace(usage, gpu_memory=peak) if peak else usage
-    return replace(usage, gpu_load=sum(loads) / len(loads), gpu_memory=peak or None, gpu_source="mean, from --monitor")
+def with_gpu_use(usage: Usage, use: GpuUse, source: str) -> Usage:
+    """Puts what gputui measured in place of Slurm's figures for the GPU."""
+    if use.load is None:  # a MIG slice has none
+        return replace(usage, gpu_memory=use.memory or usage.gpu_memory)
+    return replace(usage, gpu_load=use.load, gpu_memory=use.memory, gpu_source=source)
+
+
+def gpu_concerns(usage: Usage, use: GpuUse, age: float | None = None) -> list[Concern]:
+    """What is amiss with the GPUs. Slurm's own figure is of all of them together, and tells only if they were idle."""
+    if use.load is None and usage.gpu_load is not None:
+        together = Device("", "", memory_used=usage.gpu_memory, load=usage.gpu_load)
+        return list(concerns_of(GpuUse((together,) * max(1, usage.gpus), usage.seconds), 0, age))
+    if use.cpus_busy is None and usage.cpu_efficiency is not None:
+        use = use._replace(cpus_busy=usage.cpu_efficiency * usage.cpus)
+    return list(concerns_of(use, usage.cpus, age))
 
 
 def left_to_defaults(submission: PastSubmission) -> list[str]:
@@ -78,7 +87,14 @@ def death_finding(
             "use a smaller batch or lower precision, or a larger card"
         )
         return Finding(Code.CUDA_OUT_OF_MEMORY, message, downgrade_to_warning=_survived(job))
-    if job.state == "TIMEOUT":
+    if diagnosis.cause is DeathCause.ALLOCATION_SPENT:
+        limit = format.duration(usage.limit_minutes or 0)
+        return Finding(
+            Code.ALLOCATION_SPENT,
+            f"its allocation ran out after {format.span(usage.seconds)} of its {limit}: use another account, or ask "
+            "the cluster's staff for more",
+        )
+    if job.state == "TIMEOUT" and diagnosis.trouble is not STOPPED_EARLY:
         return Finding(
             Code.TIMED_OUT,
             f"it reached its time limit of {format.duration(usage.limit_minutes or 0)}: ask for longer, "
@@ -126,9 +142,6 @@ def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator
         yield Finding(Code.UNUSED_CPUS, f"it kept {busy:.1f} of its {usage.cpus} CPUs busy")
     if job.state == "COMPLETED" and not diagnosis.trouble and not job.restarts:
         yield from _unused_time(usage)
-    if usage.gpu_load is not None and usage.gpu_load < 0.05:
-        message = "the GPU was all but idle. The usual cause: the model and the data were never moved to the device"
-        yield Finding(Code.IDLE_GPU, message)
     yield from _not_measured(usage)
 
 

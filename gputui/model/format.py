@@ -54,6 +54,10 @@ def duration(minutes: float) -> str:
     return " ".join(part for part in parts if part) or "0 min"
 
 
+def span(seconds: float) -> str:
+    return f"{round(seconds)} s" if seconds < 120 else duration(seconds / 60)
+
+
 def moment(when: float, now: float, zone: tzinfo | None) -> str:
     """Words a moment ahead, as in "18:06, in 8 h"."""
     then, today = (datetime.fromtimestamp(value, zone) for value in (when, now))

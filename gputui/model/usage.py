@@ -1,7 +1,13 @@
 """What a job used, and a GPU as its driver reports it. Memory is in MiB; None was not measured."""
 
+from typing import NamedTuple
+
 from gputui.model.base import record
+from gputui.model.codes import Code
+from gputui.model.findings import Finding
 from gputui.model.request import Request
+
+_BARE_CONTEXT = 700  # MiB, about what CUDA takes before a program has put anything on the card
 
 
 @record
@@ -48,3 +54,28 @@ class Device:
     memory_used: float | None = None
     memory_total: float | None = None
     load: float | None = None  # 0 to 1
+
+    @property
+    def holds_data(self) -> bool:
+        return (self.memory_used or 0) >= _BARE_CONTEXT
+
+
+class Moment(NamedTuple):
+    """A job's GPUs, CPUs and RAM at one time, over all its nodes."""
+
+    at: float
+    gpus: tuple[Device, ...]
+    cpus_busy: float | None = None
+    memory: float | None = None
+
+
+class Concern(NamedTuple):
+    """Something amiss in how a job uses what it holds."""
+
+    code: Code
+    mark: str  # a few words, for a list of jobs
+    message: str
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(self.code, self.message)

@@ -12,7 +12,8 @@ from gputui.slurm.records import fields_of
 from gputui.syntax import hostlist
 from gputui.syntax.gres import GresItem, listed_gres
 
-_NODE_LINE = re.compile(r"(?m)^\s+Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
+_NODE_LINE = re.compile(r"(?m)^\s+Nodes=(\S+) CPU_IDs=\S* Mem=(\d+) GRES=(\S*)")
+METERS_NAME = "gputui-meters"  # of the step that measures a job
 _FIELDS = ("JobArrayID", "JobID", "State", "Cluster", "Name")
 
 
@@ -26,6 +27,8 @@ class Allocation(NamedTuple):
     asked_types: frozenset[str]  # of those GRES, the types that the job's request names
     nodes: tuple[str, ...]  # all of the job's
     is_batch: bool
+    gres_by_node: tuple[tuple[GresItem, ...], ...] = ()
+    memory: int = 0  # MiB on all its nodes; 0 where Slurm does not share it out
 
 
 def own_jobs(cluster: str | None, timeout: float = 0) -> list[JobRecord]:
@@ -51,7 +54,8 @@ def allocation_of(job_id: str, cluster: str | None, node: str = "") -> Allocatio
     record = result.out.partition("\n\nJobId=")[0]
     heading, _, body = record.partition("\n")
     ids, fields = fields_of(heading.partition(" JobName=")[0]), fields_of(body)
-    gres_on = {name: gres for names, gres in _NODE_LINE.findall(body) for name in hostlist.expand(names)}
+    shares = [(name, mib, gres) for names, mib, gres in _NODE_LINE.findall(body) for name in hostlist.expand(names)]
+    gres_on = {name: tuple(item for item in listed_gres(gres) if item.count) for name, _, gres in shares}
     if fields.get("JobState") != "RUNNING":
         raise InputError(f"job {job_id} is not running, and only a running job has a shell")
     if not gres_on or "JobId" not in ids:
@@ -59,7 +63,7 @@ def allocation_of(job_id: str, cluster: str | None, node: str = "") -> Allocatio
     node = node or next(iter(gres_on))
     if node not in gres_on:
         raise InputError(f"job {job_id} runs on {hostlist.compress(list(gres_on))}, and not on {node}")
-    held = tuple(item for item in listed_gres(gres_on[node]) if item.count)
+    held = gres_on[node]
     asked = re.split("[,:=]", ",".join(value for name, value in fields.items() if name.startswith("TresPer")))
     return Allocation(
         ids.get("HetJobId", ids["JobId"]),
@@ -69,6 +73,8 @@ def allocation_of(job_id: str, cluster: str | None, node: str = "") -> Allocatio
         frozenset(item.type for item in held if item.type and item.type in asked),
         tuple(gres_on),
         fields.get("BatchFlag") != "0",
+        tuple(gres_on.values()),
+        sum(int(mib) for _, mib, _ in shares),
     )
 
 
@@ -103,11 +109,11 @@ def overlap_shares_gpus() -> bool:
 
 
 def steps_in(job_id: str, cluster: str | None) -> list[str] | None:
-    """The ids of the steps that srun started and that still run. None if Slurm does not say.
+    """The ids of the steps that srun started and that still run, but for the meters. None if Slurm does not say.
 
     It does not ask squeue, which lists none of them where a node manages the job's steps (enable_stepmgr).
     """
     result = queries.ask(["scontrol", "-o", "show", "step", job_id], cluster).result()
     if not result.ok and not re.search("(?i)job step .* not found", result.out + result.err):
         return None
-    return re.findall(r"(?m)^StepId=(\S+\.(?:\d+|interactive)) ", result.out)
+    return re.findall(rf"(?m)^StepId=(\S+\.(?:\d+|interactive)) (?!.*\bName={METERS_NAME} )", result.out)

@@ -33,13 +33,6 @@ def usage_of(history: JobHistory, raw_id: str) -> Usage:
     return replace(usage, seconds=sum(_elapsed(run.job) for run in runs), runs=len(runs))
 
 
-def present_gpu_use(raw_id: str, gpus: int, release: Release) -> tuple[float, float]:
-    """The load, from 0 to 1, and the MiB of each GPU of a running job. Both are 0 where Slurm measures nothing."""
-    steps = [{"Start": "", "End": "Unknown"} | step for step in _running_steps(raw_id)]
-    load, memory = (_for_each_gpu(steps, resource, gpus, release) for resource in ("gres/gpuutil", "gres/gpumem"))
-    return min(1, load / 100), memory
-
-
 def _elapsed(job: Row) -> int:
     if job["ElapsedRaw"]:
         return int(job["ElapsedRaw"])

@@ -1,21 +1,17 @@
 """Following a job: its logs, the pace of the questions, and what its GPUs do."""
 
 import os
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from gputui.flow.follow import Follower, LogNews, follow, view_of
+from gputui.flow.follow import Follower, LogNews, follow
 from gputui.flow.jobs import job_row
-from gputui.flow.load import load
 from gputui.jobs.rows import rows_of
 from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord
-from gputui.slurm.cluster_source import ClusterSource
 from tests.flow.far_cluster import WAITING, ago, job
-from tests.support import IDLE, altered
 
 
 def record(job_id="7", state="RUNNING", raw_id="7", **more):
@@ -111,54 +107,3 @@ def test_only_a_log_that_may_yet_show_is_waited_for(far, clock, ended_ago, log, 
     reading = far.reading()
     list(follow(reading, job_row(reading, JobId("7"))))
     assert clock.seconds == waited
-
-
-def monitored(text, age=0, name="gpu-7.log"):
-    Path(name).write_text(text)
-    os.utime(name, (time.time() - age,) * 2)
-
-
-def gpu_use(reading, **changes):
-    return view_of(reading, row_of(record(**changes))).gpu_use
-
-
-def test_the_load_is_the_mean_of_each_gpus_latest_sample_and_the_memory_the_fullest(far):
-    Path("sub").mkdir()
-    monitored("0,99,9000,16000\n1,99,9000,16000\n0,20,1000,16000\n1,60,3000,16000\n", 240, "sub/gpu-12.log")
-    use = gpu_use(far.reading(), job_id="7_3", raw_id="12", folder=os.path.abspath("sub"))
-    assert use == (pytest.approx(0.4), 3000) and far.calls() == []
-
-
-def test_an_idle_gpu_counts_in_the_mean_and_one_that_is_not_measured_does_not(far):
-    monitored("0,0,0,16000\n1,50,0,16000\n2,[N/A],0,16000\n")
-    assert gpu_use(far.reading()) == (0.25, None)
-
-
-@pytest.mark.parametrize(("age", "changes"), [(310, {}), (0, {"state": "COMPLETED"}), (0, {"gpus": 0})])
-def test_a_sample_says_nothing_once_it_is_old_or_the_job_holds_no_gpu(far, age, changes):
-    monitored("0,50,1000,16000\n", age)
-    assert gpu_use(far.reading(named=None), **changes) is None and far.calls() == []
-
-
-def test_a_sample_here_is_not_of_a_saved_clusters_job():
-    monitored("0,50,1000,16000\n")
-    assert gpu_use(load(ClusterSource(str(IDLE)))) is None
-
-
-@pytest.fixture
-def measuring(tmp_path):
-    return altered(tmp_path, config=("gres/gpu,", "gres/gpu,gres/gpuutil,gres/gpumem,"))
-
-
-@pytest.mark.parametrize(
-    ("load", "memory", "use"),
-    [(150, "4G", (0.75, 2048)), (100, "0", (0.5, None)), (0, "2G", (0, 1024)), (0, "0", None)],
-)
-def test_without_a_monitor_slurms_totals_are_shared_among_the_tasks_gpus(far, measuring, load, memory, use):
-    far.answers("sstat", f"echo '12.0|1G|1|gres/gpuutil={load},gres/gpumem={memory}|'")
-    assert gpu_use(far.reading(measuring, named=None), job_id="7_3", raw_id="12") == use
-    assert far.asked_about("sstat") == ["12"]
-
-
-def test_sstat_is_not_asked_about_another_clusters_job(far, measuring):
-    assert gpu_use(far.reading(measuring)) is None and far.calls() == []

@@ -149,7 +149,7 @@ def test_the_next_request_has_more_of_what_was_lacking(gpu, node, trouble, chang
 
 def test_where_no_card_is_larger_it_says_so():
     found = retried("--gres=gpu:a100:1", "amp02", Diagnosis(capacity.VRAM_FULL))
-    assert [str(note).split(" is ")[0] for note in found.unmet] == ["no larger card"]
+    assert [str(note).split(" is ")[0] for note in found.notes] == ["no larger card"]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_where_no_card_is_larger_it_says_so():
 def test_what_cannot_be_had_is_said_and_not_asked_for(trouble, asked, had, note):
     found = retried(f"--gres=gpu:a100:1 {asked}", "amp02", Diagnosis(trouble), **had)
     assert (found.verdict.outcome, found.bad_nodes) == ("starts", ())
-    assert [str(unmet)[: len(note)] for unmet in found.unmet] == [note]
+    assert [str(unmet)[: len(note)] for unmet in found.notes] == [note]
 
 
 def test_a_program_that_was_not_built_for_its_card_gets_a_later_generation():
@@ -178,7 +178,7 @@ def test_a_program_that_was_not_built_for_its_card_gets_a_later_generation():
 
 def test_twice_the_memory_is_rounded_up_to_whole_gib():
     found = retried("--gres=gpu:t4:1 --mem=1100", "mixed01", RAM, memory=1100)
-    assert (found.request.get("mem"), found.moves, found.unmet) == ("3G", False, ())
+    assert (found.request.get("mem"), found.moves, found.notes) == ("3G", False, ())
 
 
 def test_memory_that_cannot_be_doubled_grows_to_what_the_node_has():
@@ -188,7 +188,7 @@ def test_memory_that_cannot_be_doubled_grows_to_what_the_node_has():
 
 def test_time_that_cannot_be_doubled_grows_to_the_partitions_limit():
     found = retried("--gres=gpu:t4:1 -t 30:00:00", "mixed01", TIME, limit_minutes=1800)
-    assert (found.request.get("time"), found.moves, found.unmet) == ("2-00:00:00", False, ())
+    assert (found.request.get("time"), found.moves, found.notes) == ("2-00:00:00", False, ())
 
 
 def test_a_job_at_its_partitions_time_limit_moves_to_a_longer_one():
@@ -205,13 +205,13 @@ def test_the_demands_of_an_arrays_tasks_add_up():
 @pytest.mark.parametrize(("diagnosis", "unknown"), [(RAM, {"memory": 0}), (TIME, {"limit_minutes": None})])
 def test_what_slurm_has_no_figure_for_is_not_doubled(diagnosis, unknown):
     found = retried("--gres=gpu:t4:1", "mixed01", diagnosis, **unknown)
-    assert (found.request.get("mem"), found.request.get("time"), found.unmet) == ("8G", "20", ())
+    assert (found.request.get("mem"), found.request.get("time"), found.notes) == ("8G", "20", ())
 
 
 def test_the_node_that_the_log_blames_joins_those_that_were_excluded():
     blamed = Diagnosis(hardware.BAD_GPU, details=Details(node="rtx02"))
     found = retried("--gres=gpu:RTX2080:1 -x amp01", "rtx02", blamed, blamed._replace(trouble=capacity.RAM_FULL))
-    assert (found.request.get("exclude"), found.bad_nodes, found.unmet) == ("amp01,rtx02", ("rtx02",), ())
+    assert (found.request.get("exclude"), found.bad_nodes, found.notes) == ("amp01,rtx02", ("rtx02",), ())
 
 
 @pytest.mark.parametrize(("nodes", "bad"), [("wina winb", ("wina",)), ("winb", ())])
@@ -258,17 +258,17 @@ def test_a_share_of_a_card_that_was_full_becomes_one_whole_card():
 
 def test_a_whole_card_that_something_else_had_filled_is_kept():
     found = retried("--gres=gpu:t4:1", "mixed01", Diagnosis(capacity.VRAM_IN_USE))
-    assert (card_of(found), found.moves, found.unmet) == ([("T4", 16)], False, ())
+    assert (card_of(found), found.moves, found.notes) == ([("T4", 16)], False, ())
 
 
 def test_less_time_on_the_larger_card_is_said():
     found = retried("-p win --gres=gpu:1 -t 3-0", "wina", VRAM, limit_minutes=4320)
-    assert found.unmet == ("that card can be had for 2 days at most, and the job had 3 days",)
+    assert found.notes == ("that card can be had for 2 days at most, and the job had 3 days",)
 
 
 def test_a_larger_card_is_no_use_for_less_time_than_the_job_had_already_run():
     found = retried("-p win --gres=gpu:1 -t 3-0", "wina", VRAM, limit_minutes=4320, seconds=48 * 3600)
-    assert found.unmet == ("no larger card is known to take this job, so it must use less VRAM first",)
+    assert found.notes == ("no larger card is known to take this job, so it must use less VRAM first",)
 
 
 @pytest.mark.parametrize(
@@ -292,5 +292,5 @@ def test_a_very_new_card_that_the_program_was_not_built_for_gives_way_to_an_olde
 
 def test_where_no_card_is_new_enough_it_says_so():
     found = retried("--gres=gpu:a100:1", "amp01", Diagnosis(hardware.CARD_TOO_OLD))
-    assert found.unmet == ("no other card here is known to suit it, so the program has to change first",)
+    assert found.notes == ("no other card here is known to suit it, so the program has to change first",)
     assert (card_of(found), found.moves) == ([("A100", 40)], False)

@@ -111,7 +111,8 @@ def test_where_each_finding_begins(review, changes, code, is_found):
         ("modest", {TOOK_7_S_OF_4_H: "|3600|240|"}, "time", "01:30:00"),  # half as long again
         ("modest", {TOOK_7_S_OF_4_H: "|3601|240|"}, "time", "01:45:00"),
         ("modest", {TOOK_7_S_OF_4_H: "|14000|240|"}, "time", "04:00:00"),
-        ("modest", {"COMPLETED": "TIMEOUT"}, "time", "08:00:00"),
+        ("modest", {"COMPLETED": "TIMEOUT", "|7|240|": "|7|1|"}, "time", "00:02:00"),
+        ("modest", {"COMPLETED": "TIMEOUT"}, "time", "04:00:00"),  # after 7 s, so its time was not what it lacked
         ("failed", {"FAILED": "OUT_OF_MEMORY"}, "mem", "8G"),  # twice each node's
     ],
 )

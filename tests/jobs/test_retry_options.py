@@ -35,11 +35,14 @@ def test_cpus_are_cut_in_the_scripts_own_tasks_and_rounded_up():
     assert changes(f"{GPU} -n2 -c4 --mem=32G", {"cpus-per-task": "5"}) == {"cpus-per-task": "3"}
 
 
-@pytest.mark.parametrize(
-    ("script", "cpus"), [(f"{GPU} --cpus-per-gpu=8", "2"), (f"{HAD} --exclusive", "2"), (HAD, "16")]
-)
-def test_cpus_are_only_ever_cut_and_only_where_the_script_counts_them(script, cpus):
+@pytest.mark.parametrize(("script", "cpus"), [(f"{GPU} --cpus-per-gpu=8", "2"), (f"{HAD} --exclusive", "2")])
+def test_cpus_are_cut_only_where_the_script_counts_them(script, cpus):
     assert changes(script, {"cpus-per-task": cpus}) == {}
+
+
+def test_cpus_are_raised_in_the_scripts_own_spelling():
+    assert changes(HAD, {"cpus-per-task": "16"}) == {"cpus-per-task": "16"}
+    assert changes(f"{GPU} --cpus-per-gpu=8 --mem=32G", {"cpus-per-task": "16"}) == {"cpus-per-gpu": "16"}
 
 
 def test_memory_that_came_with_the_cpus_is_named_when_they_are_cut():

@@ -3,13 +3,14 @@
 import pytest
 
 from gputui.jobs import review
+from gputui.jobs.gpu_use import use_over
 from gputui.jobs.logs.diagnosis import Diagnosis
 from gputui.jobs.logs.troubles import capacity, slurm
 from gputui.jobs.next_request import kinds_used
 from gputui.jobs.submission import PastSubmission
 from gputui.model.job_record import JobStep
 from gputui.model.site import Site
-from gputui.model.usage import Device
+from gputui.model.usage import Device, Moment
 from tests.jobs.past_jobs import GIB, job_of, usage_of
 from tests.support import IDLE, cluster_of, request_of
 
@@ -55,7 +56,8 @@ def test_time_is_not_called_unused_unless_one_run_did_all_the_work(job, diagnosi
 
 @pytest.mark.parametrize(("load", "is_idle"), [(0, True), (0.049, True), (0.05, False)])
 def test_a_gpu_is_idle_below_five_percent(load, is_idle):
-    assert [message[:24] for message in told(gpu_load=load)] == ["the GPU was all but idle"] * is_idle
+    concerns = review.gpu_concerns(usage_of(gpu_load=load), use_over([]))
+    assert [concern.message[:24] for concern in concerns] == ["the GPU was all but idle"] * is_idle
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def test_a_gpu_is_idle_below_five_percent(load, is_idle):
     ],
 )
 def test_a_job_that_died_within_five_minutes_is_not_judged_by_its_use(job, diagnosis, seconds, is_judged):
-    assert bool(told(job, diagnosis, seconds=seconds, gpu_load=0)) == is_judged
+    assert bool(told(job, diagnosis, seconds=seconds, cpu_seconds=1)) == is_judged
 
 
 @pytest.mark.parametrize(
@@ -146,8 +148,8 @@ def test_a_failure_is_not_told_twice():
 
 
 def monitored(*samples):
-    devices = [Device("0", "A100", memory_used=used, load=load) for load, used in samples]
-    usage = review.with_monitor_samples(usage_of(gpu_load=0.1, gpu_memory=7, gpu_source="Slurm"), devices)
+    use = use_over([Moment(0, (Device("0", "A100", memory_used=used, load=load),)) for load, used in samples])
+    usage = review.with_gpu_use(usage_of(gpu_load=0.1, gpu_memory=7, gpu_source="Slurm"), use, "mean, from --monitor")
     return usage.gpu_load, usage.gpu_memory, usage.gpu_source
 
 

@@ -9,13 +9,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.host.probes import monitor_samples
+from gputui.host.probes import samples_in
 from gputui.model.request import Request
 from gputui.model.script_options import ScriptOptions
 from gputui.model.site import Site
 from gputui.scripts.batch import batch_script
 from gputui.scripts.vendors import AMD, INTEL, NVIDIA, VENDORS
 from tests.support import IDLE, altered
+
+
+def monitor_samples(text):
+    return [gpu for line in text.splitlines() for gpu in samples_in(line)]
 
 
 def passes_the_check(vendor, **variables):

@@ -40,6 +40,8 @@ def diagnose(lines: Iterable[tuple[int, str]], ending: Ending | None = None) -> 
     log = read_events(lines)
     if ending and ending.shares_log:
         _keep_last_run(log, state)
+    if state in ("", "TIMEOUT") and slurm.HOURS_SPENT in log.notes:
+        return _blame(log.notes[slurm.HOURS_SPENT], log)
     standing = root_error.standing(log, state)
     culprit = root_error.culprit_among(standing, state)
     if state in _BY_STATE and not _hung_after(culprit, state):

@@ -28,6 +28,7 @@ class DeathCause(StrEnum):
     GPU_OUT_OF_MEMORY = "gpu-out-of-memory", "out of GPU memory", Cure.LARGER_CARD
     OUT_OF_MEMORY = "out-of-memory", "out of system RAM", Cure.MORE_RAM
     TIME_LIMIT = "time-limit", "out of time", Cure.MORE_TIME
+    ALLOCATION_SPENT = "allocation-spent", "the allocation ran out"
     NO_GPU_VISIBLE = "no-gpu-visible", "no GPU was visible", Cure.A_GPU
     GPU_TOO_OLD_OR_NEW = "gpu-too-old-or-new", "the card is too old or too new", Cure.NEWER_CARD
     DRIVER_TOO_OLD = "driver-too-old", "the driver is too old"

@@ -9,6 +9,7 @@ from gputui.model.job_record import FORGOTTEN, JobRecord
 
 CLOCKS_DIFFER = 5  # seconds, between a file's dates and Slurm's
 _NEXT_RUN_FOLLOWS = 2  # seconds after which what is added to a shared log counts as the next run's
+_TIMED_TO_WITHIN = 60  # seconds
 _DYING_TAKES = 300  # seconds in which a job that Slurm has ended may still write
 _STARTING_TAKES = 60  # seconds, with a prolog
 
@@ -41,6 +42,13 @@ class LogFile(NamedTuple):
     path: str
     size: int
     written: float
+
+
+def was_stopped_early(job: JobRecord) -> bool:
+    """Whether Slurm calls it TIMEOUT though its time was not up, as when an account's hours run out."""
+    if job.state != "TIMEOUT" or not job.started or not job.ended:
+        return False
+    return job.limit_minutes is not None and job.ended - job.started < job.limit_minutes * 60 - _TIMED_TO_WITHIN
 
 
 def can_have_logs(job: JobRecord) -> bool:

@@ -33,6 +33,17 @@ TIMED_OUT = Trouble(
     DeathCause.TIME_LIMIT,
     "The job reached its time limit. Raise --time, or resume from a checkpoint.",
 )
+ALLOCATION_SPENT = Trouble(
+    DeathCause.ALLOCATION_SPENT,
+    "Slurm stopped the job before its time limit, since the hours that the cluster grants were used up. A longer "
+    "--time does not help. Use another account, or ask the cluster's staff for more.",
+)
+STOPPED_EARLY = Trouble(
+    None,
+    "Slurm stopped the job before its time limit, so a longer --time does not help. It does that when an allocation "
+    "runs out, a reservation ends or staff lower a limit.",
+    headline="stopped before its time limit",
+)
 NODE_FAILED = Trouble(
     DeathCause.HARDWARE,
     lambda details: f"A node failed, which is not your fault. {hardware.try_elsewhere(details)}",
@@ -58,8 +69,11 @@ STEP_TOO_LARGE = Trouble(
     "An srun line asks for what the job does not have. Match its options to the job's.",
 )
 
+HOURS_SPENT = Signature(ALLOCATION_SPENT, Role.NOTE, "reason: job is at or exceeds * group")  # after TIME LIMIT
+
 # fmt: off
 SIGNATURES = (
+    HOURS_SPENT,
     Signature(TIMED_OUT, Role.SLURM_STOP, """
         cancelled at * due to time limit | exceeded its time limit and its allocation | ^state: timeout
     """),
