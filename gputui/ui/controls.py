@@ -72,7 +72,8 @@ class TextField(Input):
 
     def __init__(self, key: str) -> None:
         # An amount is typed anew, and any other text is edited: one key must not replace a name or a long line.
-        super().__init__(compact=True, classes=f"field-{key}", select_on_focus=key in AMOUNTS)
+        classes = f"field-{key} -textual-compact -valid"  # Input would add these one by one, and restyle it each time
+        super().__init__(compact=True, classes=classes, select_on_focus=key in AMOUNTS)
         self.key, self.cursor_blink = key, False
         self._in_state = ""  # the text that the state has, or is about to get
 

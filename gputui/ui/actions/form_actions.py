@@ -18,7 +18,6 @@ from gputui.model.errors import InputError
 from gputui.model.script_options import ScriptOptions
 from gputui.report.fix_rows import in_brief
 from gputui.report.inventory import cards_found
-from gputui.ui.dialogs import program_needs_dialog
 from gputui.ui.form.draft import FRESH, Draft, RunKind
 from gputui.ui.form.estimates import is_being_asked, is_foreign_script
 from gputui.ui.form.opening import Notice, Opening, on_paste, opening_on, replaces_preset, save_preset
@@ -99,6 +98,8 @@ class Editing:
 
     def apply_fix(self) -> None:
         """Applies the fix that is shown. For another cluster's script, the first on offer is to port it."""
+        from gputui.ui.dialogs import program_needs_dialog
+
         state, draft = self._store.state, self._draft
         if draft.errors:
             return
