@@ -7,6 +7,7 @@ Name parts to run only those; `python benchmarks/run.py growth` needs no cluster
 import itertools
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -38,10 +39,11 @@ def spawn(argv, state: str = "") -> pexpect.spawn:
 
 def left_on_a_request() -> str:
     state = tempfile.mkdtemp(dir=os.getcwd())
-    child = spawn([GPUTUI, "--time=20"], state)
+    child = spawn([GPUTUI, "--time=20", "--", "python", "train.py"], state)
     child.expect("STARTS NOW")
-    child.send("q")
+    child.sendintr()
     child.expect(pexpect.EOF)
+    assert os.listdir(f"{state}/gputui/last")
     return state
 
 
@@ -74,11 +76,15 @@ def starting() -> None:
     )
     for name, took in times.items():
         report(name, took, "ms", times["a bare Textual app paints"])
+    check = GPUTUI, "check", "-p", "gpu", "--gpus", "1", "--time", "1:00:00"
     times = in_turns(
         {
             "nodetop where": whole_run(PEERS / "nodetop", "where", "--backend", "slurm", "-g", "1", "-t", "1:00:00"),
             "slurmate check": whole_run(PEERS / "slurmate", "check", "-p", "gpu", "--gpus", "1", "--time", "1:00:00"),
-            "gputui check": whole_run(GPUTUI, "check", "-p", "gpu", "--gpus", "1", "--time", "1:00:00"),
+            "gputui check, repeated": whole_run(*check),
+            "the same, with nothing kept": whole_run(*check, env=os.environ | {"XDG_CACHE_HOME": os.devnull}),
+            "the same, of a request that never starts": whole_run(*check, "--mem=100T"),
+            "gputui jobs, repeated": whole_run(GPUTUI, "jobs"),
             "gputui doctor": whole_run(GPUTUI, "doctor"),
         }
     )
@@ -89,6 +95,28 @@ def starting() -> None:
     )
     for name, took in times.items():
         report(name, took, "ms", times["python -c pass"])
+
+
+def polling() -> None:
+    """Counts Slurm's commands in ten calls from an empty cache, with a running, a queued and an ended job."""
+
+    def submit(*options: str) -> str:
+        argv = ["sbatch", "--parsable", "-o", "/dev/null", "-t", "60", *options]
+        return subprocess.run(argv, capture_output=True, text=True).stdout.strip()
+
+    ours = [submit("--wrap=sleep 600"), submit("-p", "gpu", "--gres=gpu:t4:2", "--wrap=sleep 600")]
+    submit("--wait", "--wrap=false")
+    folder = Path(tempfile.mkdtemp(dir=os.getcwd()))
+    for name in ("squeue", "sacct", "sacctmgr", "scontrol", "sshare", "sstat", "sbatch", "srun"):
+        (folder / name).write_text(f'#!/bin/sh\necho {name} >>{folder}/calls\nexec {shutil.which(name)} "$@"\n')
+        (folder / name).chmod(0o755)
+    for words in (["jobs", "--json"], ["check", "--json", "-p", "gpu", "--gpus", "1"]):
+        (folder / "calls").write_text("")
+        env = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}", "XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}
+        for _ in range(10):
+            whole_run(GPUTUI, *words, env=env)()
+        report(f"ten times `gputui {words[0]}`", len((folder / "calls").read_text().split()), "Slurm commands")
+    subprocess.run(["scancel", *ours], check=True)
 
 
 def after_a_job() -> None:
@@ -229,7 +257,7 @@ def growth() -> None:
             report(f"{what}: {count:,}", took, "ms", times[size])
 
 
-PARTS = [starting, after_a_job, connecting, many_scripts, left_open, models, growth]
+PARTS = [starting, polling, after_a_job, connecting, many_scripts, left_open, models, growth]
 if LISTING.exists():
     PARTS += [verdicts, large_clusters]
 with tempfile.TemporaryDirectory() as folder:

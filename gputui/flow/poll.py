@@ -122,7 +122,9 @@ class _PolledReading(ClusterReading):
     def wait_of_job(self, job: Job, task: int | None = None) -> Wait | None:
         if not self._outlook:
             return super().wait_of_job(job, task)
-        if job.id in self._outlook.waits and (task is None or not job.id.task_list):
+        tasks = job.id.task_list
+        is_next = task is None or not tasks or all(span.start >= task for span in tasks.ranges)
+        if is_next and job.id in self._outlook.waits:
             return self._outlook.waits[job.id]
         return self._whole.wait_of_job(self._whole.cluster.job(job.id) or job, task)
 
