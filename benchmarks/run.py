@@ -157,7 +157,7 @@ def many_scripts() -> None:
 def left_open() -> None:
     child = spawn([GPUTUI])
     child.expect("STARTS NOW")
-    child.send("r\t4\t32\t410G")
+    child.send("/8\t4\t32\t410G")
     child.expect([pexpect.TIMEOUT], timeout=2)
 
     def cpu_seconds() -> float:

@@ -120,6 +120,15 @@ def load(origin: ClusterSource, batch: queries.QueryBatch | None = None) -> Clus
         raise InputError(f"{origin.path}: {error}") from None
 
 
+def history_meanwhile(batch: queries.QueryBatch | None) -> "JobHistory | None":
+    """A reader of the user's jobs, as soon as the release is known: sacct need not wait for sacctmgr."""
+    from gputui.slurm.history import JobHistory
+
+    if not (batch and batch.wait(["config"]) and (version := live.version_in(batch.answers()["config"].out))):
+        return None
+    return JobHistory(batch.cluster, version)
+
+
 def so_far(origin: ClusterSource, batch: queries.QueryBatch, earlier: ClusterReading | None = None) -> ClusterReading:
     """Reads the answers that have arrived. What the batch does not ask for is taken from `earlier`."""
     answers = live.answers_of(batch, earlier.steady if earlier else None)

@@ -40,11 +40,15 @@ def answers_of(batch: queries.QueryBatch, earlier: Answers | None = None) -> Ans
 
 
 def _lists_exclusive_apart(texts: dict[str, str]) -> bool:
-    try:
-        version = read_config(texts.get("config", "")).version
-    except (KeyError, ValueError):  # the reading of the cluster reports it
-        return False
+    version = version_in(texts.get("config", ""))
     return version is not None and version in releases.SQUEUE_HAS_EXCLUSIVE_COLUMN
+
+
+def version_in(config: str) -> Release | None:
+    try:
+        return read_config(config).version
+    except (KeyError, ValueError):  # the reading of the cluster reports it
+        return None
 
 
 def own_wckey(cluster: str) -> str:
