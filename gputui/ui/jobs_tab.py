@@ -87,7 +87,8 @@ class JobsTab(Widget):
         self._show_list(state, width - 2, most_rows=height // 2 if is_wide else most_rows)
         self._show_about(state, chosen, width - 4)
         task = f" · task {chosen.focus.id}" if chosen and chosen.is_array else ""
-        self.log_panel.show(jobs if chosen else JobsState(), text("Log", (task, "not bold")))
+        name = job_title(chosen) if chosen and not self._about.display else "Log"
+        self.log_panel.show(jobs if chosen else JobsState(), text(name, (task, "not bold")))
 
     def _fill_window(self, state: ScreenState) -> None:
         """Takes the rows around the chosen one, of those that pass the filter. The window moves only near its ends."""
