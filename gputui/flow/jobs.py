@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.flow.job_logs import Allowance, death_of, logs_of
+from gputui.flow.kept import is_kept
 from gputui.flow.load import ClusterReading
 from gputui.flow.reaching import editor_in, server_in
-from gputui.flow.shells import is_kept
 from gputui.flow.submissions import submission_of
 from gputui.host import submitted
 from gputui.jobs.chains import stranded_by

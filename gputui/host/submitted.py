@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Literal
 
 from gputui.host import files
 from gputui.model.errors import InputError
-from gputui.model.job_record import JobRecord, SubmittedJob
 
 if TYPE_CHECKING:  # the start does not wait for these
     from gputui.model.choices import UserChoices
+    from gputui.model.job_record import JobRecord, SubmittedJob
 
 VERSION = 3
 MOST_JOBS = 200  # of each cluster
@@ -46,7 +46,7 @@ def _forget_choices(cluster: str, number: str) -> None:
         os.unlink(_choices_path(cluster, number))
 
 
-def remember(job: SubmittedJob, choices: "UserChoices | None" = None) -> None:
+def remember(job: "SubmittedJob", choices: "UserChoices | None" = None) -> None:
     """Records a job, and forgets the oldest. It never raises: a full home must not get in the way of a job.
 
     The `choices` that it was built from are kept beside it, in a preset's format.
@@ -73,7 +73,7 @@ def _stored(cluster: str, number: str) -> bytes:
     return b""
 
 
-def find(cluster: str, job_id: str, submitted_at: float | None = None) -> SubmittedJob | None:
+def find(cluster: str, job_id: str, submitted_at: float | None = None) -> "SubmittedJob | None":
     """The record of a job, or of a task's array. Ids come round again, so give Slurm's submit time if it is known."""
     number = re.match("[0-9]+", job_id)
     if not number or not (text := _stored(cluster, number[0])) or not (job := _read(text)):
@@ -82,7 +82,7 @@ def find(cluster: str, job_id: str, submitted_at: float | None = None) -> Submit
 
 
 @lru_cache(64)  # each task of an array asks for the same
-def _read(text: bytes) -> SubmittedJob | None:
+def _read(text: bytes) -> "SubmittedJob | None":
     from gputui.host.formats import SubmittedFile
 
     try:
@@ -91,7 +91,7 @@ def _read(text: bytes) -> SubmittedJob | None:
         return None
 
 
-def choices_for(job: SubmittedJob) -> "UserChoices | None":
+def choices_for(job: "SubmittedJob") -> "UserChoices | None":
     """What a job was built from, if gputui wrote its script."""
     from gputui.host import presets
 
@@ -101,7 +101,7 @@ def choices_for(job: SubmittedJob) -> "UserChoices | None":
         return None
 
 
-def record_of(cluster: str, job: JobRecord) -> SubmittedJob | None:
+def record_of(cluster: str, job: "JobRecord") -> "SubmittedJob | None":
     """The record of this very job, and not of an earlier one with its id. A job may be renamed or requeued."""
     record = find(cluster, job.number, None if job.restarts else job.submitted)
     if record and job.submit_line:
@@ -118,7 +118,7 @@ def name_if(kind: Literal["kept", "editor"], cluster: str, job_id: str) -> str |
     return job.name if job and getattr(job, kind) else None
 
 
-def latest(cluster: str, since: float = 0) -> list[SubmittedJob]:
+def latest(cluster: str, since: float = 0) -> "list[SubmittedJob]":
     """The jobs submitted since then, the latest first."""
     jobs = []
     for job_id in _ids(cluster):

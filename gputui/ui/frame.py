@@ -2,17 +2,14 @@
 
 import time
 
+from rich.style import Style
 from rich.text import Text
-from textual.app import ComposeResult
-from textual.content import Content
-from textual.widget import Widget
-from textual.widgets import Tab, Tabs
 
 from gputui.model import format
 from gputui.ui.controls import TextBox, set_height
 from gputui.ui.form.opening import standing_notice
 from gputui.ui.key_rules import Focus, offered_keys
-from gputui.ui.keys import Key
+from gputui.ui.keys import Key, TabName
 from gputui.ui.state import ScreenState
 from gputui.ui.text import ACCENT, BADGES, URGENT, Part, action_text, folded, lines, text
 from gputui.verdict.allowance import allowance
@@ -21,39 +18,35 @@ STALE_SECONDS = 180
 _TABS_WIDTH = 44
 
 
-class TitleBar(Widget):
-    """The top row: the tabs, the cluster's name, and how fresh its reading is."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._jobs, self._status = Tab(_tab_label("F4", "Jobs"), id="tab-jobs"), TextBox(id="status")
-        self._tabs = Tabs(Tab("New", id="tab-new"), self._jobs, Tab(_tab_label("F8", "Cluster"), id="tab-cluster"))
-        self._tabs.can_focus = False
-        self._counts = Text()
-
-    def compose(self) -> ComposeResult:
-        yield from (TextBox(("gputui", f"bold {ACCENT}"), id="name"), self._tabs, self._status)
+class TitleBar(TextBox):
+    """The top row: the tabs, the cluster's name, and how fresh its reading is. Textual's Tabs would slow the start."""
 
     def show(self, state: ScreenState) -> None:
-        if self._tabs.active != f"tab-{state.tab}":
-            self._tabs.active = f"tab-{state.tab}"
         counts = _job_counts(state)
         if state.tab == "jobs":  # colours would clash with the tab's own
             counts = text(counts.plain)
-        if counts != self._counts:
-            self._counts = counts
-            self._jobs.label = Content.from_rich_text(_tab_label("F4", text("Jobs", counts)))
+        labels: dict[TabName, Part] = {
+            "new": "New",
+            "jobs": text(("F4 ", "not bold"), "Jobs", counts),
+            "cluster": text(("F8 ", "not bold"), "Cluster"),
+        }
+        tabs = (self._tab(name, label, is_shown=name == state.tab) for name, label in labels.items())
+        left = text(("gputui  ", f"bold {ACCENT}"), *tabs)
         cluster, freshness = state.draft.reading.cluster, _freshness(state)
         room = self.app.size.width - _TABS_WIDTH - len(counts) - len(freshness) + 2
         hours_left = allowance(cluster, state.draft.build.verdict).brief
         names = [name for name in (cluster.config.name, cluster.user and cluster.user.name, hours_left) if name]
         while len(" · ".join(names)) > max(0, room):  # the user's name goes first, and the hours last
             names.pop(-2 if hours_left and names[1:] else -1)
-        self._status.say(text(*((f"{name} · ", "dim") for name in names), freshness))
+        status = text(*((f"{name} · ", "dim") for name in names), freshness)
+        self.say(text(left, " " * (self.app.size.width - 2 - left.cell_len - status.cell_len), status))
 
-
-def _tab_label(key: str, name: Part) -> Text:
-    return text((f"{key} ", "not bold"), name)
+    def _tab(self, name: TabName, label: Part, *, is_shown: bool) -> Text:
+        tab = text(" ", label, " ")
+        if is_shown:
+            tab.stylize_before("bold reverse" if self.app.no_color else "bold bright_white on blue")
+        tab.stylize(Style.from_meta({"@click": f"screen.show_tab('{name}')"}))
+        return tab
 
 
 def _job_counts(state: ScreenState) -> Text:

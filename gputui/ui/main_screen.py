@@ -11,7 +11,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Input, Tabs
+from textual.widgets import Input
 
 from gputui.host.python_envs import read_workspace
 from gputui.model.errors import InputError
@@ -25,7 +25,7 @@ from gputui.ui.form.draft import RunKind
 from gputui.ui.form.opening import Opener, after_refusal, on_last_request, remember
 from gputui.ui.frame import KeyStrip, NoticeLine, TitleBar
 from gputui.ui.key_rules import Focus, unavailable
-from gputui.ui.keys import KEYS, TAB_NAMES, TYPED, TabName
+from gputui.ui.keys import KEYS, TYPED, TabName
 from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
@@ -306,8 +306,7 @@ class MainScreen(Screen[None]):
             kind = self._cluster.kind_at(message.at)
             self.store.update(cluster_card=kind.key if kind else None)
 
-    async def on_tabs_tab_activated(self, message: Tabs.TabActivated) -> None:
-        tab = next(name for name in TAB_NAMES if message.tabs.active == f"tab-{name}")
+    async def action_show_tab(self, tab: TabName) -> None:
         if tab != self.store.state.tab and self.store.state.stage == "editing":
             await self._navigation.go_to(tab)
 

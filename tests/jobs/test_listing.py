@@ -34,10 +34,11 @@ def test_the_newest_comes_first_with_its_log_and_the_way_to_a_review(gputui, rep
 
 
 def test_no_jobs_are_claimed_to_have_ended_only_if_the_accounting_answered(gputui, replay):
-    assert gputui("jobs").err == "You have no job in the queue, and none ended in the last day.\n"
     replay.fails("sacct ", DOWN)
     missing, empty = gputui("jobs").err.splitlines()
     assert ("may be missing" in missing, empty) == (True, "You have no job in the queue.")
+    replay.fails("sacct ", None)
+    assert gputui("jobs").err == "You have no job in the queue, and none ended in the last day.\n"
 
 
 def test_without_the_accounting_our_own_record_finds_a_job_and_its_death(gputui, watch, replay, tmp_path):
