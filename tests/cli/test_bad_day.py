@@ -93,7 +93,7 @@ def test_keys_that_a_slow_link_delivers_at_once_act_in_their_order(slurm):
     slurm()
     terminal = Terminal(GPUTUI)
     assert terminal.sees("STARTS NOW")
-    terminal.press("r\t3\x7f2\t12\x1b[B20G\x0f")
+    terminal.press("/8\t3\x7f2\t12\x1b[B20G\x0f")
     assert terminal.ends() == 0
     assert "--gres=gpu:RTX2080:2 --cpus-per-task=12 --mem=20G" in terminal.raw.decode().splitlines()[-1]
 
