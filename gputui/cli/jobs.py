@@ -64,6 +64,7 @@ def _show(rows: list[JobRow]) -> None:
         heading = f"{row.id:>{id_width}}  {name:<{name_width}}  {row.state:<{state_width}}"
         output.show(f"{heading}  {job_rows.detail_of(row)}".rstrip())
         below = [f"tasks: {job_rows.state_of(row)}"] if row.is_array else []
+        below += [f"! {marks}"] if (marks := job_rows.marks_of(row)) else []
         below += map(short_path, row.logs)
         for line in (*below, *job_rows.access_lines(row)):
             output.show(f"{indent}{line}")
@@ -78,6 +79,8 @@ def _tell_what_next(rows: list[JobRow]) -> None:
     hints = [f"`gputui jobs {row.id}` lists its tasks." for row in rows if row.is_array][:1]
     if failed := next((row for row in rows if row.failed and row.focus.nodes and row.focus.is_batch), None):
         hints.append(f"`gputui review {failed.id}` tells why it died, and how to run it again.")
+    if marked := next((row for row in rows if row.concerns), None):
+        hints.append(f"`gputui review {marked.focus.id}` tells what its ! means, and what to do.")
     if hints:
         output.tell("\n".join(("", *hints)))
 

@@ -18,8 +18,9 @@ from gputui.cli.reading import load_cluster
 from gputui.cli.verdicts import show_verdict
 from gputui.cluster.state import Cluster
 from gputui.flow.job_logs import death_in_log
+from gputui.flow.load import history_meanwhile
 from gputui.flow.meters import MeterReading
-from gputui.flow.review import Rerun, Review, review_job
+from gputui.flow.review import Rerun, Review, having_read, review_job
 from gputui.jobs.logs.diagnosis import DeathCause, Diagnosis
 from gputui.jobs.next_request import Failure, tasks_by_cause
 from gputui.jobs.retry import Retry, for_the_builder
@@ -42,8 +43,9 @@ def run(args: CliArgs) -> int:
     if named and not named[0].isdecimal() and os.path.isfile(named[0]):
         raise InputError(f"for a log, use `gputui review --log {shlex.quote(named[0])}`")
     job_id = checked_id(named[0]) if named else _last_ended(args)
+    accounting = (early := history_meanwhile(args.batch)) and having_read(early, job_id)
     reading = load_cluster(args)
-    review = review_job(reading, job_id, measures=True)
+    review = review_job(reading, job_id, accounting, measures=True)
     status = int(any(finding.severity == "error" for finding in review.findings))
     if "--json" in args.flags:
         output.show_json(_as_json(review))
@@ -157,7 +159,7 @@ def _show_end(review: Review) -> None:
         output.show(f"Array {row.id}: {job_rows.state_of(row)}")
     if len(causes := tasks_by_cause(review.failures)) > 1:
         output.show("\n".join(f"  {cause}" for cause in causes))
-    after = f" after {job_rows.span(usage.seconds)}" if job.failed else ""
+    after = f" after {format.span(usage.seconds)}" if job.failed else ""
     where = format.listed(job.nodes, most=3)
     if job.phase == "queued":
         output.show(f"Job {job.id} ({job.name}): requeued after run {usage.runs}, on {where}\n")
@@ -235,7 +237,7 @@ def _bars(review: Review) -> Iterator[tuple[str, ...]]:
     yield _bar("RAM", usage.memory_efficiency, f"{format.size(usage.peak_memory or 0)} of {format.size(usage.memory)}")
     times = f"{usage.runs} runs of " if usage.runs > 1 else ""
     share = usage.seconds / 60 / limit / usage.runs if limit else 0
-    yield _bar("Time", share, f"{job_rows.span(usage.seconds)} of {times}{allowed}")
+    yield _bar("Time", share, f"{format.span(usage.seconds)} of {times}{allowed}")
     if not usage.gpus:
         return
     yield _bar("GPU load", usage.gpu_load, usage.gpu_source)

@@ -81,6 +81,10 @@ class _Printer:
         if stage != self._stage and job.state != "COMPLETING":
             self._stage = stage
             output.tell(f"Job {row.id} ({row.name}) is {job.state.lower()}: {job_rows.detail_of(row)}.")
+        for concern in row.concerns:
+            if concern.mark not in self._told:  # its figures move on
+                self._told.add(concern.mark)
+                output.tell(f"{format.capitalised(concern.message)}.")
         if row.editor:
             self._once("\n".join(job_rows.access_lines(row)))
         if row.phase == "running" and not row.logs:
@@ -88,12 +92,14 @@ class _Printer:
 
     def _ending(self, row: JobRow) -> None:
         job = row.focus
-        took = f" after {job_rows.span(job.ended - job.started)}" if job.started and job.ended else ""
+        took = f" after {format.span(job.ended - job.started)}" if job.started and job.ended else ""
         how = f": {job_rows.state_of(row)}" if row.is_array else f" as {job_rows.end_of(job)}{took}"
         output.tell(f"Job {row.id} ({row.name}) ended{how}.")
         if row.diagnosis.trouble is not CANCELLED:
             for line in job_rows.death_lines(row.diagnosis, row.evidence_log and short_path(row.evidence_log)):
                 output.tell(line)
+        for concern in row.concerns:
+            output.tell(f"{format.capitalised(concern.message)}.")
         if row.failed and job.nodes:
             output.tell(f"`gputui review {row.id}` tells how to run it again.")
 

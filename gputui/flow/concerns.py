@@ -7,9 +7,10 @@ from functools import lru_cache
 from gputui.flow.load import ClusterReading
 from gputui.flow.submissions import submission_of
 from gputui.host import files, gpu_logs, logs
-from gputui.jobs.gpu_use import concerns_of, has_lasted, use_lately, use_over
+from gputui.jobs.gpu_use import TOO_SHORT_TO_JUDGE, concerns_of, has_lasted, use_lately, use_over
 from gputui.jobs.logs.log_files import CLOCKS_DIFFER, LogFile
 from gputui.jobs.pace import Pace, pace_in, too_slow
+from gputui.jobs.rows import JobRow
 from gputui.jobs.script_reads import most_runs
 from gputui.model.codes import Code
 from gputui.model.job_record import JobRecord
@@ -21,11 +22,16 @@ _LEAST_MEASURED = 8  # seconds
 _PAST_ITS_START = 1800  # seconds
 
 
-def concerns_in(reading: ClusterReading, job: JobRecord, paths: Sequence[str]) -> tuple[Concern, ...]:
-    """What to mark the job with in a list. `paths` are its logs. It asks Slurm nothing, and starts no step."""
+def concerns_in(reading: ClusterReading, row: JobRow) -> tuple[Concern, ...]:
+    """What to mark a job with in a list. It asks Slurm nothing, and starts no step."""
+    job = row.focus
     if job.state == "RUNNING":
-        return (*lateness(reading, job, paths), *lasting_concerns(job, recent_moments(reading, job)))
-    if job.phase != "ended" or not job.nodes:
+        lasting = _lasting_concerns(job, recent_moments(reading, job))
+        awaits_its_user = bool(row.server or row.editor)
+        of_gpus = (concern for concern in lasting if not awaits_its_user or concern.code is not Code.IDLE_GPU)
+        return (*lateness(reading, job, row.logs), *of_gpus)
+    was_cut_short = job.state != "COMPLETED" and (job.ended or 0) - (job.started or 0) < TOO_SHORT_TO_JUDGE
+    if job.phase != "ended" or not job.nodes or not job.is_batch or was_cut_short:
         return ()
     for size in (gpu_logs.LAST_MINUTES, gpu_logs.WHOLE):  # most jobs need only the first look
         use = use_over(moments_of_whole_run(reading, job, size))
@@ -35,7 +41,7 @@ def concerns_in(reading: ClusterReading, job: JobRecord, paths: Sequence[str]) -
     return found
 
 
-def lasting_concerns(job: JobRecord, moments: Sequence[Moment]) -> Iterator[Concern]:
+def _lasting_concerns(job: JobRecord, moments: Sequence[Moment]) -> Iterator[Concern]:
     """What has been amiss with a running job's GPUs for a while."""
     now = time.time()
     use, age = use_lately(moments, now), now - (job.started or now)

@@ -4,14 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.flow.concerns import recent_moments
 from gputui.flow.job_logs import logs_of
 from gputui.flow.jobs import NoSuchJobError, job_row
 from gputui.flow.load import ClusterReading, load
 from gputui.flow.reaching import server_in
 from gputui.flow.waiting import WaitExplainer
 from gputui.host.logs import MIB, LogTail, LogUpdate, exists
-from gputui.jobs.gpu_use import use_over
 from gputui.jobs.logs.log_files import NO_LOG_FOLDER
 from gputui.jobs.rows import JobRow, ServerAddress, as_cancelled, with_earlier_tasks
 from gputui.model.errors import SlurmError
@@ -170,37 +168,18 @@ def _log_came_late(row: JobRow) -> bool:
     return False
 
 
-class GpuUse(NamedTuple):
-    load: float  # 0 to 1, the mean of its GPUs
-    memory_mib: float | None  # on each
-
-
-def _gpu_use(reading: ClusterReading, row: JobRow) -> GpuUse | None:
-    """What a running job's GPUs are doing now, if --monitor or Slurm measures it."""
-    use = (
-        use_over(recent_moments(reading, row.focus)[-1:]) if row.state == "RUNNING" and reading.origin.is_live else None
-    )
-    return GpuUse(use.load, use.memory) if use and use.load is not None else None
-
-
 class JobView(NamedTuple):
-    """What the Jobs tab says of one job beyond its row."""
+    """What the Jobs tab says of a queued job beyond its row."""
 
     job_id: str
     why_it_waits: Summary | None = None
     fixes: tuple[Fix, ...] = ()
-    gpu_use: GpuUse | None = None
-
-    @property
-    def command(self) -> str:
-        """The command of the first fix that can be made in the queue."""
-        return next((fix.command for fix in self.fixes if fix.command), "")
 
 
 def view_of(reading: ClusterReading, row: JobRow) -> JobView:
-    """Why a job waits, or what its GPUs do. It may take a forecast, or a call of sstat."""
+    """Why a job waits. It may take a forecast."""
     if row.phase != "queued":
-        return JobView(row.id, gpu_use=_gpu_use(reading, row))
+        return JobView(row.id)
     cluster = reading.cluster
     alike = (job for job in cluster.my_jobs if job.pending and job.id.without_task == row.focus.number)
     if not (job := next((job for job in alike if row.is_within(job.id)), None)):
@@ -209,5 +188,5 @@ def view_of(reading: ClusterReading, row: JobRow) -> JobView:
     queued = WaitExplainer(reading).explain(job, about)
     why = queued_job.summary_of(cluster, queued)
     if queued.wait:  # which the row has already
-        why = why._replace(detail=summary.detail(cluster, queued.verdict))
+        why = why._replace(detail=summary.detail(cluster, queued.verdict, queued.wait))
     return JobView(row.id, why, tuple(queued.fixes))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gputui.flow.concerns import concerns_in
 from gputui.flow.job_logs import Allowance, death_of, logs_of
 from gputui.flow.kept import is_kept
 from gputui.flow.load import ClusterReading
@@ -16,10 +17,10 @@ from gputui.jobs.rows import JobRow, queue_rows, row_named, rows_of, tasks_of, w
 from gputui.jobs.script_reads import most_runs
 from gputui.jobs.since import DAY
 from gputui.model.errors import InputError, SlurmError
+from gputui.model.format import span
 from gputui.model.job import Job, JobId, tasks_in
 from gputui.model.job_record import FORGOTTEN, JobRecord, SubmittedJob
 from gputui.model.reasons import Reason, reason_of
-from gputui.report.job_rows import span
 from gputui.slurm import history, log_names, queries, submit
 from gputui.slurm.history import JobHistory
 
@@ -131,7 +132,7 @@ def _forgotten(reading: ClusterReading, job: SubmittedJob) -> JobRecord:
 def filled_in(
     reading: ClusterReading, row: JobRow, allowance: Allowance | None = None, *, reads_good_log: bool = True
 ) -> JobRow:
-    """Adds what files tell of a job: its logs, how to reach it, and why it died."""
+    """Adds what files tell of a job: its logs, how to reach it, what is amiss with it, and why it died."""
     row = _with_unrecorded_tasks(reading, row)
     job = row.focus
     row = replace(row.at(time.time()), logs=logs_of(reading, job))
@@ -141,6 +142,7 @@ def filled_in(
         row = replace(row, most_runs=None if submission.edit else most_runs(submission.script))
     if job.state == "RUNNING":
         row = replace(row, kept=is_kept(reading.cluster.config.name, job.id, job.name))
+    row = replace(row, concerns=concerns_in(reading, row))
     dead = next(iter(row.failed_records), job)
     if dead.phase != "ended" or not (dead.failed or reads_good_log):
         return row

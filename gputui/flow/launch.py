@@ -120,6 +120,27 @@ def submit_again(
     return submit_line(again.argv, again.folder, reading, known, again.variables, choices)
 
 
+def submit_each_again(
+    retries: Sequence[Retry], reading: ClusterReading, known: Set[str], job: JobRecord
+) -> submit.SbatchAnswer:
+    """Submits an array's retries in turn, until one fails. The answer is the first's, and its words tell the rest."""
+    first = submit_again(retries[0], reading, known, job)
+    ids, trouble = [first.job_id], ""
+    for retry in retries[1:] if first.job_id else ():
+        try:
+            answer = submit_again(retry, reading, {*known, *ids}, job)
+        except (InputError, SlurmError) as error:
+            answer = submit.SbatchAnswer("", str(error))
+        if not answer.job_id:
+            tasks = f"tasks {retry.request.get('array')}"
+            trouble = f"Stopped at {tasks}, which {'may not have been' if answer.uncertain else 'were not'} submitted"
+            trouble += f": {answer.words}"
+            break
+        ids.append(answer.job_id)
+    also = f"Also submitted: job {', '.join(ids[1:])}." if ids[1:] else ""
+    return first._replace(words=" ".join(filter(None, (also, trouble, first.words))))
+
+
 def _choices_for(again: Retry, job: JobRecord, reading: ClusterReading) -> UserChoices | None:
     """The choices that the job was built from, with the retry's changes. None once its script has been edited."""
     choices = choices_of(reading, job)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gputui.flow.concerns import recent_moments
 from gputui.flow.load import ClusterReading
 from gputui.flow.shells import all_gpus, outside_any_job
 from gputui.host import gpu_logs, process
@@ -21,6 +22,7 @@ from gputui.model.job_record import JobRecord
 from gputui.model.usage import Device, Moment
 from gputui.scripts.meters import ANSWER, ASKED, USE, VARIABLE, meters_program
 from gputui.scripts.processes import HELPER
+from gputui.scripts.vendors import MONITOR_SECONDS
 from gputui.slurm.allocation import METERS_NAME, Allocation, allocation_of, srun_in
 from gputui.syntax.gres import GresItem
 
@@ -71,7 +73,7 @@ class Meters:
         self._reading, self._job = reading, job
         self._turn = threading.Lock()
         self._step: process.Stream | None = None
-        self._is_stopped = False
+        self._stopped = threading.Event()
 
     def readings(self) -> Iterator[MeterReading]:
         """One every second or two. If the step ends unasked, the last one says why."""
@@ -92,16 +94,28 @@ class Meters:
                 logged_at = moment.at
                 gpu_logs.keep(self._reading.cluster.config.name, self._job, moment)
             yield latest
-        if not self._is_stopped:
-            self.stop()
+        self._end_step()
+        if not self._stopped.is_set():
             said = next((line for line in complaints if "error" in line.lower()), complaints[-1] if complaints else "")
             yield latest._replace(trouble=printable(said) or "the step that measures it has ended", has_stopped=True)
 
+    def with_history(self) -> Iterator[MeterReading]:
+        """The readings after what was logged before. Without a step, it goes on with what --monitor logs."""
+        earlier, latest = recent_moments(self._reading, self._job)[-_MOMENTS_KEPT:], MeterReading()
+        for latest in self.readings():
+            yield latest._replace(moments=(*earlier, *latest.moments))
+        while not self._stopped.wait(MONITOR_SECONDS):
+            yield latest._replace(moments=recent_moments(self._reading, self._job)[-_MOMENTS_KEPT:])
+
     def stop(self) -> None:
+        self._stopped.set()
+        self._end_step()
+
+    def _end_step(self) -> None:
         with self._turn:
-            if self._step and not self._is_stopped:
-                self._step.close(_ENDS_WITHIN)
-            self._is_stopped = True
+            step, self._step = self._step, None
+        if step:
+            step.close(_ENDS_WITHIN)
 
     def _allocation(self) -> Allocation:
         if self._reading.cluster.config.release not in releases.OVERLAP_SHARES_GPUS:
@@ -121,9 +135,9 @@ class Meters:
         own = {name: value for name, value in outside_any_job().items() if name not in VISIBLE}
         env = {name: value for name, value in own.items() if not name.startswith(("SRUN_", "SLURM_GPU", "SLURM_GRES"))}
         with self._turn:
-            if not self._is_stopped:
+            if not self._stopped.is_set():
                 self._step = process.Stream(argv, env | {HELPER: "meters"})
-        return self._step
+            return self._step
 
 
 def _has_gpus(held: Allocation) -> bool:

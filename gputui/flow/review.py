@@ -85,9 +85,17 @@ class Review(NamedTuple):
         return self.reruns[0].retry
 
 
-def review_job(reading: ClusterReading, job_id: JobId, *, measures: bool = False) -> Review:
-    """With `measures`, a job that runs is measured for some seconds."""
-    cluster, accounting = reading.cluster, history_for(reading)
+def having_read(accounting: history.JobHistory, job_id: JobId) -> history.JobHistory:
+    accounting.read_queue(job_id)
+    accounting.await_accounting(job_id)
+    return accounting
+
+
+def review_job(
+    reading: ClusterReading, job_id: JobId, accounting: history.JobHistory | None = None, *, measures: bool = False
+) -> Review:
+    """`accounting` has read the job already. With `measures`, a job that runs is measured for some seconds."""
+    cluster, accounting = reading.cluster, accounting or having_read(history_for(reading), job_id)
     row = _row_that_ran(reading, accounting, job_id)
     failures = _failed_tasks(reading, row)
     ran = (job for job in (row.focus, *row.records) if job.nodes)
@@ -173,8 +181,6 @@ def _past_job(row: JobRow, submission: PastSubmission) -> PastJob:
 
 
 def _row_that_ran(reading: ClusterReading, accounting: history.JobHistory, job_id: JobId) -> JobRow:
-    accounting.read_queue(job_id)
-    accounting.await_accounting(job_id)
     row = find_row(reading, accounting, job_id)
     if row.state == FORGOTTEN:
         raise history.no_accounting(accounting.accounting_trouble)

@@ -7,10 +7,10 @@ import sys
 import termios
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gputui.host import process, submitted
-from gputui.model.choices import KEPT_NAME
+from gputui.flow.kept import is_kept
+from gputui.host import process
 from gputui.model.errors import InputError
 from gputui.model.job import JobId
 from gputui.model.job_record import JobRecord
@@ -21,9 +21,6 @@ from gputui.slurm import queries, submit
 from gputui.slurm.allocation import Allocation, allocation_of, overlap_shares_gpus, own_jobs, srun_in, steps_in
 from gputui.slurm.cluster_source import ClusterSource
 from gputui.syntax import hostlist
-
-if TYPE_CHECKING:  # `gputui shell` reads no cluster, and would start slower
-    from gputui.flow.load import ClusterReading
 
 Tell = Callable[[str], None]
 
@@ -55,28 +52,6 @@ class ShellStep(NamedTuple):
         share = all_gpus(self.held) if self.shares_gpus else ["--gres=none", "--mem=0"]
         step = [*srun_in(self.held, self.cluster), "--nodes=1", "--ntasks=1", f"--nodelist={self.held.node}", *share]
         return [*step, *terminal, *(self.program or [os.environ.get("SHELL") or "/bin/bash"])]
-
-
-def is_kept(cluster_name: str, job_id: str, job_name: str) -> bool:
-    """Whether `--keep` started this job. One that the user named is known from gputui's record of it.
-
-    The names must agree, since job numbers come round again.
-    """
-    return job_id.isdecimal() and job_name in (KEPT_NAME, submitted.name_if("kept", cluster_name, job_id))
-
-
-def kept_notice(reading: "ClusterReading") -> str:
-    """A reminder of the kept jobs that still hold a GPU, but for the one that gputui runs in. It may be empty."""
-    cluster = reading.cluster
-    if not reading.origin.is_live:
-        return ""
-    running = (job for job in cluster.my_jobs if job.state == "RUNNING" and job.id != os.environ.get("SLURM_JOB_ID"))
-    jobs = [
-        job
-        for job in running
-        if is_kept(cluster.config.name, job.id, (job.request and job.request.get("job-name")) or "")
-    ]
-    return kept.still_held(jobs, cluster.now, reading.origin.cluster) if jobs else ""
 
 
 def entry_to(origin: ClusterSource, job_id: str = "", program: Sequence[str] = (), node: str = "") -> ShellStep:

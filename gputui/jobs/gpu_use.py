@@ -11,7 +11,7 @@ from gputui.model.usage import Concern, Device, Moment
 
 _IDLE, _WAITING, _CPUS_FULL, _VRAM_FULL = 0.05, 0.6, 0.85, 0.95  # shares
 _LATELY, _LONG_PAUSE, _LONGEST_GAP = 300, 120, 30  # seconds
-_STARTING = 300  # seconds in which a program may still be loading
+TOO_SHORT_TO_JUDGE = 300  # seconds, for a job that has not finished: its program may still have been loading
 
 
 class GpuUse(NamedTuple):
@@ -108,7 +108,7 @@ def _idle(use: GpuUse, age: float | None) -> Concern:
         cause = f"The program has {format.size(use.memory or 0)} there, so it waits: for data, input or another process"
     else:
         cause = 'The usual cause: the model and the data were never moved to the device, as by model.to("cuda")'
-    young = ". But the job is young, and may still be loading" if age is not None and age < _STARTING else ""
+    young = ". But the job is young, and may still be loading" if age is not None and age < TOO_SHORT_TO_JUDGE else ""
     return Concern(Code.IDLE_GPU, f"{what} idle", f"{told}. {cause}{young}")
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gputui.cluster.state import Cluster
 from gputui.gpus.kinds import GpuKind
-from gputui.jobs.gpu_use import GpuUse, concerns_of
+from gputui.jobs.gpu_use import TOO_SHORT_TO_JUDGE, GpuUse, concerns_of
 from gputui.jobs.logs.diagnosis import Cure, DeathCause, Diagnosis
 from gputui.jobs.logs.troubles.slurm import PREEMPTED, STOPPED_EARLY
 from gputui.jobs.submission import PastSubmission
@@ -21,8 +21,6 @@ from gputui.suggest.gpu_choice import gpu_item, with_gpu
 from gputui.syntax.options import CPU_OPTIONS, MEMORY_OPTIONS
 from gputui.syntax.resources import parse_resources
 from gputui.verdict.layout import layout_of
-
-_TOO_SHORT_TO_JUDGE = 300  # seconds, for a job that did not finish
 
 
 def with_submitted_options(cluster: Cluster, usage: Usage, submitted: Request) -> Usage:
@@ -70,7 +68,7 @@ def ran_its_course(job: JobRecord, diagnosis: Diagnosis) -> bool:
 
 
 def use_tells_something(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> bool:
-    return ran_its_course(job, diagnosis) or usage.seconds >= _TOO_SHORT_TO_JUDGE
+    return ran_its_course(job, diagnosis) or usage.seconds >= TOO_SHORT_TO_JUDGE
 
 
 def death_finding(

@@ -14,6 +14,7 @@ from gputui.model.errors import InputError
 from gputui.model.job import Job, JobId, array_of
 from gputui.model.job_record import JobRecord, Phase
 from gputui.model.reasons import reason_of
+from gputui.model.usage import Concern
 
 TYPED_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
 EARLIER_TASKS_UNKNOWN = "earlier tasks are unknown, since the accounting could not be read"
@@ -53,6 +54,7 @@ class JobRow:
     logs: tuple[str, ...] = ()  # of the focus: its output, then a separate file of errors
     diagnosis: Diagnosis = Diagnosis()  # of the focus or, while an array runs, of its first task that failed
     evidence_log: str | None = None
+    concerns: tuple[Concern, ...] = ()  # of the focus
     server: ServerAddress | None = None
     editor: EditorAccess | None = None
     kept: bool = False  # it holds a GPU for `gputui shell`

@@ -4,6 +4,7 @@ from gputui.jobs.logs.diagnosis import Diagnosis
 from gputui.jobs.logs.troubles.slurm import CANCELLED
 from gputui.jobs.rows import JobRow, ServerAddress
 from gputui.model import format
+from gputui.model.format import span
 from gputui.model.job_record import FORGOTTEN, JobRecord
 from gputui.model.reasons import reason_of
 from gputui.report.ssh import ALIAS
@@ -16,10 +17,6 @@ ENDS_UNUSED = f"It ends by itself after {IDLE_MINUTES} min with no connection an
 _TASK_STATES = {"OUT_OF_MEMORY": "out of memory", "TIMEOUT": "timed out", "COMPLETED": "done"}
 _LONGEST_EVIDENCE = 300
 _USUAL_HIGH_EXIT_CODES = (132, *range(134, 144), 152, 153, 254, 255)  # those of signals, and exit(-1)
-
-
-def span(seconds: float) -> str:
-    return f"{round(seconds)} s" if seconds < 120 else format.duration(seconds / 60)
 
 
 def state_of(row: JobRow) -> str:
@@ -57,6 +54,12 @@ def detail_of(row: JobRow) -> str:
     runs = f"requeued {format.count(job.restarts, 'time')}" if row.phase == "ended" else f"run {job.run}"
     runs += f" of {row.most_runs}" if row.most_runs else ""
     return ", ".join(filter(None, (runs, told)))
+
+
+def marks_of(row: JobRow) -> str:
+    """What is amiss with how it uses its GPUs or its time, in a few words."""
+    marks = ", ".join(concern.mark for concern in row.concerns)
+    return f"task {row.focus.id.task}: {marks}" if marks and row.is_array else marks
 
 
 def _of_queued(row: JobRow) -> str:
@@ -137,6 +140,7 @@ def json_of_row(row: JobRow) -> dict[str, object]:
         "seconds_left": row.seconds_left,
         "wait": row.wait.as_json() if row.wait else None,
         "cause": row.diagnosis.cause,
+        "findings": [concern.finding.as_json() for concern in row.concerns],
         "tasks": row.counts or None,
         "values": row.values,
         "restarts": row.focus.restarts,

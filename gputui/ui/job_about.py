@@ -1,12 +1,13 @@
 """What the Jobs tab says of the chosen job: its wait and its fixes, its time and its GPUs, or why it died."""
 
+import time
+
 from rich.text import Text
 
 from gputui.flow.follow import JobView
 from gputui.flow.job_fixes import can_be_applied
 from gputui.jobs.rows import JobRow
-from gputui.model import format
-from gputui.model.format import capitalised
+from gputui.model.format import capitalised, span
 from gputui.report import summary
 from gputui.report.job_rows import (
     ENDS_UNUSED,
@@ -14,13 +15,13 @@ from gputui.report.job_rows import (
     PASTE_ONCE,
     death_lines,
     detail_of,
-    span,
     state_of,
     values_in_words,
 )
 from gputui.syntax import hostlist
+from gputui.ui.meter_rows import LABEL, bar_cells, meter_rows
 from gputui.ui.state import JobsState, ScreenState
-from gputui.ui.text import ACCENT, TONES, URGENT, action_text, clipped, hanging, meter, text
+from gputui.ui.text import ACCENT, TONES, URGENT, action_text, clipped, folded, hanging, meter, text
 
 
 def nothing_to_show(state: ScreenState) -> Text:
@@ -31,16 +32,19 @@ def nothing_to_show(state: ScreenState) -> Text:
     return text("You have no jobs. ", action_text("Esc", "goes to New, where you start one.", "back"))
 
 
-def about_job(state: ScreenState, row: JobRow, width: int) -> list[Text]:
+def about_job(state: ScreenState, row: JobRow, width: int, height: int) -> list[Text]:
+    """`height` is the rows that show without scrolling."""
     view = state.jobs.view if state.jobs.view and state.jobs.view.job_id == row.id else JobView(row.id)
     rows = hanging("", values_in_words(row), width, ACCENT)[:3] if row.values else []
     if row.phase == "queued":
         can_copy = not (state.jobs.fixes and state.jobs.fixes[0].command)
         return [*rows, *_waiting(row, view, width), *_fixes(state.jobs, width), *_access(row, width, can_copy=can_copy)]
-    rows += _running(row, view, width) if row.phase == "running" else []
-    rows += _death(row, width)
+    death = _death(row, width)
+    rows += _running(state, row, width, height - len(rows) - len(death)) if row.phase == "running" else []
+    rows += death
     if row.phase == "ended":
         rows.append(text((_ending(row), "dim" if row.diagnosis.trouble else "")))
+        rows += _concerns(row, width, height - len(rows))
     return rows
 
 
@@ -91,17 +95,32 @@ def _fixes(jobs: JobsState, width: int) -> list[Text]:
     return rows
 
 
-def _running(row: JobRow, view: JobView, width: int) -> list[Text]:
-    job, cells = row.focus, max(8, min(30, width // 3))
-    rows = [text(("Time  ", "dim"), capitalised(detail_of(row)))]
+def _running(state: ScreenState, row: JobRow, width: int, height: int) -> list[Text]:
+    """Its time, its meters, and what is amiss. What matters less is left out where the rows are few."""
+    job, meters = row.focus, state.jobs.meters
+    rows = [text((f"{'Time':<{LABEL}}", "dim"), capitalised(detail_of(row)))]
     if row.seconds_left is not None and job.limit_minutes:
-        limit = job.limit_minutes * 60
-        used = meter(max(0, limit - row.seconds_left), limit, cells, "red" if row.seconds_left < 600 else ACCENT)
-        rows = [text(("Time  ", "dim"), used, "  ", detail_of(row))]
-    if use := view.gpu_use:
-        memory = f", {format.size(use.memory_mib)} of VRAM" if use.memory_mib else ""
-        rows.append(text(("GPU   ", "dim"), meter(use.load, 1, cells), f"  {use.load:.0%} load{memory}"))
-    return [*rows, *_access(row, width)]
+        limit, style = job.limit_minutes * 60, "red" if row.seconds_left < 600 else ACCENT
+        used = meter(max(0, limit - row.seconds_left), limit, bar_cells(width), style)
+        rows = [text((f"{'Time':<{LABEL}}", "dim"), used, " ", detail_of(row))]
+    access = _access(row, width)
+    if meters:
+        spare = height - len(access) - 2 - 2 * len(row.concerns)
+        rows += meter_rows(meters, job.cpus, time.time(), width, most_gpus=max(2, spare))
+    remarks = _concerns(row, width, height - len(rows) - len(access))
+    if meters and (meters.trouble or meters.shares_its_card):
+        told = f"Not measured: {meters.trouble}." if meters.trouble else "Other jobs may share this GPU."
+        remarks += [text((line, "dim")) for line in folded(told, width, 2)]
+    return [*access, *rows, *remarks] if row.editor else [*rows, *remarks, *access]
+
+
+def _concerns(row: JobRow, width: int, height: int) -> list[Text]:
+    most, rows = max(2, height // max(1, len(row.concerns))), []
+    for concern in row.concerns:
+        told = f"Task {row.focus.id}: {concern.message}." if row.is_array else f"{capitalised(concern.message)}."
+        first, *rest = folded(told, width - 2, most, " … (Enter)")
+        rows += [text(("! ", URGENT), first), *(text("  ", line) for line in rest)]
+    return rows
 
 
 def _access(row: JobRow, width: int, *, can_copy: bool = True) -> list[Text]:

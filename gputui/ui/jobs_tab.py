@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from gputui.jobs.rows import JobRow
 from gputui.jobs.since import since_in_words
-from gputui.report.job_rows import detail_of, state_of, values_in_words
+from gputui.report.job_rows import detail_of, marks_of, state_of, values_in_words
 from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
 from gputui.ui.job_about import about_job, nothing_to_show
 from gputui.ui.log_panel import job_title
@@ -104,8 +104,11 @@ class JobsTab(Widget):
         self._details = [detail_of(row) for row in self._listed]
 
     def _show_about(self, state: ScreenState, row: JobRow | None, width: int) -> None:
-        jobs, said = state.jobs, about_job(state, row, width) if row else [nothing_to_show(state)]
-        self._about.set_class(bool(row and (row.editor or row.server or jobs.fixes)), "with-steps")
+        jobs = state.jobs
+        is_tall = jobs.is_enlarged or bool(row and (row.editor or row.server or jobs.fixes))
+        height = self.app.size.height * (60 if is_tall else 45) // 100
+        self._about.styles.max_height = None if self.has_class("wide") else height
+        said = about_job(state, row, width, height - 2) if row else [nothing_to_show(state)]
         for trouble in filter(None, (jobs.trouble, jobs.array and jobs.array.gaps)):
             said += hanging(("! ", URGENT), trouble, width)
         if lines(said) != self._said:
@@ -121,7 +124,7 @@ class JobsTab(Widget):
                 text(values_in_words(row) if has_values else row.name),
                 text((state_of(row).lower(), "red" if row.failed else "")),
                 text(str(row.focus.gpus or "-")),
-                text(detail),
+                text(_marks(row), detail),
             ]
             for row, detail in zip(self._listed, self._details)
         ]
@@ -166,9 +169,15 @@ def _now(state: ScreenState) -> float:
     return time.time() if reading.origin.is_live else reading.cluster.now
 
 
+def _marks(row: JobRow) -> tuple[str, str]:
+    return f"{marks_of(row)} · " if row.concerns else "", URGENT
+
+
 def _sign(row: JobRow) -> tuple[str, str]:
     if row.phase == "queued":
         return "◔", "yellow"
+    if row.concerns and not row.failed:
+        return "!", URGENT
     if row.phase == "running":
         return "●", "green"
     if row.failed:

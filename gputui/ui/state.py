@@ -22,6 +22,7 @@ from gputui.ui.runtime import ExitAction, run_worker
 if TYPE_CHECKING:  # the start does not wait for these
     from gputui.flow.follow import JobView
     from gputui.flow.log_search import LogMatches
+    from gputui.flow.meters import MeterReading
     from gputui.jobs.rows import JobRow
 
 WIDE = 130  # columns from which More and the latest job have panels of their own
@@ -53,6 +54,7 @@ class JobsState(NamedTuple):
     is_stale: bool = False  # Slurm did not answer the last time
     chosen_id: str = ""
     view: "JobView | None" = None  # of the chosen one
+    meters: "MeterReading | None" = None  # while it is measured
     fix_at: int = 0  # how often the user has asked for its next fix
     log: tuple[str, ...] = ()
     search: LogSearch | None = None

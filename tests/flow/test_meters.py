@@ -11,6 +11,7 @@ import pytest
 from gputui.flow.concerns import concerns_in
 from gputui.flow.meters import Meters
 from gputui.host import gpu_logs
+from gputui.jobs.rows import JobRow
 from gputui.model.usage import Device, Moment
 from tests.jobs.past_jobs import job_of
 from tests.support import altered
@@ -135,7 +136,7 @@ def test_no_step_is_started_where_it_would_hold_up_the_job(far, measure, tmp_pat
 
 
 def marks(far, job):
-    return [concern.mark for concern in concerns_in(far.reading(), job, ["job.out"])]
+    return [concern.mark for concern in concerns_in(far.reading(), JobRow(job.id, (job,), job, logs=("job.out",)))]
 
 
 def monitor(text, age=0):

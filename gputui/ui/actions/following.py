@@ -21,8 +21,9 @@ from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.model.job import JobId
 from gputui.model.script_options import Sweep
-from gputui.report.job_rows import detail_of
+from gputui.report.job_rows import detail_of, marks_of
 from gputui.ui.actions.background import Refresher
+from gputui.ui.actions.metering import Metering
 from gputui.ui.form.opening import Notice, last_left
 from gputui.ui.runtime import off_thread
 from gputui.ui.state import WIDE, OpenArray, ScreenState, Store, shown_log
@@ -49,7 +50,7 @@ class Following:
         self._view_turn, self._tasks_turn = threading.Lock(), threading.Lock()
         self._timer: Timer | None = None
         self._is_reading_files = False
-        store.listeners.append(self._changed)
+        store.listeners += [self._changed, Metering(store).changed]
 
     @property
     def _reading(self) -> ClusterReading:
@@ -364,5 +365,7 @@ def _news(earlier: JobRow | None, row: JobRow) -> Notice | None:
     if earlier and phase == "queued" and row.phase == "running":
         return Notice(f"{job} has started: {detail_of(row)}.")
     if phase != "ended" and row.state == "COMPLETED":
-        return Notice(f"{job} is done.")
+        return Notice(f"{job} is done: {marks_of(row)}." if row.concerns else f"{job} is done.")
+    if earlier and row.phase == "running" and row.concerns and not earlier.concerns:
+        return Notice(f"{job}: {marks_of(row)}.")
     return None

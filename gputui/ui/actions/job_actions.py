@@ -1,6 +1,7 @@
 """What can be done with the chosen job."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,8 +13,9 @@ from gputui.flow.build import choices_from
 from gputui.flow.built_jobs import as_built
 from gputui.flow.inputs import script_input
 from gputui.flow.jobs import cancel_job
-from gputui.flow.launch import submit_again
-from gputui.flow.review import Review, request_of, review_job
+from gputui.flow.launch import submit_each_again
+from gputui.flow.review import Rerun, Review, request_of, review_job
+from gputui.jobs.next_request import tasks_by_cause
 from gputui.jobs.retry import Retry
 from gputui.jobs.rows import JobRow
 from gputui.model.errors import InputError
@@ -96,18 +98,25 @@ class JobActions:
             trouble = await self._following.read_afresh()
             reading = store.state.draft.reading
             review = await off_thread(lambda: review_job(reading, row.id))
-            retry = review.retry
-            if not isinstance(retry, Retry):
-                raise InputError(f"{capitalised(retry)}. l loads its request into New.")
+            reruns = [(rerun, rerun.retry) for rerun in review.reruns if isinstance(rerun.retry, Retry)]
+            if not reruns:
+                raise InputError(f"{capitalised(str(review.retry))}. l loads its request into New.")
             if not self._is_still_on(row):
                 return
-            body = _retry_text(reading.cluster, review, retry, trouble, text_width(store.app.size.width))
-            submitting = partial(submit_again, retry, reading, store.state.submitted, review.job)
-            label = "Submit all the same" if retry.doubts else "Submit"
-            answers = (
-                DialogKey(("y", "enter"), "Enter", label, lambda: send(store, submitting, self._following.follow)),
-                DialogKey(("n", "escape", "q"), "Esc", "Back"),
-            )
+
+            def submit(*retries: Retry) -> None:
+                submitting = partial(submit_each_again, retries, reading, store.state.submitted, review.job)
+                send(store, submitting, self._following.follow)
+
+            body = _retry_text(reading.cluster, review, reruns, trouble, text_width(store.app.size.width))
+            retries = [retry for _, retry in reruns]
+            label = "Submit" if len(retries) == 1 else "Submit each"
+            label += " all the same" if any(retry.doubts for retry in retries) else ""
+            answers = [DialogKey(("y", "enter"), "Enter", label, partial(submit, *retries))]
+            for number, retry in enumerate(retries[:9] if retries[1:] else (), 1):
+                only = "Only one of them" if number == 1 else ""
+                answers.append(DialogKey((str(number),), f"1-{len(retries[:9])}", only, partial(submit, retry)))
+            answers.append(DialogKey(("n", "escape", "q"), "Esc", "Back"))
             store.tell("")
             await store.app.push_screen(Dialog(f"Run job {row.id} again?", body, answers))
 
@@ -172,19 +181,33 @@ class JobActions:
         self._store.app.exit(ExitAction(0, printed="\n".join(access_lines(row)) or _log_of(row)))
 
 
-def _retry_text(cluster: Cluster, review: Review, retry: Retry, trouble: str, width: int) -> Text:
-    """What the user confirms: the doubts, the command, its verdict and the notes. `trouble` makes the verdict stale."""
-    rows = [line for doubt in retry.doubts for line in hanging(("! ", URGENT), capitalised(doubt), width, URGENT)]
-    rows += [text()] if rows else []
-    rows += [*(text((line, ACCENT)) for line in wrapped(retry.line, width)), text()]
-    change = f"Changed: {' '.join(retry.changed_words)}" if retry.changes else "The request is the same."
-    rows += hanging(("· ", "dim"), change, width)
-    rows += hanging(("· ", "dim"), f"From {retry.folder}", width)
-    verdict = summary.of_request(cluster, judge(cluster, retry.request))
-    told = f"Whether it starts now could not be checked: {trouble}" if trouble else str(verdict)
-    rows += hanging(("· ", "dim"), told, width, TONES["unknown" if trouble else verdict.outcome])
-    rows += [line for note in review.notes for line in hanging(("! ", URGENT), capitalised(str(note)), width)]
-    return lines(rows, wrap=True)
+def _retry_text(
+    cluster: Cluster, review: Review, reruns: Sequence[tuple[Rerun, Retry]], trouble: str, width: int
+) -> Text:
+    """What the user confirms: the doubts, each command with its verdict, and the notes. `trouble` makes those stale."""
+
+    def marked(remarks: Iterable[object], style: str = "") -> list[Text]:
+        told = dict.fromkeys(capitalised(str(remark)) for remark in remarks)
+        return [line for words in told for line in hanging(("! ", URGENT), words, width, style)]
+
+    rows = marked((doubt for _, retry in reruns for doubt in retry.doubts), URGENT)
+    shared = [note for note in reruns[0][0].notes if all(note in rerun.notes for rerun, _ in reruns)]
+    for number, (rerun, retry) in enumerate(reruns, 1):
+        rows += [text()] if rows else []
+        if reruns[1:]:
+            rows += hanging(
+                (f"{number} ", "bold"), capitalised("; ".join(tasks_by_cause(rerun.failures))), width, "bold"
+            )
+        rows += [text((line, ACCENT)) for line in wrapped(retry.line, width)]
+        if not reruns[1:]:
+            change = f"Changed: {' '.join(retry.changed_words)}" if retry.changes else "The request is the same."
+            rows += [text(), *hanging(("· ", "dim"), change, width)]
+        verdict = summary.of_request(cluster, judge(cluster, retry.request))
+        told = f"Whether it starts now could not be checked: {trouble}" if trouble else str(verdict)
+        rows += hanging(("· ", "dim"), told, width, TONES["unknown" if trouble else verdict.outcome])
+        rows += marked(note for note in rerun.notes if note not in shared)
+    rows += hanging(("· ", "dim"), f"From {reruns[0][1].folder}", width)
+    return lines([*rows, *marked((*shared, *review.notes))], wrap=True)
 
 
 def _log_of(row: JobRow) -> str:
