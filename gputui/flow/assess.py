@@ -49,16 +49,16 @@ def assess_as_written(
     suits: Suits | None = None,
 ) -> Assessment:
     """Assesses a request with the answer of the site's submit plugin, if it has one. Only a fix asks the site again."""
-    from gputui.flow.site_check import spell_for_site
-    from gputui.suggest.spelling.changes import AtSite
-    from gputui.suggest.spelling.wish import Wish
-
     assessment = replace(assess(source, reading, login_node), suits=suits)
     cluster, check, node_files = reading.cluster, reading.site_check, assessment.environment.node_files
     request = node_files.listed
     is_whole = not (source.undecided or source.step_of or node_files.causes)
     if not (check.can_ask(cluster) and is_whole) or parse_resources(request, cluster.config.release).faults:
         return assessment
+    from gputui.flow.site_check import spell_for_site
+    from gputui.suggest.spelling.changes import AtSite
+    from gputui.suggest.spelling.wish import Wish
+
     verdict = judge_at_site(cluster, request, ask(request))
     wish = Wish(cluster, UserChoices(request, as_written=True), Built(request, verdict))
     spell = partial(spell_for_site, check, ask=ask)

@@ -345,8 +345,6 @@ def _with_what_is_implied(
     request: Request, choices: UserChoices, reading: ClusterReading, inherited: Mapping[str, InheritedOption]
 ) -> Request:
     """Adds the options that follow from the environment, from -M and from the script's options."""
-    from gputui.scripts.batch import options_for
-
     if not choices.as_written:  # what the environment would add unseen is shown, and judged
         unwanted = GPU_OPTIONS if asks_for_no_gpu(request) else ()
         wanted = {name: option for name, option in inherited.items() if name not in unwanted}
@@ -354,6 +352,8 @@ def _with_what_is_implied(
     if reading.origin.cluster:
         request = request.edited({"clusters": reading.origin.cluster})
     if choices.script_options:
+        from gputui.scripts.batch import options_for
+
         request = options_for(choices.script_options, request, reading.cluster.config.version)
     return request
 
@@ -371,13 +371,13 @@ def _for_the_site(
 
     With `may_overrule`, an option of the user's that the site refuses is changed, but for the time. Else that is a fix.
     """
+    cluster, check = reading.cluster, reading.site_check
+    if not cluster.config.submit_plugins or not wanted.verdict.resources or wanted.verdict.resources.faults:
+        return _AsTheSiteWants(wanted)
     from gputui.flow.site_check import spell_for_site
     from gputui.suggest.spelling.changes import AtSite, spelling_findings
     from gputui.suggest.spelling.wish import Wish
 
-    cluster, check = reading.cluster, reading.site_check
-    if not cluster.config.submit_plugins or not wanted.verdict.resources or wanted.verdict.resources.faults:
-        return _AsTheSiteWants(wanted)
     wish = Wish(cluster, choices, wanted, pinned)
     if not check.can_ask(cluster):
         unasked = judge_at_site(cluster, wish.request, None, wish.partition)

@@ -122,11 +122,13 @@ class Assessment:
     @cached_property
     def runs(self) -> int:
         """How often the job's script lets it run."""
-        from gputui.jobs.script_reads import most_runs
-
         if self.choices and (options := self.choices.script_options):
             return options.runs if options.checkpoint else 1
-        return most_runs(self._script_text or "") or 1
+        if not self._script_text:
+            return 1
+        from gputui.jobs.script_reads import most_runs
+
+        return most_runs(self._script_text) or 1
 
     @property
     def fails(self) -> bool:

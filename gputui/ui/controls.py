@@ -11,6 +11,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.message import Message
+from textual.reactive import reactive
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import DataTable, Input
@@ -63,6 +64,7 @@ class TextField(Input):
     """A field to type in. Until the user does, it is empty, and shows the value in effect as its placeholder."""
 
     BINDINGS: ClassVar[list[BindingType]] = _STEP_KEYS
+    compact = reactive(True)  # Input's own would take its class away, and put it back
     offered: tuple[str, ...] = ()  # values that were found on this machine
 
     class Typed(Message):

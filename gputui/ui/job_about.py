@@ -57,7 +57,7 @@ def _death(row: JobRow, width: int) -> list[Text]:
     return [
         *hanging("", headline, width, "bold red" if row.failed else "bold"),
         *(line for words in evidence for line in hanging(("│ ", "red"), words, width)[:3]),
-        *hanging("", capitalised(advice), width),
+        *hanging("", advice, width),
     ]
 
 
@@ -105,7 +105,7 @@ def _running(state: ScreenState, row: JobRow, width: int, height: int) -> list[T
         rows = [text((f"{'Time':<{LABEL}}", "dim"), used, " ", detail_of(row))]
     access = _access(row, width)
     if meters:
-        spare = height - len(access) - 2 - 2 * len(row.concerns)
+        spare = height - len(access) - 2 - (max(2, len(row.concerns)) if row.concerns else 0)
         rows += meter_rows(meters, job.cpus, time.time(), width, most_gpus=max(2, spare))
     remarks = _concerns(row, width, height - len(rows) - len(access))
     if meters and (meters.trouble or meters.shares_its_card):
@@ -115,7 +115,7 @@ def _running(state: ScreenState, row: JobRow, width: int, height: int) -> list[T
 
 
 def _concerns(row: JobRow, width: int, height: int) -> list[Text]:
-    most, rows = max(2, height // max(1, len(row.concerns))), []
+    most, rows = max(1, height // max(1, len(row.concerns))), []
     for concern in row.concerns:
         told = f"Task {row.focus.id}: {concern.message}." if row.is_array else f"{capitalised(concern.message)}."
         first, *rest = folded(told, width - 2, most, " … (Enter)")

@@ -50,7 +50,7 @@ class Following:
         self._view_turn, self._tasks_turn = threading.Lock(), threading.Lock()
         self._timer: Timer | None = None
         self._is_reading_files = False
-        store.listeners += [self._changed, Metering(store).changed]
+        store.listeners += [self._changed, Metering(store, self.relist).changed]
 
     @property
     def _reading(self) -> ClusterReading:

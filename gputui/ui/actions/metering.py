@@ -1,6 +1,7 @@
 """Runs the meters of the job that is on view, and ends them when it no longer is."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from gputui.flow.concerns import concerns_in
@@ -14,8 +15,8 @@ _SETTLING = 0.6  # seconds, since the arrows may be passing through
 
 
 class Metering:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, relist: Callable[[], None]) -> None:
+        self._store, self._relist = store, relist
         self._run: tuple[str, float | None] | None = None  # the raw id and the start of the job that is measured
 
     def changed(self, _: ScreenState, state: ScreenState) -> None:
@@ -56,3 +57,5 @@ class Metering:
             array = jobs.array and jobs.array._replace(tasks=marked(jobs.array.tasks))
             jobs = jobs._replace(rows=marked(jobs.rows or ()), array=array)
         self._store.update(jobs=jobs._replace(meters=latest))
+        if latest.has_stopped and jobs.meters and not jobs.meters.has_stopped:  # most likely the job has ended
+            self._relist()
