@@ -14,7 +14,7 @@ LABEL = 7  # cells
 _LEVELS = "_.-=+*##" if ASCII_ONLY else "▁▂▃▄▅▆▇█"
 _CELL_SECONDS = 10  # of the history; --monitor measures no oftener
 _STALE = 30  # seconds
-_WORDS = 42  # cells of a row that are neither bar nor history
+_WORDS = 38  # cells of a row that are neither bar nor history
 _Share = Callable[[Moment], float | None]
 
 
@@ -59,7 +59,7 @@ def _half(name: str, moments: Sequence[Moment], share: _Share, figure: str, widt
     bar = meter(now, 1, cells, "red" if is_memory and (now or 0) >= 0.95 else "green")
     spare = width - _WORDS - 2 * cells
     history = _history(moments, share, min(30, spare // 3 if is_memory else spare - spare // 3))
-    return text((label, "dim"), bar, f" {figure:>{14 if is_memory else 8}} ", (history, ACCENT))
+    return text((label, "dim"), bar, f" {figure:<{13 if is_memory else 7}} ", (history, ACCENT))
 
 
 def _history(moments: Sequence[Moment], share: _Share, cells: int) -> str:
