@@ -121,7 +121,8 @@ def _allocation(cluster: Cluster, verdict: Verdict, names_card: bool) -> str:
         amounts.insert(0, "all GPUs")
     if names_card and cards_in_words(kinds) and kinds[0].gres == "gpu":
         labels = list(dict.fromkeys(kind.label for kind in kinds))
-        amounts[0] += f" ({' or '.join(labels) if len(labels) < 3 else cards_in_words(kinds)})"
+        cards = " or ".join(labels) if len(labels) < 3 else cards_in_words(kinds).removeprefix("an ").removeprefix("a ")
+        amounts[0] += f" ({cards})"
     return f"{format.listed(amounts)} on {nodes}"
 
 

@@ -108,7 +108,7 @@ class StandIns:
             assert not state["unrecorded"], "run tests/lab/record_scenes for these columns"
             return [call for call in state["calls"] if re.match(command, " ".join(call["argv"]))]
 
-    def ran(self, command=f"{SUBMITS}|scancel|srun"):
+    def ran(self, command=f"{SUBMITS}|scancel|srun(?!.* --job-name=gputui-meters)"):
         """By default, the lines that would have changed something."""
         return [shlex.join(call["argv"]) for call in self.calls(command)]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.flow.follow import GpuUse, JobView
+from gputui.flow.follow import JobView
 from gputui.forecast.wait import Basis, Wait
 from gputui.jobs.logs.diagnosis import Diagnosis, LogLine
 from gputui.jobs.logs.troubles.slurm import CANCELLED
@@ -43,7 +43,7 @@ def array(*states, **more):
 
 
 def about(state, row, view=None, width=60):
-    return about_job(state._replace(jobs=JobsState((row,), chosen_id=row.id, view=view)), row, width)
+    return about_job(state._replace(jobs=JobsState((row,), chosen_id=row.id, view=view)), row, width, 20)
 
 
 def said(*given, **more):
@@ -88,10 +88,10 @@ def test_an_end_tells_how_long_and_where_only_of_one_job_that_ran(state, row, wo
     assert said(state, row) == [words]
 
 
-@pytest.mark.parametrize(("width", "bar"), [(60, "■" * 15 + "·" * 5), (12, "■" * 6 + "··"), (200, "■" * 22 + "·" * 8)])
+@pytest.mark.parametrize(("width", "bar"), [(70, "■" * 6 + "··"), (12, "■" * 3 + "·"), (200, "■" * 12 + "·" * 4)])
 def test_the_time_meter_fills_with_the_time_that_is_used(state, width, bar):
     row = replace(job("RUNNING", limit_minutes=60), seconds_left=900)
-    assert said(state, row, width=width) == [f"Time  {bar}  15 min left on n[1-2]"]
+    assert said(state, row, width=width) == [f"Time   {bar} 15 min left on n[1-2]"]
 
 
 @pytest.mark.parametrize(("left", "is_red"), [(599, True), (600, False)])
@@ -100,10 +100,8 @@ def test_the_time_meter_turns_red_for_the_last_ten_minutes(state, left, is_red):
     assert any(span.style == "red" for span in line.spans) == is_red
 
 
-def test_a_job_without_a_limit_has_no_time_meter_and_shows_only_its_own_load(state):
-    row, use = job("RUNNING"), GpuUse(0.25, None)
-    assert said(state, row, JobView("7", gpu_use=use)) == ["Time  On n[1-2]", f"GPU   {'■' * 5}{'·' * 15}  25% load"]
-    assert said(state, row, JobView("8", gpu_use=use)) == ["Time  On n[1-2]"]
+def test_a_job_without_a_limit_has_no_time_meter(state):
+    assert said(state, job("RUNNING")) == ["Time   On n[1-2]"]
 
 
 def test_a_notebook_shows_its_tunnel_and_then_its_link(state):
@@ -112,7 +110,7 @@ def test_a_notebook_shows_its_tunnel_and_then_its_link(state):
 
 
 def test_a_running_array_names_the_task_that_died_with_three_rows_of_evidence_at_most(state):
-    diagnosis = Diagnosis(replace(CANCELLED, headline="it broke", advice="mend it."), LogLine(4, "word " * 55))
+    diagnosis = Diagnosis(replace(CANCELLED, headline="it broke", advice="Mend it."), LogLine(4, "word " * 55))
     rows = said(state, replace(array("RUNNING", "FAILED", "FAILED"), diagnosis=diagnosis))
     assert (rows[1], rows[2][:14], rows[5:]) == ("Task 7_1 died: it broke.", "│ line 4: word", ["Mend it."])
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from gputui.flow.review import review_job
+from gputui.jobs.retry import retry_with
+from gputui.ui.actions import job_actions
 from tests.replay.stand_ins import SUBMITS
 from tests.ui.user import on_screen, screen
 
@@ -191,3 +194,24 @@ async def test_an_edit_beats_the_line_that_we_submitted(replay, gputui, monkeypa
     answer = gputui("review", "--json", job).json
     assert ("--mem" in answer["likely_command"], "--time=" in answer["likely_command"]) == (False, True)
     assert "its --mem=6G stands" in answer["notes"][0]
+
+
+@pytest.mark.parametrize(("key", "count"), [("enter", 2), ("2", 1)])
+@on_screen
+async def test_an_array_with_two_causes_is_submitted_once_for_each_or_for_the_one_that_is_picked(
+    replay, monkeypatch, key, count
+):
+    def with_two_causes(reading, job_id):
+        review = review_job(reading, job_id)
+        (rerun,) = review.reruns
+        reruns = (rerun._replace(retry=retry_with(review.past.submission, {"array": tasks})) for tasks in ("0", "2-9"))
+        return review._replace(reruns=tuple(reruns))
+
+    monkeypatch.setattr(job_actions, "review_job", with_two_causes)
+    async with screen(snapshot=None, job_id=replay.shows("sweep ended", ago=-60)) as user:
+        await user.press("r")
+        user.sees("1 Task 0:", "Enter Submit each", "1-2 Only one of them")
+        replay.after(SUBMITS, "rival running")
+        await user.press(key)
+        assert ("Also submitted" in user.text) == (count == 2)
+    assert [line.split()[1] for line in replay.ran()] == ["--array=0", "--array=2-9"][-count:]

@@ -39,11 +39,16 @@ class User:
     def state(self):
         return self.app.main.store.state
 
+    @property
+    def _is_at_work(self):
+        """The meters do not count: they go on for as long as a job is on view."""
+        return any(not worker.is_finished and worker.group != "meters" for worker in self.app.workers)
+
     async def idle(self):
         async with asyncio.timeout(60):
             for _ in range(2):
                 await self.pilot.pause(0)
-                while not self.app.keys.is_empty or any(not worker.is_finished for worker in self.app.workers):
+                while not self.app.keys.is_empty or self._is_at_work:
                     await asyncio.sleep(0.005)
             await self.pilot.pause(0)
 
