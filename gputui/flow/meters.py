@@ -102,6 +102,7 @@ class Meters:
     def with_history(self) -> Iterator[MeterReading]:
         """The readings after what was logged before. Without a step, it goes on with what --monitor logs."""
         earlier, latest = recent_moments(self._reading, self._job)[-_MOMENTS_KEPT:], MeterReading()
+        yield MeterReading(earlier)
         for latest in self.readings():
             yield latest._replace(moments=(*earlier, *latest.moments))
         while not self._stopped.wait(MONITOR_SECONDS):

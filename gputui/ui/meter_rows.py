@@ -24,7 +24,7 @@ def bar_cells(width: int) -> int:
 
 def meter_rows(meters: MeterReading, cpus: int, now: float, width: int, most_gpus: int) -> list[Text]:
     if not meters.moments or now - meters.moments[-1].at > _STALE:
-        told = "Measuring…" if not meters.trouble and not meters.moments else "unknown"
+        told = "unknown" if meters.held or meters.has_stopped else "Measuring…"
         return [text((f"{'Use':<{LABEL}}", "dim"), (told, "dim"))]
     moments, gpus = meters.moments, meters.moments[-1].gpus
     shown = gpus if len(gpus) <= most_gpus else gpus[: most_gpus - 1]

@@ -166,12 +166,6 @@ def view(job_id):
     return view_of(reading, next(row for row in queue_rows(reading.cluster) if row.id == job_id))
 
 
-def test_the_jobs_tab_offers_the_first_fix_that_has_a_command():
-    shown = view(TIED_TO_A_NODE)
-    assert (shown.fixes[0].command, shown.command) == ("", "scontrol update JobId=26 ReqNodeList=")
-    assert view(TOO_MANY_GPUS).command == ""
-
-
 def test_the_jobs_tab_says_why_only_of_a_job_that_waits():
     assert view("13").why_it_waits.outcome == "never"
-    assert view("10") == ("10", None, (), None)
+    assert view("10") == ("10", None, ())

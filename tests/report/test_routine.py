@@ -16,7 +16,7 @@ def test_routine_advice_is_printed_only_where_it_matters(gputui, script, header,
 
 @pytest.mark.parametrize(("card", "told"), [("a40", False), ("v100", True)])
 def test_the_source_of_a_vram_figure_is_printed_only_where_it_leaves_doubt(gputui, card, told):
-    words = "build", "--from", LAB / "strict" / "snapshots" / "22.05-idle", f"--gres=gpu:{card}:1"
+    words = "build", "--from", LAB / "strict" / "snapshots" / "22.05-idle", f"--gres=gpu:{card}:1", "--mem=9G"
     printed = gputui(*words).err
     assert ("[vram]" in printed, "comes from" in printed) == (True, told)
     assert "comes from" in gputui(*words, "--json").out

@@ -136,7 +136,7 @@ def test_the_first_fix_with_a_command_is_shown_and_each_has_the_key_that_acts_on
     commands, row = ("", "scontrol release 7", "gputui why 6"), job("PENDING")
     fixes = tuple(Fix(None, None, f"Change {at}", command=command) for at, command in enumerate(commands))
     jobs = JobsState((row,), chosen_id="7", view=JobView("7", Summary("waits", "Waits", "busy"), fixes), fix_at=steps)
-    assert [line.plain for line in about_job(state._replace(jobs=jobs), row, 60)[1:]] == shown
+    assert [line.plain for line in about_job(state._replace(jobs=jobs), row, 60, 20)[1:]] == shown
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ async def test_time_left_runs_down_without_a_question_to_slurm(replay, monkeypat
     replay.shows("train running")
     async with jobs_tab() as user:
         user.sees("58 min left")
+        await user.comes_to_see("Not measured")  # the stand-ins have no meters
         asked, now = len(replay.calls()), time.time
         monkeypatch.setattr(time, "time", lambda: now() + 1200)
         await user.comes_to_see("38 min left")
@@ -84,12 +85,13 @@ async def test_time_left_runs_down_without_a_question_to_slurm(replay, monkeypat
 
 @pytest.mark.parametrize(("age", "is_shown"), [(0, True), (400, False)])
 @on_screen
-async def test_the_gpus_load_is_the_mean_of_the_monitors_last_samples_while_they_are_fresh(replay, age, is_shown):
+async def test_without_a_step_the_meters_show_the_monitors_last_samples_while_they_are_fresh(replay, age, is_shown):
     replay.shows("train running")
     Path(monitor_log(TRAIN)).write_text("0, 5, 100, 16000\n0, 90, 4096, 16000\n1, 70, 8192, 16000\n")
     os.utime(monitor_log(TRAIN), (0, time.time() - age))
     async with jobs_tab() as user:
-        assert ("80% load, 8G of VRAM" in user.text) == is_shown
+        await user.comes_to_see("Not measured")
+        assert all(words in user.text for words in ("90%", "70%", "8G of 15G")) == is_shown
 
 
 @on_screen

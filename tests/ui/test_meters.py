@@ -87,7 +87,7 @@ def drawn(loads, gpus=1, age=0, most=8):
         devices = (Device(str(number), "", "", 1024, 4096, load) for number in range(gpus))
         return Moment(1000 + 10 * at, tuple(devices))
 
-    reading = MeterReading(tuple(moment(*sample) for sample in enumerate(loads)))
+    reading = MeterReading(tuple(moment(*sample) for sample in enumerate(loads)), held=HELD)
     return [" ".join(row.plain.split()) for row in meter_rows(reading, 4, reading.moments[-1].at + age, 76, most)]
 
 

@@ -23,7 +23,7 @@ T4, A6000, FOUR_A100 = "-pgpu --gres=gpu:t4:1", "-ppool --gres=gpu:1", "-pgpu --
 @pytest.mark.parametrize(
     ("gpus", "body", "told"),
     [
-        (T4, "vllm serve meta-llama/Llama-3.1-8B", "takes 14.9 GB for its weights in bf16, and t4 has room for 14.2"),
+        (T4, "vllm serve meta-llama/Llama-3.1-8B", "takes 14.9 GB for its weights in bf16, and T4 has room for 14.2"),
         (FOUR_A100, "M=org/Big-70B; apptainer exec --nv v.sif vllm serve $M", "4 of the job's GPUs with --tensor-par"),
         (
             A6000,
@@ -31,15 +31,15 @@ T4, A6000, FOUR_A100 = "-pgpu --gres=gpu:t4:1", "-ppool --gres=gpu:1", "-pgpu --
             "`gputui build --model Qwen/Qwen3-32B --for serve`",
         ),
         (A6000, "python -m vllm.entrypoints.openai.api_server --model=Qwen/Qwen3-32B", "Qwen3-32B takes"),
-        (A6000, "python -m sglang.launch_server --model-path Qwen/Qwen3-32B", "a6000 has 48 GB"),
-        (A6000, "apptainer run --nv vllm-openai.sif --model Qwen/Qwen3-32B", "a6000 has 48 GB"),
-        (A6000, "trl vllm-serve --model Qwen/Qwen3-32B", "a6000 has 48 GB"),
-        (A6000, "lm_eval --model hf --model_args pretrained=Qwen/Qwen3-32B,dtype=auto", "a6000 has 48 GB"),
-        (T4, "llama-server -hf org/Llama-3.3-70B-GGUF -ngl 99", "t4 has 16 GB"),
-        (A6000, "text-generation-launcher --model-id Qwen/Qwen3-32B", "a6000 has 48 GB"),
-        (A6000, "python run.py --model_name_or_path Qwen/Qwen3-32B", "a6000 has 48 GB"),
+        (A6000, "python -m sglang.launch_server --model-path Qwen/Qwen3-32B", "RTX A6000 has 48 GB"),
+        (A6000, "apptainer run --nv vllm-openai.sif --model Qwen/Qwen3-32B", "RTX A6000 has 48 GB"),
+        (A6000, "trl vllm-serve --model Qwen/Qwen3-32B", "RTX A6000 has 48 GB"),
+        (A6000, "lm_eval --model hf --model_args pretrained=Qwen/Qwen3-32B,dtype=auto", "RTX A6000 has 48 GB"),
+        (T4, "llama-server -hf org/Llama-3.3-70B-GGUF -ngl 99", "T4 has 16 GB"),
+        (A6000, "text-generation-launcher --model-id Qwen/Qwen3-32B", "RTX A6000 has 48 GB"),
+        (A6000, "python run.py --model_name_or_path Qwen/Qwen3-32B", "RTX A6000 has 48 GB"),
         (A6000, "vllm serve Qwen3-14B --gpu-memory-utilization 0.4", "room for 19.2"),
-        ("-pgpu --gres=gpu:a100:1", "vllm serve Qwen/Qwen3-32B", "can land on a100, which has 40 GB"),
+        ("-pgpu --gres=gpu:a100:1", "vllm serve Qwen/Qwen3-32B", "can land on A100, which has 40 GB"),
     ],
 )
 def test_check_warns_of_a_model_that_cannot_fit(warning, gpus, body, told):
