@@ -57,5 +57,5 @@ class Metering:
             array = jobs.array and jobs.array._replace(tasks=marked(jobs.array.tasks))
             jobs = jobs._replace(rows=marked(jobs.rows or ()), array=array)
         self._store.update(jobs=jobs._replace(meters=latest))
-        if latest.has_stopped and jobs.meters and not jobs.meters.has_stopped:  # most likely the job has ended
+        if latest.has_stopped and latest.held and jobs.meters and not jobs.meters.has_stopped:  # the job may be over
             self._relist()
