@@ -17,10 +17,11 @@ from gputui.model import format
 from gputui.model.node import Node
 from gputui.report.inventory import GpuRow, best_first, card_names, vram_of
 from gputui.report.node_rows import Bar, bars_of, why_out
-from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
+from gputui.ui.controls import FilterField, entitle, set_height
 from gputui.ui.form.estimates import QueuedGpus
 from gputui.ui.new_tab.card_table import FreeGpus, queue_cell
 from gputui.ui.state import WIDE, ScreenState
+from gputui.ui.table import Column, Table, width_of
 from gputui.ui.text import clipped, meter, text
 
 _STATES = {"sleeping": ("asleep: boots for a job", "asleep"), "planned": ("promised to a queued job", "promised")}

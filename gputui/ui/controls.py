@@ -1,7 +1,7 @@
 """The widgets that the tabs are made of. They draw what they are given, and post a message for each edit."""
 
-from collections.abc import Collection, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 from rich.cells import cell_len
@@ -9,12 +9,11 @@ from rich.segment import Segment
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.coordinate import Coordinate
 from textual.message import Message
 from textual.reactive import reactive
 from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import DataTable, Input
+from textual.widgets import Input
 
 from gputui.ui.form.draft import Draft
 from gputui.ui.form.fields import AMOUNTS, FIELDS
@@ -221,92 +220,3 @@ class Picker(Widget, can_focus=True):
 
     def on_click(self) -> None:
         self.action_step(1)
-
-
-class Column(NamedTuple):
-    heading: str
-    width: int
-    is_right: bool = False
-
-
-def width_of(columns: Sequence[Column]) -> int:
-    """The width of a table with these columns, its margins included."""
-    return 1 + sum(1 + column.width + column.is_right for column in columns)
-
-
-class Table(DataTable[Text]):
-    """A DataTable that is told its rows, and reports only the moves that the user makes."""
-
-    class Moved(Message):
-        def __init__(self, table: "Table", at: int) -> None:
-            super().__init__()
-            self.table, self.at = table, at
-
-    def __init__(self, id: str) -> None:
-        super().__init__(id=id, cursor_type="row", cell_padding=0, classes="panel")
-        self._shown_columns: Sequence[Column] = ()
-        self._shown_rows: Sequence[Sequence[Text]] = ()
-        self._marked: Collection[int] = ()
-        self._at = self._height = 0
-
-    def show(
-        self, columns: Sequence[Column], rows: Sequence[Sequence[Text]], at: int, marked: Collection[int] = ()
-    ) -> None:
-        """Shows the rows, with the cursor on row `at`. That row is marked as chosen, unless others are."""
-        with self.prevent(DataTable.RowHighlighted):
-            if columns != self._shown_columns or len(rows) != len(self._shown_rows):
-                self._fill(columns, rows)
-            else:
-                self._update_cells(rows)
-            self._shown_columns, self._shown_rows, self._at = columns, rows, at
-            self.show_cursor = bool(rows)  # or Up would move it to row -1, the heading
-            if self.cursor_row != at:
-                self.move_cursor(row=at)
-        if (marked or [at]) != self._marked:
-            self._marked = marked or [at]
-            self.refresh()
-
-    def _fill(self, columns: Sequence[Column], rows: Sequence[Sequence[Text]]) -> None:
-        self.clear(columns=True)
-        for x, column in enumerate(columns):
-            heading = _cell(text(column.heading), column, x)
-            self.add_column(heading, width=heading.cell_len)
-        self.add_rows([_cell(cell, columns[x], x) for x, cell in enumerate(row)] for row in rows)
-
-    def _update_cells(self, rows: Sequence[Sequence[Text]]) -> None:
-        for y, (row, before) in enumerate(zip(rows, self._shown_rows)):
-            for x, cell in enumerate(row):
-                if cell != before[x]:
-                    self.update_cell_at(Coordinate(y, x), _cell(cell, self._shown_columns[x], x))
-
-    def on_data_table_row_highlighted(self, message: DataTable.RowHighlighted) -> None:
-        message.stop()
-        if message.cursor_row != self._at and 0 <= message.cursor_row < self.row_count:
-            self._at = message.cursor_row
-            self.post_message(self.Moved(self, message.cursor_row))
-
-    def on_resize(self) -> None:
-        gained, self._height = self.size.height - self._height, self.size.height
-        if gained > 0 and self.scroll_y:  # the rows that were pushed out at the top come back
-            self.scroll_to(y=max(0, min(self.scroll_y, self._at + 2 - self._height)), animate=False, immediate=True)
-        self.move_cursor(row=self._at)  # which keeps it in view
-
-    def action_scroll_home(self) -> None:
-        self.action_scroll_top()
-
-    def action_scroll_end(self) -> None:
-        self.action_scroll_bottom()
-
-    def render_line(self, y: int) -> Strip:
-        """Puts a mark before each chosen row, since colour may be off."""
-        strip = super().render_line(y)
-        if y and self._shown_rows and y - 1 + self.scroll_offset.y in self._marked:
-            return Strip.join([Strip([Segment("▸", next(iter(strip)).style)]), strip.crop(1)])
-        return strip
-
-
-def _cell(words: Text, column: Column, x: int) -> Text:
-    cell = words.copy()
-    cell.truncate(column.width, overflow="ellipsis")
-    cell.align("right" if column.is_right else "left", column.width)
-    return text(" " if x else "  ", cell, " " if column.is_right else "")

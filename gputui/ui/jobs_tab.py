@@ -12,14 +12,15 @@ from textual.widgets import Static
 from gputui.jobs.rows import JobRow
 from gputui.jobs.since import since_in_words
 from gputui.report.job_rows import detail_of, marks_of, state_of, values_in_words
-from gputui.ui.controls import Column, FilterField, Table, entitle, set_height, width_of
+from gputui.ui.controls import FilterField, entitle, set_height
 from gputui.ui.job_about import about_job, nothing_to_show
 from gputui.ui.log_panel import job_title
 from gputui.ui.searched_log import SearchedLog
 from gputui.ui.state import WIDE, JobsState, ScreenState, passes_filter
+from gputui.ui.table import Column, Table, width_of
 from gputui.ui.text import URGENT, hanging, lines, text
 
-_WINDOW = 160  # the rows that the table holds at a time: it takes seconds to fill with thousands
+_WINDOW = 160  # the rows that the table holds at a time: wording thousands would take seconds
 
 
 class JobTable(Table):
@@ -30,11 +31,8 @@ class JobTable(Table):
             super().__init__()
             self.at = at
 
-    def action_scroll_top(self) -> None:
-        self.post_message(self.Jumped(0))
-
-    def action_scroll_bottom(self) -> None:
-        self.post_message(self.Jumped(-1))
+    def action_jump(self, at: int) -> None:
+        self.post_message(self.Jumped(at))
 
 
 class JobsTab(Widget):

@@ -20,7 +20,7 @@ from gputui.slurm.queries import QueryBatch
 from gputui.syntax.source import is_pasted
 from gputui.ui.actions.background import Estimator, Refresher, first_reading
 from gputui.ui.actions.form_actions import Editing, Navigation
-from gputui.ui.controls import FilterField, Picker, Table, TextField
+from gputui.ui.controls import FilterField, Picker, TextField
 from gputui.ui.form.draft import RunKind
 from gputui.ui.form.opening import Opener, after_refusal, on_last_request, remember
 from gputui.ui.frame import KeyStrip, NoticeLine, TitleBar
@@ -31,6 +31,7 @@ from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
 from gputui.ui.runtime import ExitAction
 from gputui.ui.state import ScreenState, Store, job_in_view
+from gputui.ui.table import Table
 
 if TYPE_CHECKING:  # the start does not wait for these
     from gputui.ui.actions.following import Following

@@ -6,7 +6,8 @@ import pytest
 from rich.segment import Segment
 from textual.app import App
 
-from gputui.ui.controls import Column, Picker, Table, TextField, width_of
+from gputui.ui.controls import Picker, TextField
+from gputui.ui.table import Column, Table, width_of
 from gputui.ui.text import AsciiOnly, action_text, clipped, clipped_in_front, folded, hanging, meter, one_line, text
 from tests.ui.user import User, on_screen
 

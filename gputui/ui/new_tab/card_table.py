@@ -1,25 +1,24 @@
 """The table of cards: how much VRAM each has, how many are free, and when this request would start there."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from rich.segment import Segment
-from rich.style import Style
 from rich.text import Text
 from textual import events
+from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.strip import Strip
 
 from gputui.gpus.kinds import GpuKind
 from gputui.gpus.need import CardNeed
 from gputui.model.choices import GpuKindKey
 from gputui.report import model_need
 from gputui.report.inventory import CardList, GpuRow, card_list, card_names, cards_found, starts_in, total_of, vram_of
-from gputui.ui.controls import COMMAND_SIGNS, Column, FilterField, StrayKeys, Table, entitle, width_of
+from gputui.ui.controls import COMMAND_SIGNS, FilterField, StrayKeys, entitle
 from gputui.ui.form.draft import NARROWING_OPTIONS, Draft
 from gputui.ui.form.estimates import QueuedGpus, StartOnCard
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.state import ScreenState
+from gputui.ui.table import Column, Table, width_of
 from gputui.ui.text import ACCENT, TONES, action_text, clipped, meter, text
 from gputui.verdict.result import Verdict
 
@@ -41,6 +40,11 @@ class _Entry(NamedTuple):
 class CardTable(Table):
     """Its first row is for any card. The cards that are too small or closed are folded into its last."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "step_run(-1)", show=False),
+        Binding("right", "step_run(1)", show=False),
+    ]
+
     class CardChosen(Message):
         def __init__(self, kind: GpuKind | None) -> None:
             super().__init__()
@@ -52,7 +56,6 @@ class CardTable(Table):
     def __init__(self) -> None:
         super().__init__("cards")
         self._kinds: list[GpuKind | None] = []  # of the rows, but for the fold
-        self._fold = ""  # the words of the last row, while cards are folded into it
         self._sought: str | None = None  # what has been typed since /
         self._keys = StrayKeys()
         self._title = self._footnote = self._instead_of_typing = text()
@@ -63,17 +66,17 @@ class CardTable(Table):
         unsuitable = [*cards.ruled_out, *cards.closed]
         is_unfolded = state.is_unfolded or self._sought or any(row.kind.key in chosen for row in unsuitable)
         listed = [*cards.suitable, *(unsuitable if is_unfolded else ())]
-        self._fold = "" if is_unfolded else _fold_words(cards, draft.build.need)
+        fold = "" if is_unfolded else _fold_words(cards, draft.build.need)
         if self._sought:  # the chosen card stays in view, above the matches, so that Down goes through them
             found = cards_found(draft.reading.cluster, self._sought)
             listed = [*(row for row in listed if row.kind.key in chosen and row not in found), *found]
-            self._fold = "" if found else "  No card is called so"
+            fold = "" if found else "No card is called so"
         self._kinds = [None, *(row.kind for row in listed)]
 
         entries = _entries(draft, _starts_on_cards(state, chosen), cards.suitable, listed, width >= _ROOMY)
         columns, rows = _drawn(entries, state.estimates.queued, width)
-        if self._fold:
-            rows.append([text() for _ in columns])
+        if fold:
+            rows.append([text((fold, "dim"))])
         marked = [at for at, kind in enumerate(self._kinds) if kind and kind.key in chosen]
         self.show(columns, rows, min(marked, default=0), marked)
         count = f"  {len(cards.suitable) + len(unsuitable)} kinds ↑↓" if len(rows) > room else ""
@@ -89,29 +92,19 @@ class CardTable(Table):
     def _entitle(self) -> None:
         entitle(self, self._title, self._instead_of_typing if self._keys.is_typing else self._footnote)
 
-    def render_line(self, y: int) -> Strip:
-        """Draws the fold's words across the columns."""
-        if y and self._fold and y - 1 + self.scroll_offset.y == len(self._kinds):
-            style = self.rich_style + Style(dim=True, meta={"row": len(self._kinds), "column": 0})
-            return Strip([Segment(self._fold, style)]).crop_extend(0, self.size.width, self.rich_style)
-        return super().render_line(y)
-
     def on_table_moved(self, message: Table.Moved) -> None:
         message.stop()
         is_a_card = message.at < len(self._kinds)
         self.post_message(self.CardChosen(self._kinds[message.at]) if is_a_card else self.Unfolded())
 
-    def action_cursor_up(self) -> None:
-        if self.cursor_row:
-            super().action_cursor_up()
-        else:
+    def action_step(self, rows: int) -> None:
+        if self.cursor_row + rows < 0:
             self.screen.focus_previous()
+        else:
+            super().action_step(rows)
 
-    def action_cursor_left(self) -> None:
-        self.post_message(RunStepped(-1))
-
-    def action_cursor_right(self) -> None:
-        self.post_message(RunStepped(1))
+    def action_step_run(self, step: int) -> None:
+        self.post_message(RunStepped(step))
 
     async def on_key(self, event: events.Key) -> None:
         """After /, keys narrow the list and Tab takes the match. Other typing only brings up the keys that act here."""
@@ -141,7 +134,7 @@ def _fold_words(cards: CardList, need: CardNeed) -> str:
         *["no access"] * bool(cards.closed),
     ]
     words = ", or ".join(reasons) if len(reasons) < 3 else ", ".join(reasons)
-    return f"  {len(cards.ruled_out) + len(cards.closed)} more: {words}" if reasons else ""
+    return f"{len(cards.ruled_out) + len(cards.closed)} more: {words}" if reasons else ""
 
 
 def _why_not(row: GpuRow, need: CardNeed) -> str:
