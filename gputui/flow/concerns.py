@@ -6,18 +6,19 @@ from functools import lru_cache
 
 from gputui.flow.load import ClusterReading
 from gputui.flow.submissions import submission_of
-from gputui.host import files, gpu_logs, logs
+from gputui.host import files, gpu_logs, logs, submitted
 from gputui.jobs.gpu_use import TOO_SHORT_TO_JUDGE, concerns_of, has_lasted, use_lately, use_over
 from gputui.jobs.logs.log_files import CLOCKS_DIFFER, LogFile
 from gputui.jobs.pace import Pace, pace_in, too_slow
 from gputui.jobs.rows import JobRow
 from gputui.jobs.script_reads import most_runs
 from gputui.model.codes import Code
+from gputui.model.format import span
 from gputui.model.job_record import JobRecord
 from gputui.model.usage import Concern, Moment
 
 _BAR_BYTES = 2**15
-_DYING = 300  # seconds
+_FRESH, _DYING = 20, 300  # seconds
 _LEAST_MEASURED = 8  # seconds
 _PAST_ITS_START = 1800  # seconds
 
@@ -38,14 +39,20 @@ def concerns_in(reading: ClusterReading, row: JobRow) -> tuple[Concern, ...]:
         found = tuple(concern for concern in concerns_of(use, job.cpus) if concern.code is not Code.VRAM_NEARLY_FULL)
         if not found or use.seconds < _LEAST_MEASURED:
             return ()
-    return found
+    record = submitted.record_of(reading.cluster.config.name, job)
+    return () if record and (record.notebook or record.editor) else found
 
 
 def _lasting_concerns(job: JobRecord, moments: Sequence[Moment]) -> Iterator[Concern]:
     """What has been amiss with a running job's GPUs for a while."""
     now = time.time()
     use, age = use_lately(moments, now), now - (job.started or now)
-    return (concern for concern in concerns_of(use, job.cpus, age) if has_lasted(concern, use, age))
+    unseen = now - moments[-1].at if moments else 0
+    for concern in concerns_of(use, job.cpus, age):
+        if has_lasted(concern, use, age - unseen):
+            ago = f"{span(unseen)} ago"
+            dated = Concern(concern.code, f"{concern.mark} {ago}", f"as last measured, {ago}: {concern.message}")
+            yield dated if unseen > _FRESH else concern
 
 
 def recent_moments(reading: ClusterReading, job: JobRecord) -> tuple[Moment, ...]:
@@ -77,12 +84,14 @@ def lateness(reading: ClusterReading, job: JobRecord, paths: Sequence[str]) -> I
 
 def last_pace(job: JobRecord, paths: Sequence[str]) -> Pace | None:
     """The pace of the progress bar in the job's logs, unless another run has written them."""
-    started, ended = job.started or 0, job.ended or 0
+    started, ended, has_ended = job.started or 0, job.ended or 0, job.phase == "ended"
     own = (file for file in logs.readable_files_at(paths) if started - CLOCKS_DIFFER <= file.written <= ended + _DYING)
-    paces = (pace._replace(run=min(file.written, ended) - started) for file in own if (pace := _pace_of(file)))
+    paces = (
+        pace._replace(run=min(file.written, ended) - started) for file in own if (pace := _pace_of(file, has_ended))
+    )
     return max(paces, default=None)
 
 
 @lru_cache(256)
-def _pace_of(file: LogFile) -> Pace | None:
-    return pace_in(files.read_tail(file.path, _BAR_BYTES))
+def _pace_of(file: LogFile, has_ended: bool) -> Pace | None:
+    return pace_in(files.read_tail(file.path, _BAR_BYTES), has_ended=has_ended)

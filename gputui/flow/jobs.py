@@ -147,7 +147,9 @@ def filled_in(
     if dead.phase != "ended" or not (dead.failed or reads_good_log):
         return row
     death = death_of(dead, row.logs if dead is job else logs_of(reading, dead), reading, allowance)
-    return replace(row, diagnosis=death.diagnosis, evidence_log=death.log)
+    row = replace(row, diagnosis=death.diagnosis, evidence_log=death.log)
+    died = dead is job and row.failed and job.state != "TIMEOUT"  # its cause matters more than its use
+    return replace(row, concerns=()) if died else row
 
 
 def _with_unrecorded_tasks(reading: ClusterReading, row: JobRow) -> JobRow:

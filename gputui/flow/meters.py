@@ -29,6 +29,7 @@ from gputui.syntax.gres import GresItem
 _VARIABLES = (*VISIBLE, "SLURM_JOB_ID", "SLURM_STEP_GPUS")
 _LABEL = re.compile(r" *(\d+): ?(.*)")
 _STARTS_WITHIN, _ENDS_WITHIN, _GLANCE, _CLOSER_LOOK = 20, 15, 2, 9  # seconds
+_KILLED = 137  # the status of a tool whose time was up
 _MOMENTS_KEPT = 400
 _LOGGED_EVERY = 3  # seconds
 _CPU_WINDOW = 3  # rounds
@@ -187,6 +188,8 @@ class _Node:
 
     def _answer_to(self, argv: tuple[str, ...]) -> process.Result:
         status, lines = self._answers.get(argv, (process.NOT_FOUND, []))
+        if status == _KILLED:
+            return process.Result(argv[0], status, err=f"{argv[0]} did not answer")
         return process.Result(argv[0], status, printable("\n".join(lines)))
 
     def _read_gpus(self) -> None:
@@ -201,7 +204,10 @@ class _Node:
         unseen = (VisibleGpu(at, "", None, None, "") for at in range(len(seen), self._count))
         self.gpus = [*seen, *unseen][: self._count]
         lacks = not all(gpu.device for gpu in self.gpus)
-        self.trouble = f"on {self.name}, {trouble or 'a step is not shown all of its GPUs'}" if lacks else ""
+        why = trouble.rstrip(".") or "a step is not shown all of its GPUs"
+        self.trouble = f"on {self.name}, {why}" if lacks else ""
+        if not lacks and any(gpu.visible.startswith("MIG-") for gpu in self.gpus):
+            self.trouble = "NVIDIA tells no load for a MIG slice"
 
     def _read_use(self, figures: list[float]) -> None:
         """The CPUs' time falls when a process ends that no other of the job's waits for. Their use is then unknown."""

@@ -69,7 +69,7 @@ class Review(NamedTuple):
     death: Finding | None  # in short, what a diagnosis tells at length
     other_findings: tuple[Finding, ...]
     shows_use: bool
-    vram: int | None  # MiB
+    vram: float | None  # MiB
     failures: tuple[Failure, ...]  # of an array's tasks
     next_time: Assessment  # of the first rerun
     reruns: tuple[Rerun, ...]  # that of `job` first
@@ -135,9 +135,9 @@ def review_job(
         diagnosis=diagnosis,
         log=death.log or next(iter(logs), None),
         death=ending,
-        other_findings=(*found, *review.use_findings(job, usage, diagnosis)),
+        other_findings=(*found, *review.use_findings(job, usage, diagnosis, was_metered=bool(meters))),
         shows_use=shows_use,
-        vram=card.identity.sizes[0] * 1024 if card and len(card.identity.sizes) == 1 else None,
+        vram=usage.gpu_capacity or (card.identity.sizes[0] * 1024 if card and len(card.identity.sizes) == 1 else None),
         failures=failures,
         next_time=assess(source, reading, login_node_for(reading), judged=wanted.verdict),
         reruns=reruns,
@@ -158,7 +158,7 @@ def _with_gpu_use(
     now, fresh = time.time(), meters.moments if meters else ()
     earlier = (moment for moment in recent_moments(reading, job) if not fresh or moment.at < fresh[0].at - 0.1)
     lately = use_lately([*earlier, *fresh], now)
-    usage = review.with_gpu_use(usage, *((use, source) if source else (lately, "mean, measured just now")))
+    usage = review.with_gpu_use(usage, *((use, source) if source else (lately, "mean, as measured lately")))
     if usage.cpu_seconds is None and lately.cpus_busy is not None:
         usage = replace(usage, cpu_seconds=lately.cpus_busy * usage.seconds)
     return usage, review.gpu_concerns(usage, lately, now - (job.started or now))
@@ -239,7 +239,8 @@ class _Planner(NamedTuple):
     def _wanted(self, usage: Usage, failures: Sequence[Failure]) -> NextRequest:
         """Less of what went unused, or more of what was lacking. One task's use says too little of an array's."""
         cluster, submission = self.cluster, self.past.submission
-        if review.ran_its_course(failures[0].job, failures[0].diagnosis) and not self.past.row.is_array:
+        went_well = review.ran_its_course(failures[0].job, failures[0].diagnosis) and not self.is_starved
+        if went_well and not self.past.row.is_array:
             wanted = next_request.after_success(cluster, usage)
         else:
             unasked, cap = review.left_to_defaults(submission), time_cap(cluster.site, "sbatch", submission.script)

@@ -63,7 +63,8 @@ class WaitExplainer:
         line = next((record.submit_line for record in records if record.submit_line), "")
         script = is_batch and line and history.stored_script(number, self.reading.origin.cluster)
         variables = (name for name in os.environ if name.startswith(("SBATCH_", "SLURM_")))
-        return SubmitDetails(is_batch, "\n".join((line, script, *variables)) if script else "")
+        text = "\n".join((line, script, *variables)) if script else ""
+        return SubmitDetails(is_batch, text, has_begun=any(record.nodes for record in records))
 
     @cached_property
     def _with_failed_arrays(self) -> Cluster:

@@ -10,7 +10,7 @@ from gputui.model.codes import Code
 from gputui.model.usage import Concern, Device, Moment
 
 _IDLE, _WAITING, _CPUS_FULL, _VRAM_FULL = 0.05, 0.6, 0.85, 0.95  # shares
-_LATELY, _LONG_PAUSE, _LONGEST_GAP = 300, 120, 30  # seconds
+_LATELY, _LONG_PAUSE, _LONGEST_GAP = 300, 120, 15  # seconds
 TOO_SHORT_TO_JUDGE = 300  # seconds, for a job that has not finished: its program may still have been loading
 
 
@@ -52,6 +52,8 @@ def use_over(moments: Sequence[Moment]) -> GpuUse:
 def use_lately(moments: Sequence[Moment], now: float) -> GpuUse:
     """The use in the last minutes. A start, and a short pause such as for a checkpoint, are left out."""
     recent = [moment for moment in moments if moment.at > now - _LATELY]
+    if recent and not any(gpu.memory_total or gpu.load is not None for gpu in recent[-1].gpus):  # the tool has failed
+        return use_over(recent[-1:])
     at_work = [at for at, moment in enumerate(recent) if any((gpu.load or 0) >= _IDLE for gpu in moment.gpus)]
     if not at_work:
         return use_over(recent)
@@ -77,9 +79,10 @@ def concerns_of(use: GpuUse, cpus: int, age: float | None = None) -> Iterator[Co
     full = [gpu for gpu in use.gpus if gpu.memory_total and (gpu.memory_used or 0) >= _VRAM_FULL * gpu.memory_total]
     if full:
         held = " of ".join(format.size(mib or 0) for mib in (full[0].memory_used, full[0].memory_total))
+        which = f" on GPU {full[0].index}" if len(use.gpus) > 1 else ""
         message = (
-            f"VRAM {_is(age)} nearly full, at {held}, so one larger batch could end the job. A smaller batch or a "
-            "larger card is safer. TensorFlow and vLLM fill it on purpose"
+            f"VRAM {_is(age)} nearly full{which}, at {held}, so one larger batch could end the job. A smaller "
+            "batch or a larger card is safer. TensorFlow and vLLM fill it on purpose"
         )
         yield Concern(Code.VRAM_NEARLY_FULL, "VRAM nearly full", message)
 
@@ -118,7 +121,7 @@ def _partly_idle(held: int, idle: Sequence[Device], working: int, age: float | N
     verb = _is(age) if len(idle) == 1 else "were" if age is None else "are"
     message = (
         f"{mark}: GPU{'s' * (len(idle) > 1)} {format.listed(gpu.index for gpu in idle)} {verb} idle. A program takes "
-        "one GPU unless it is written and started for several, as by torchrun. A request for fewer starts sooner"
+        "one GPU unless it is written and started for several, as by torchrun. Or ask for fewer, which starts sooner"
     )
     return Concern(Code.IDLE_GPU, mark, message)
 

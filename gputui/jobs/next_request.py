@@ -92,9 +92,10 @@ def by_cure(cluster: Cluster, usage: Usage, failures: Sequence[Failure]) -> list
 
 
 def with_more_cpus(cluster: Cluster, wanted: NextRequest, usage: Usage) -> NextRequest:
-    """The request with twice the CPUs that the job had, or half as many again, if its nodes can give that."""
+    """The request with twice the CPUs that the job had and at least 4 for each GPU, as far as its nodes have them."""
     had = _resources(cluster, usage.request).cpus_per_task
-    for cpus in (2 * had, math.ceil(1.5 * had)):
+    usual = math.ceil(had * 4 * usage.gpus / max(1, usage.cpus))
+    for cpus in (max(2 * had, usual), 2 * had, math.ceil(1.5 * had)):
         request = wanted.request.edited({"cpus-per-task": str(cpus)})
         if (verdict := judge(cluster, request)).outcome != "never":
             return wanted._replace(request=request, verdict=verdict)
@@ -154,7 +155,7 @@ def after_failure(
     request, bad_nodes = usage.request, [node for failure in failures for node in _bad_nodes(cluster, failure)]
     if bad_nodes:
         excluded = (*_resources(cluster, request).exclude, *bad_nodes)
-        request = request.edited({"exclude": hostlist.compress(dict.fromkeys(excluded))})
+        request = request.edited({"exclude": hostlist.compress(dict.fromkeys(excluded)), "nodelist": None})
     elif Cure.OTHER_NODE in cures:
         retry.notes.append(f"nothing tells which of {hostlist.compress(usage.nodes)} was at fault, so none is excluded")
     found, suits = retry.on_a_suitable_card(request, failures)

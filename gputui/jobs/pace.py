@@ -24,7 +24,8 @@ _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;]{0,20}[B-Zb-z]")  # all but the one that
 _GOES_UP = "\x1b[A"  # after a bar that is drawn below another
 _UNITS = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _DRAWINGS_USED = 25
-_MOST_LINES_AFTER = 40  # or the program has left that bar behind
+_SETTLED = 30  # steps, after which a slow start no longer weighs on a bar's guess
+_PREPARES = re.compile(r"(?i)B/s\]|download|fetching|loading")  # such a bar says little of the job's pace
 _LONGEST_LINE = 400
 _SURE_BY = 1.1
 
@@ -52,11 +53,15 @@ class _Drawing(NamedTuple):
     line: int
 
 
-def pace_in(log_end: str) -> Pace | None:
-    """The pace of the last bar, or of the one that it is nested in. None unless it has settled."""
+def pace_in(log_end: str, *, has_ended: bool = False) -> Pace | None:
+    """The pace of the last bar, or of the one that it is nested in. None unless it has settled.
+
+    A program that has printed on has left its bar behind, though one that is ended prints some last words.
+    """
     lines = re.split(r"[\r\n\b]+", _ESCAPE_CODE.sub("", log_end))
     drawings = list(_drawings(lines))
-    if not drawings or len(lines) - drawings[-1].line > _MOST_LINES_AFTER:
+    later = [line for line in lines[drawings[-1].line + 1 :] if line.strip() and "<?" not in line] if drawings else []
+    if not drawings or len(later) > (40 if has_ended else 2):
         return None
     outer = [drawing for drawing in drawings if not drawing.is_nested][-1:] if drawings[-1].is_nested else []
     paces = (_pace_of(last, drawings) for last in (drawings[-1], *outer))
@@ -78,20 +83,23 @@ def _drawings(lines: list[str]) -> Iterator[_Drawing]:
         except ValueError:
             continue
         left, clock = _seconds(bar["left"]), bar.groupdict().get("elapsed")
-        if 0 < done <= total and (clock or done < total):
+        if 0 < done <= total and (clock or done < total) and not _PREPARES.search(line):
             elapsed = _seconds(clock) if clock else left * done / (total - done)
             yield _Drawing(done, total, elapsed, left, epochs if epoch else heading, _GOES_UP in whole_line, at)
 
 
 def _pace_of(last: _Drawing, drawings: list[_Drawing]) -> Pace | None:
-    """A bar's own guess jumps after each pause, and its first steps are slow. So this takes the median of several."""
-    same = [bar for bar in drawings if bar.total == last.total and bar.epochs == last.epochs and bar.done <= last.done]
-    if last.done < 3 or (last.done < 20 and last.elapsed < 20):
-        return None
-    rates = [bar.left / (bar.total - bar.done) for bar in same[-_DRAWINGS_USED:] if bar.done < bar.total]
-    left = median(rates or [0]) * (last.total - last.done)
+    """A bar's own guess leaps after each pause, and sinks after a slow start. So this goes by several drawings."""
+    alike = (bar for bar in drawings if bar.total == last.total and bar.done < bar.total)
+    rates = [bar.left / (bar.total - bar.done) for bar in alike][-_DRAWINGS_USED:] or [0]
     epoch, epochs = last.epochs
-    once = last.elapsed + left
+    steps = last.done + last.total * max(0, epoch - 1)
+    is_speeding_up = rates[-1] < 0.9 * max(rates[-4:])
+    if steps < _SETTLED and (steps < 3 or (last.elapsed < 20 and epoch < 2) or is_speeding_up):
+        return None
+    left = min(median(rates), rates[-1]) * (last.total - last.done)
+    whole = [bar.elapsed for bar in drawings if bar.done == bar.total == last.total and bar.epochs[1] == epochs]
+    once = whole[-1] if whole else last.elapsed + left
     left += once * max(0, epochs - epoch)
     return Pace(left, last.elapsed + once * max(0, epoch - 1)) if left else None
 

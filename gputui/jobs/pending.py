@@ -19,6 +19,7 @@ from gputui.suggest.sooner import fixes_without_a_forecast, sooner_fixes
 from gputui.syntax.dependency import Condition, Dependency
 from gputui.verdict.dependencies import Stuck, dependencies_in
 from gputui.verdict.judge import judge
+from gputui.verdict.layout import kinds_on
 from gputui.verdict.result import Cause, Outcome, Verdict
 
 _LIMITS = (Code.TIME_LIMIT, Code.PARTITION_LIMIT, Code.JOB_LIMIT)
@@ -101,6 +102,7 @@ def explain(
     else:
         cause, is_held = _own_cause(cluster, job, judged), bool(reason.releaser)
         changes = _fixes_for(cluster, job, judged, waits.waits_for if forecasts_fixes else None)
+        changes = [fix for fix in changes if not _mixes_cards(commands, job, about, judged.verdict, fix.verdict)]
         fixes = _with_commands(commands, job, about, changes)
     wait = waits.wait_of_job(job, about.task) if cause.outcome == "waits" and not is_held else None
     verdict = judged.verdict._replace(outcome=cause.outcome, causes=(cause,))
@@ -127,7 +129,8 @@ def _own_cause(cluster: Cluster, job: Job, judged: _Judged) -> Cause:
 
 def _cause(job: Job, outcome: Outcome, code: Code, details: Sequence[Message]) -> Cause:
     reason = reason_of(job.reason)
-    told = f"{_AMOUNTS_TO.get((reason, code), reason).sentence} ({job.reason or 'None'})"
+    told = _AMOUNTS_TO.get((reason, code), reason).sentence
+    told += f" ({job.reason})" if job.reason not in ("", "None") else ""
     return Cause(outcome, code, f"{told}: {'; '.join(map(str, details))}" if details else told)
 
 
@@ -198,6 +201,18 @@ def _fixes_for(cluster: Cluster, job: Job, judged: _Judged, forecast: Forecast |
         if reason.releaser:
             fixes = [fix._replace(prospect=f"{fix.prospect}, once it is released") for fix in fixes]
     return fixes
+
+
+def _mixes_cards(commands: JobCommands, job: Job, about: JobId, before: Verdict, after: Verdict) -> bool:
+    """Whether a fix would put a sweep of gputui's on several kinds of card, so that its results do not compare."""
+    if not job.id.in_array or before.outcome == "never" or not before.resources or not after.resources:
+        return False
+    had = kinds_on(commands.cluster, before.resources, before.capable)
+    gets = kinds_on(commands.cluster, after.resources, after.capable)
+    if len(had) != 1 or had == gets:
+        return False
+    details = commands.details_of(job)
+    return "gputui_sweep_" in details.text and (len(gets) > 1 or about != job.id or details.has_begun)
 
 
 def _with_commands(commands: JobCommands, job: Job, about: JobId, fixes: list[Fix]) -> list[Fix]:

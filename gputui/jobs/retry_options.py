@@ -76,7 +76,9 @@ def _size_changes(cluster: Cluster, submitted: Request, usage: Usage, wanted: Ne
         had = int(written) if written.isdecimal() and int(written) else before.cpus_per_task
         changes[name] = str(for_each := math.ceil(round(had * factor, 6)))
         cpus = math.ceil(cpus * for_each / had)
-    follows_defaults = asked.memory is None and (after.partitions != before.partitions or bool(changes))
+    follows_defaults = asked.memory is None and (
+        after.partitions != before.partitions or (bool(changes) and factor < 1)
+    )
     follows_cpus = asked.memory is not None and asked.memory.per == "cpu" and bool(changes)
     if not after.memory or (after.memory == before.memory and not follows_defaults and not follows_cpus):
         return changes

@@ -24,7 +24,7 @@ from gputui.verdict.layout import layout_of
 
 
 def with_submitted_options(cluster: Cluster, usage: Usage, submitted: Request) -> Usage:
-    """Adds what the accounting drops of a request: often the GPU's type, at times its count, always excluded nodes."""
+    """Adds what the accounting drops of a request: often the GPU's type, at times its count, always named nodes."""
     request, asked = usage.request, gpu_item(submitted)
     if asked and asked.item.count and (asked.item.name != "gpu" or not gpu_item(request)):
         on_each = layout_of(parse_resources(submitted, cluster.config.version)).gpus_per_node
@@ -32,12 +32,14 @@ def with_submitted_options(cluster: Cluster, usage: Usage, submitted: Request) -
         request = with_gpu(request, asked.item.name, asked.item.type, count)
     elif asked and asked.item.type and gpu_item(request):
         request = with_gpu(request, type=asked.item.type)
-    kept = {name: submitted.get(name) or None for name in ("exclude", "reservation")}
+    kept = {name: submitted.get(name) or None for name in ("exclude", "nodelist", "reservation")}
     return replace(usage, request=request.edited(kept))
 
 
 def with_gpu_use(usage: Usage, use: GpuUse, source: str) -> Usage:
     """Puts what gputui measured in place of Slurm's figures for the GPU."""
+    fullest = max(use.gpus, key=lambda gpu: gpu.memory_used or 0, default=None)
+    usage = replace(usage, gpu_capacity=fullest.memory_total if fullest else None)
     if use.load is None:  # a MIG slice has none
         return replace(usage, gpu_memory=use.memory or usage.gpu_memory)
     return replace(usage, gpu_load=use.load, gpu_memory=use.memory, gpu_source=source)
@@ -129,7 +131,7 @@ def _survived(job: JobRecord) -> bool:
     return job.state == "COMPLETED" or job.phase != "ended"
 
 
-def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator[Finding]:
+def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis, *, was_metered: bool = False) -> Iterator[Finding]:
     """What the job held and did not use, and what was not measured."""
     if not use_tells_something(job, usage, diagnosis):
         return
@@ -140,7 +142,7 @@ def use_findings(job: JobRecord, usage: Usage, diagnosis: Diagnosis) -> Iterator
         yield Finding(Code.UNUSED_CPUS, f"it kept {busy:.1f} of its {usage.cpus} CPUs busy")
     if job.state == "COMPLETED" and not diagnosis.trouble and not job.restarts:
         yield from _unused_time(usage)
-    yield from _not_measured(usage)
+    yield from _not_measured(usage, was_metered)
 
 
 def _unused_memory(usage: Usage) -> Iterator[Finding]:
@@ -156,11 +158,11 @@ def _unused_time(usage: Usage) -> Iterator[Finding]:
         yield Finding(Code.UNUSED_TIME, f"it took {took} of {held}; a shorter job slips into gaps")
 
 
-def _not_measured(usage: Usage) -> Iterator[Finding]:
+def _not_measured(usage: Usage, was_metered: bool) -> Iterator[Finding]:
     lacks_gpu = bool(usage.gpus) and usage.gpu_load is None and not usage.gpu_memory
     lacks = {"CPU use": usage.cpu_efficiency is None, "RAM use": usage.memory_efficiency is None, "GPU load": lacks_gpu}
     if figures := [figure for figure, is_lacking in lacks.items() if is_lacking]:
-        hint = "; `gputui build --script --monitor` logs the GPU's" if lacks_gpu else ""
+        hint = "; `gputui build --script --monitor` logs the GPU's" if lacks_gpu and not was_metered else ""
         yield Finding(Code.NOT_MEASURED, f"Slurm has no figure for {format.listed(figures, 'or')}{hint}")
 
 

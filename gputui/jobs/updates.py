@@ -34,6 +34,10 @@ _FIELDS = {
 _CAN_BE_EMPTIED = ("constraint", "nodelist", "dependency", "reservation")
 # squeue does not show these, and sbatch leaves them in the environment, where they make srun ask for the old GPUs.
 _KEPT_FOR_SRUN = re.compile(r"gpus[-_]p|ntasks[-_]per[-_][gt]", re.IGNORECASE)
+_COUNTS_ITS_GPUS = re.compile(  # as in --nproc_per_node=4, or a task for each
+    r"(?i)(nproc[\w-]*|ntasks[\w-]*|\s-np?|-tp|num[-_](processes|gpus)|n_?gpus?|parallel[-_]size|world[-_]size|devices)"
+    r"[= ]*[\"']?([2-9]|\d[\d,])|cuda:[1-9]"
+)
 
 
 class SubmitDetails(NamedTuple):
@@ -41,6 +45,7 @@ class SubmitDetails(NamedTuple):
 
     is_batch: bool = True  # a waiting srun goes on to ask for the nodes and GPUs of its own line
     text: str = ""  # its line, script and variables, where they are known
+    has_begun: bool = False  # some of an array's tasks have run
 
 
 class JobCommands(NamedTuple):
@@ -75,7 +80,7 @@ class JobCommands(NamedTuple):
         if name == "nodelist":
             return self.details_of(job).is_batch
         if name == "gres":
-            return _takes_other_gpus(cluster, request, wanted) and _asked_with_gres(self.details_of(job))
+            return _takes_other_gpus(cluster, request, wanted) and _runs_on(self.details_of(job), request, wanted)
         if name == "partition" and not _gives_alike(cluster, request, wanted):
             return False
         return name not in ("partition", *MEMORY_OPTIONS) or not _memory_adds_cpus(cluster, job, wanted)
@@ -142,5 +147,9 @@ def _takes_other_gpus(cluster: Cluster, request: Request, wanted: Request) -> bo
     return is_same_type or cluster.config.release in releases.UPDATE_REPLACES_GPU_TYPE
 
 
-def _asked_with_gres(details: SubmitDetails) -> bool:
-    return details.is_batch and bool(details.text) and not _KEPT_FOR_SRUN.search(details.text)
+def _runs_on(details: SubmitDetails, request: Request, wanted: Request) -> bool:
+    """Whether the script that Slurm holds will still work with the wanted GPUs."""
+    if not details.is_batch or not details.text or _KEPT_FOR_SRUN.search(details.text):
+        return False
+    before, after = ([item.count for item in asked_gres(each.options["gres"])] for each in (request, wanted))
+    return before == after or not _COUNTS_ITS_GPUS.search(details.text)

@@ -32,6 +32,7 @@ class Usage:
     gpu_memory: float | None
     gpu_source: str
     peak_node_memory: float | None = None  # on the fullest node
+    gpu_capacity: float | None = None  # of the fullest, as its driver tells it
     runs: int = 1  # that the seconds add up, where it was requeued
 
     @property

@@ -113,5 +113,6 @@ def _in_runs(job: TooLong, shorter: Fix) -> Fix | None:
             return None
         fix = shorter._replace(request=request, verdict=verdict, program_needs=SAVES_AS_IT_GOES)
     brief = f"{runs} runs of {duration(minutes)}, resuming"
-    change = change_in_words(request.changes_from(job.request), shorter.tradeoffs, fix.flags)
+    flags = fix.flags if job.choices or not fix.flags else [f"with `gputui build {' '.join(fix.flags)}`"]
+    change = change_in_words(request.changes_from(job.request), shorter.tradeoffs, flags)
     return fix._replace(change=f"{brief}. {change}", tradeoffs=(brief, *shorter.tradeoffs))

@@ -19,7 +19,7 @@ from gputui.report.job_rows import (
     values_in_words,
 )
 from gputui.syntax import hostlist
-from gputui.ui.meter_rows import LABEL, bar_cells, meter_rows
+from gputui.ui.meter_rows import LABEL, bar_cells, meter_rows, nodes_of_gpus
 from gputui.ui.state import JobsState, ScreenState
 from gputui.ui.text import ACCENT, TONES, URGENT, action_text, clipped, folded, hanging, meter, text
 
@@ -108,8 +108,9 @@ def _running(state: ScreenState, row: JobRow, width: int, height: int) -> list[T
         spare = height - len(access) - 2 - (max(2, len(row.concerns)) if row.concerns else 0)
         rows += meter_rows(meters, job.cpus, time.time(), width, most_gpus=max(2, spare))
     remarks = _concerns(row, width, height - len(rows) - len(access))
-    if meters and (meters.trouble or meters.shares_its_card):
-        told = f"Not measured: {meters.trouble}." if meters.trouble else "Other jobs may share this GPU."
+    if meters:
+        shared = "Other jobs may share this GPU." if meters.shares_its_card else nodes_of_gpus(meters)
+        told = f"Not measured: {meters.trouble}." if meters.trouble else shared
         remarks += [text((line, "dim")) for line in folded(told, width, 2)]
     return [*access, *rows, *remarks] if row.editor else [*rows, *remarks, *access]
 

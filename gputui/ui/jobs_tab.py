@@ -72,7 +72,7 @@ class JobsTab(Widget):
         self._state, jobs, (width, height) = state, state.jobs, self.app.size
         is_wide = width >= WIDE and not jobs.is_enlarged
         self.set_class(is_wide, "wide")
-        width = width // 2 if is_wide else width
+        width = width * 3 // 5 if is_wide else width
         self.filter.show_filter(state)
         self.table.display, self._about.display = not jobs.is_enlarged, is_wide or not jobs.search
 
@@ -173,7 +173,7 @@ def _marks(row: JobRow) -> tuple[str, str]:
 
 def _sign(row: JobRow) -> tuple[str, str]:
     if row.phase == "queued":
-        return "◔", "yellow"
+        return ("!", "red") if row.never_starts else ("◔", "yellow")
     if row.concerns and not row.failed:
         return "!", URGENT
     if row.phase == "running":

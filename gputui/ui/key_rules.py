@@ -68,6 +68,8 @@ def _only_explained(state: ScreenState) -> set[str]:
         found.add("fix")
     if not (jobs.fixes and _can_apply_fix(jobs)):
         found.add("fix_job")
+    if jobs.chosen and not jobs.chosen.focus.is_batch:
+        found.add("retry_job")
     if not jobs.log:
         found.add("search")
     if jobs.search:  # its own keys need the room

@@ -7,14 +7,15 @@ from rich.text import Text
 
 from gputui.flow.meters import MeterReading
 from gputui.model import format
+from gputui.model.job import array_of
 from gputui.model.usage import Device, Moment
 from gputui.ui.text import ACCENT, ASCII_ONLY, meter, text
 
-LABEL = 7  # cells
+LABEL = 9  # cells
 _LEVELS = "_.-=+*##" if ASCII_ONLY else "▁▂▃▄▅▆▇█"
 _CELL_SECONDS = 10  # of the history; --monitor measures no oftener
 _STALE = 30  # seconds
-_WORDS = 38  # cells of a row that are neither bar nor history
+_WORDS = 40  # cells of a row that are neither bar nor history
 _Share = Callable[[Moment], float | None]
 
 
@@ -33,11 +34,19 @@ def meter_rows(meters: MeterReading, cpus: int, now: float, width: int, most_gpu
         rows.append(text((f"{len(rest)} more ".ljust(LABEL), "dim"), _loads_of(rest)))
     memory, last = meters.held.memory if meters.held else 0, moments[-1]
     if last.memory is not None:
-        busy = "?" if last.cpus_busy is None else f"{min(cpus, last.cpus_busy):.1f}".removesuffix(".0")
-        load = _half("CPUs", moments, lambda moment: _share(moment.cpus_busy, cpus), f"{busy}/{cpus}", width)
+        busy = _percent(_share(last.cpus_busy, cpus))
+        load = _half(format.count(cpus, "CPU"), moments, lambda moment: _share(moment.cpus_busy, cpus), busy, width)
         used = _half("RAM", moments, lambda moment: _share(moment.memory, memory), _sizes(last.memory, memory), width)
         rows.append(text(load, used))
     return rows
+
+
+def nodes_of_gpus(meters: MeterReading) -> str:
+    """Which GPUs are on which node, for a job with several."""
+    by_node: dict[str, list[int]] = {}
+    for at, (node, _) in enumerate(meters.gpus):
+        by_node.setdefault(node, []).append(at)
+    return "; ".join(f"GPU {array_of(own)} on {node}" for node, own in by_node.items()) if len(by_node) > 1 else ""
 
 
 def _gpu_row(moments: Sequence[Moment], at: int, width: int) -> Text:
@@ -73,7 +82,7 @@ def _history(moments: Sequence[Moment], share: _Share, cells: int) -> str:
 
 
 def _share(amount: float | None, total: float | None) -> float | None:
-    return amount / total if amount is not None and total else None
+    return min(1, round(amount / total, 2)) if amount is not None and total else None
 
 
 def _percent(load: float | None) -> str:

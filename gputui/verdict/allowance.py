@@ -105,7 +105,7 @@ def _for_job(cluster: Cluster, verdict: Verdict) -> Allowance:
         for budget in budgets_of(cluster, partition.name, verdict.account, verdict.qos)
         if budget.rate(totals) and _counts_gpus(budget.rule.resource, partition)
     ]
-    standing = _standing(under.association)
+    standing = _standing(cluster, under.association)
     if not budgets or any(budget.spent is None for budget in budgets):
         return standing
     tightest = min(budgets, key=lambda budget: budget.left / budget.rate(totals))
@@ -122,8 +122,11 @@ def _hides_more(cluster: Cluster, under: AccountAndQos) -> bool:
     return not cluster.accounting.lineage(under.account) or cluster.accounting.qos is None
 
 
-def _standing(association: Association | None) -> Allowance:
-    return Allowance(association.account, association.fair_share) if association else Allowance()
+def _standing(cluster: Cluster, association: Association | None) -> Allowance:
+    """Without the multifactor plugin, sshare prints a fair share of 0 for everyone."""
+    if not association:
+        return Allowance()
+    return Allowance(association.account, association.fair_share if cluster.config.priority.is_multifactor else None)
 
 
 @remembered
@@ -132,7 +135,7 @@ def _for_any_gpu(cluster: Cluster) -> Allowance:
     mine, accounts, qos = cluster.accounting.mine or (), cluster.accounting.accounts, cluster.accounting.qos
     associations = associations_in(cluster, "") or {association.account: association for association in mine}
     default = next(iter(associations), "")
-    standing = _standing(associations.get(gpu_account(default, associations) or default))
+    standing = _standing(cluster, associations.get(gpu_account(default, associations) or default))
     owners: list[Association | Qos] = [*mine, *(accounts or {}).values(), *(qos or {}).values()]
     if not any(kind == "GrpTRESMins" for owner in owners for kind, _ in owner.limits):
         return standing

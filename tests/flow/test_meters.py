@@ -113,6 +113,7 @@ def test_cards_that_a_cgroup_hides_from_the_step_are_unknown(measure, fake):
         (None, "none of nvidia-smi"),
         ("echo 'Failed to initialize NVML'; exit 18", "Failed to initialize NVML"),
         ("echo 'No devices were found'; exit 6", "not shown"),
+        ("exit 137", "nvidia-smi did not answer"),
         ("printf '\\e[2Jwhat'", "nothing that we can read"),
     ],
 )
@@ -147,6 +148,8 @@ def monitor(text, age=0):
 def test_the_monitors_log_marks_a_job_while_it_runs_and_after_its_end(far):
     monitor("0, 0, 3, 40960\n" * 42)
     assert marks(far, running(420)) == marks(far, running(420, state="COMPLETED")) == ["GPU idle"]
+    monitor("0, 0, 3, 40960\n" * 42, age=150.5)
+    assert marks(far, running(900)) == ["GPU idle 3 min ago"]
     monitor("0, 0, 3, 40960\n" * 42, age=400)
     assert marks(far, running(900)) == [] and far.calls() == []
 
@@ -162,7 +165,7 @@ def test_what_the_meters_saw_speaks_for_an_ended_job_only_if_it_was_more_than_it
     reading, job = far.reading(), running(200)
     for at in range(0, 150, 5):
         gpu_logs.keep(reading.cluster.config.name, job, Moment(job.started + at, (Device("0", "", "", 3, 9, 0),), 1, 5))
-    assert marks(far, job) == ["GPU idle"]
+    assert [mark[:8] for mark in marks(far, job)] == ["GPU idle"]
     assert marks(far, job_of(state="COMPLETED", started=job.started, ended=job.started + 200)) == ["GPU idle"]
     assert marks(far, job_of(state="COMPLETED", started=job.started, ended=job.started + 9000)) == []
     assert marks(far, running(100)) == []  # another job with that id

@@ -9,7 +9,7 @@ import pytest
 from gputui.cli.review import _as_json
 from gputui.flow.review import review_job
 from gputui.model.job import JobId
-from tests.flow.far_cluster import ago, job
+from tests.flow.far_cluster import SCRIPT, ago, job
 from tests.support import IDLE, altered
 
 ARRAY = '#!/bin/bash\n#SBATCH -p gpu --gres=gpu:1 --mem=8G -t 240 --array=0-5\npython train.py "$SLURM_ARRAY_TASK_ID"\n'
@@ -114,3 +114,16 @@ def test_without_that_line_a_spent_budget_tells_it_and_else_no_cause_is_named(fa
     spent = altered(tmp_path, assoc_mgr=("GrpTRESMins=cpu=N(0)", "GrpTRESMins=cpu=60(61)"))
     assert timed_out(far, "", minutes=2, snapshot=spent).diagnosis.cause == "allocation-spent"
     assert timed_out(far, "", snapshot=spent).diagnosis.cause == "time-limit"
+
+
+def test_a_starved_gpu_gets_four_cpus_and_keeps_its_ram(far):
+    Path("gpu-7.log").write_text("0, 25, 9000, 16000\n" * 6)
+    batch = job("7.batch", "COMPLETED", TotalCPU="00:59", MaxRSS="1G", NTasks="1")
+    review = reviewed(far, SCRIPT, job("7", "COMPLETED"), batch)
+    assert "starved-gpu" in [finding.code for finding in review.findings]
+    assert changes(review) == [{"cpus-per-task": "4"}]
+
+
+def test_the_next_request_keeps_the_nodes_that_its_command_names(far):
+    answer = _as_json(reviewed(far, SCRIPT.replace("-t 240", "-t 240 -w mixed01"), job("7", "OUT_OF_MEMORY")))
+    assert "--nodelist=mixed01" in answer["options"]

@@ -10,7 +10,8 @@ from gputui.model.errors import SlurmError
 from gputui.model.job import JobId
 from gputui.slurm.cluster_source import ClusterSource
 from tests.flow.far_cluster import SCRIPT, WAITING, job
-from tests.support import RECORDED, altered
+from tests.slurm.listings import jobs_txt, rows_in
+from tests.support import BUSY, RECORDED, altered
 
 QUEUE, CHAINS = RECORDED / "queue", RECORDED / "chains"
 TOO_MANY_GPUS, TIED_TO_A_NODE = "11", "26"
@@ -169,3 +170,16 @@ def view(job_id):
 def test_the_jobs_tab_says_why_only_of_a_job_that_waits():
     assert view("13").why_it_waits.outcome == "never"
     assert view("10") == ("10", None, ())
+
+
+@pytest.mark.parametrize(("line", "moves"), [("", True), ("gputui_sweep_lr=(1 2)\n", False)])
+def test_a_sweep_that_has_begun_is_not_moved_to_other_cards(far, tmp_path, line, moves):
+    row = {"JobArrayID": "912_[2-9]", "UserName": "labuser", "State": "PENDING", "Partition": "gpu", "QOS": "normal"}
+    row |= {"Account": "physics", "tres-per-node": "gres:gpu:t4:1", "TimeLimit": "1:00:00", "Reason": "Resources"}
+    queue = altered(tmp_path, BUSY) / "jobs.txt"
+    queue.write_text(jobs_txt([*rows_in(queue.read_text()), row]))
+    rest = job("912_[2-9]", "PENDING", "912") | WAITING
+    far.has(job("912_1", "COMPLETED", "913"), rest, queued=[rest])
+    far.keeps_script(SCRIPT + line)
+    fixes = explained(WaitExplainer(far.reading(queue.parent)), "912_[2-9]").fixes
+    assert any("t4" not in str(fix.request.options) for fix in fixes) == moves

@@ -70,3 +70,8 @@ def test_the_advice_goes_by_whether_the_program_is_on_the_card():
 def test_the_time_between_two_looks_does_not_count_as_measured():
     moments = run((10, EMPTY))
     assert use_over([*moments, *(moment._replace(at=moment.at + 200) for moment in moments)]).seconds == 16
+
+
+def test_once_the_tool_fails_what_it_said_before_marks_nothing():
+    failed = Moment(100, (Device("0", ""),))
+    assert marks(run((90, EMPTY))) and marks([*run((90, EMPTY)), failed]) == []

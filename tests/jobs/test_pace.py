@@ -21,8 +21,21 @@ def test_a_bar_that_has_ended_or_not_settled_foretells_nothing(name):
     assert pace_in(drawn(name)) is None
 
 
+def test_a_slow_first_step_never_makes_a_fast_job_look_slow():
+    text = drawn("compiling")
+    paces = [pace_in(text[:at]) for at, letter in enumerate(text) if letter == "\r"]
+    assert max(pace.left for pace in paces if pace) < 1.25 * 200 and paces[-1]
+
+
+def test_short_epochs_count_at_every_drawing_once_one_is_done():
+    text = drawn("short-epochs")
+    ends = [at for at, letter in enumerate(text) if letter == "\r" and at > text.index("Epoch 2/")][3:]
+    assert all(970 <= pace_in(text[:at]).left <= 1000 for at in ends)
+
+
 def test_a_bar_that_the_program_has_left_behind_foretells_nothing():
-    assert pace_in(drawn("plain") + "\nstopping early\n" + "scoring\n" * 50) is None
+    assert pace_in(drawn("plain") + "\nstopping early\n" + "scoring\n" * 2) is None
+    assert pace_in(drawn("plain") + "\nTraceback\n" * 9, has_ended=True).left == pace_in(drawn("plain")).left
     assert pace_in(drawn("plain") + "\n" + drawn("done")) is None
 
 
@@ -43,7 +56,14 @@ def test_other_bars_and_loggers(text, left):
 
 
 @pytest.mark.parametrize(
-    "text", ["100it [01:00,  1.6it/s]", "0/100 [00:00<?, ?it/s]", "step 30/90 beta: 0:30", "1/2/3"]
+    "text",
+    [
+        "100it [01:00,  1.6it/s]",
+        "0/100 [00:00<?, ?it/s]",
+        "step 30/90 beta: 0:30",
+        "1/2/3",
+        "model.safetensors: 9%|█| 900M/9.90G [01:00<10:00, 15MB/s]",
+    ],
 )
 def test_what_is_no_forecast_is_not_taken_for_one(text):
     assert pace_in(text) is None

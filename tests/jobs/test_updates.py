@@ -32,6 +32,9 @@ def test_another_gpu_type_takes_a_new_job_on_an_old_release():
         ("", {"gres": "gpu:a100:2"}, SubmitDetails(text="sbatch train.sh\n#SBATCH --gpus-per-node=t4:2")),
         ("", {"gres": "gpu:a100:2"}, SubmitDetails(text="sbatch train.sh\nSBATCH_GPUS_PER_NODE")),
         ("", {"gres": "gpu:t4:1"}, SubmitDetails(text="sbatch --ntasks-per-gpu=1 train.sh")),
+        ("", {"gres": "gpu:t4:1"}, SubmitDetails(text="sbatch train.sh\ntorchrun --nproc_per_node=2 train.py")),
+        ("", {"gres": "gpu:t4:1"}, SubmitDetails(text="sbatch train.sh\n#SBATCH --ntasks-per-node=2")),
+        ("", {"gres": "gpu:t4:1"}, SubmitDetails(text="sbatch serve.sh\nvllm serve m --tensor-parallel-size 2")),
         ("--cpus-per-gpu=2", {"gres": "gpu:t4:1"}, PLAIN),
         ("", {"gres": "shard:2"}, PLAIN),
         ("-w amp01", {"nodelist": None}, SubmitDetails(is_batch=False)),
@@ -43,6 +46,11 @@ def test_another_gpu_type_takes_a_new_job_on_an_old_release():
 )
 def test_no_command_leaves_the_job_with_something_else_than_was_promised(options, changes, origin):
     assert command(NEW, options, changes, origin) == ""
+
+
+def test_a_script_that_takes_what_gpus_there_are_may_get_fewer():
+    script = SubmitDetails(text="sbatch train.sh\n#SBATCH --ntasks-per-node=1\ntorchrun --nproc_per_node=gpu a.py")
+    assert command(NEW, "", {"gres": "gpu:t4:1"}, script) == "scontrol update JobId=12 Gres=gpu:t4:1"
 
 
 def test_a_command_names_the_cluster_of_the_job():

@@ -102,7 +102,8 @@ def resuming(told):
 @pytest.mark.parametrize("line", ["check -p gpu --gres=gpu:1 -t 6-0", "build -p gpu -t 5-0 --script -- true"])
 def test_a_run_over_the_cap_is_offered_in_several(answer, line):
     fix = answer(line)["fixes"][0]
-    assert fix["summary"].startswith("3 runs of 2 days, resuming. Use --time=2-00:00:00 --checkpoint --runs 3")
+    assert fix["summary"].startswith("3 runs of 2 days, resuming. Use --time=2-00:00:00 ")
+    assert "--checkpoint --runs 3" in fix["summary"] and ("gputui build" in fix["summary"]) == line.startswith("check")
     assert "SIGUSR1" in fix["program_needs"]
     again = answer(f"build {' '.join((*fix['options'], *fix['flags']))} -- true")
     assert again["verdict"] == "starts" and "gputui_runs=3" in again["script"]

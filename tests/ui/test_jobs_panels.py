@@ -88,10 +88,10 @@ def test_an_end_tells_how_long_and_where_only_of_one_job_that_ran(state, row, wo
     assert said(state, row) == [words]
 
 
-@pytest.mark.parametrize(("width", "bar"), [(70, "■" * 6 + "··"), (12, "■" * 3 + "·"), (200, "■" * 12 + "·" * 4)])
+@pytest.mark.parametrize(("width", "bar"), [(72, "■" * 6 + "··"), (12, "■" * 3 + "·"), (200, "■" * 12 + "·" * 4)])
 def test_the_time_meter_fills_with_the_time_that_is_used(state, width, bar):
     row = replace(job("RUNNING", limit_minutes=60), seconds_left=900)
-    assert said(state, row, width=width) == [f"Time   {bar} 15 min left on n[1-2]"]
+    assert said(state, row, width=width) == [f"Time     {bar} 15 min left on n[1-2]"]
 
 
 @pytest.mark.parametrize(("left", "is_red"), [(599, True), (600, False)])
@@ -101,7 +101,7 @@ def test_the_time_meter_turns_red_for_the_last_ten_minutes(state, left, is_red):
 
 
 def test_a_job_without_a_limit_has_no_time_meter(state):
-    assert said(state, job("RUNNING")) == ["Time   On n[1-2]"]
+    assert said(state, job("RUNNING")) == ["Time     On n[1-2]"]
 
 
 def test_a_notebook_shows_its_tunnel_and_then_its_link(state):
@@ -182,7 +182,7 @@ async def test_the_list_takes_a_quarter_of_the_rows_or_half_of_them_beside_the_l
         assert user.row("Jobs · ") == "Jobs · in the queue, or ended in the last day"
         await user.resize(130, 24)
         assert listed() == 12 and user.row("Jobs · ").endswith("last day Log")
-        assert user.row("● 11") == f"▸ ● 11 {'x' * 12}… running 3 on n[1-2]"
+        assert user.row("● 11") == f"▸ ● 11 {'x' * 15}… running 3 on n[1-2]"
         await user.press("enter")
         assert listed() == 0 and user.row("Log") == "Log" and user.app.focused.id == "log"
         await user.press("escape")

@@ -80,6 +80,10 @@ async def test_a_built_job_from_another_folder_runs_there_again_though_its_scrip
         await user.press("l")
         request = user.state.draft.choices.request
         assert (request.program[1:], request.get("chdir")) == (("fit.py",), home)
+        await user.press("end", *" -v")  # the program has the focus, but only this once
+        assert user.state.draft.choices.request.program[1:] == ("fit.py", "-v")
+        await user.press("f4", "escape")
+        assert user.app.focused.id == "cards"
 
 
 @on_screen

@@ -155,7 +155,7 @@ class JobActions:
         async def load() -> None:
             opening = await off_thread(read)
             if self._is_still_on(row):
-                store.open(opening)
+                store.open(opening, "program" if opening.draft.run in ("program", "sweep") else "cards")
 
         store.start(load, "job action")
 
