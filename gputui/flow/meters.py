@@ -28,7 +28,8 @@ from gputui.syntax.gres import GresItem
 
 _VARIABLES = (*VISIBLE, "SLURM_JOB_ID", "SLURM_STEP_GPUS")
 _LABEL = re.compile(r" *(\d+): ?(.*)")
-_STARTS_WITHIN, _ENDS_WITHIN, _GLANCE, _CLOSER_LOOK = 20, 15, 2, 9  # seconds
+_STARTS_WITHIN, _ENDS_WITHIN = 20, 15  # seconds
+_GLANCE, _CLOSER_LOOK = 2, 9  # seconds
 _KILLED = 137  # the status of a tool whose time was up
 _MOMENTS_KEPT = 400
 _LOGGED_EVERY = 3  # seconds

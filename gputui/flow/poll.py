@@ -16,7 +16,7 @@ from gputui.host import process
 from gputui.model.job import Job, JobId
 from gputui.model.job_record import ENDED_STATES
 from gputui.slurm import history, live, queries
-from gputui.slurm.answer_cache import AnswerCache, Moment
+from gputui.slurm.answer_cache import AnswerCache, Clocks
 from gputui.slurm.cluster_source import ClusterSource, has_slurm
 from gputui.slurm.history import JobHistory, Row
 from gputui.slurm.policy import seconds_remembered
@@ -35,7 +35,7 @@ class _OwnQueue:
     """The user's jobs as the controller has them now, and the answers that were kept while they were just so."""
 
     def __init__(self, cluster: str | None) -> None:
-        self.which, self.asked, self.cache = f"--user={queries.user_name()}", Moment.now(), AnswerCache(cluster)
+        self.which, self.asked, self.cache = f"--user={queries.user_name()}", Clocks.now(), AnswerCache(cluster)
         self.rows = history.queue_rows(self.which, cluster)
         self.has_pending = any(row["State"] == "PENDING" for row in self.rows.values())
 

@@ -27,7 +27,7 @@ ask() {{
 }}
 processes() {{
     if [[ $step ]]; then
-        grep -lsF "${{step%/*}}/" /proc/[0-9]*/cgroup | xargs -r grep -LsF "$step/"
+        grep -lsF "${{step%/*}}/" /proc/[0-9]*/cgroup | xargs -r grep -Ls -e "$step/" -e "$step$"
     else
         grep -lszx "SLURM_JOB_ID=$SLURM_JOB_ID" /proc/[0-9]*/environ |
             xargs -r grep -lszxF "SLURMD_NODENAME=$SLURMD_NODENAME" | xargs -r grep -Lsz ^{HELPER}=meters

@@ -20,14 +20,14 @@ _CHOOSE_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "TZ")  # the last give
 _USUAL_CONFIGS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
-class Moment(NamedTuple):
+class Clocks(NamedTuple):
     """A time by two clocks. The wall's may be set back, and the machine's starts again at a boot."""
 
     wall: float
     machine: float
 
     @classmethod
-    def now(cls) -> "Moment":
+    def now(cls) -> "Clocks":
         return cls(time.time(), time.monotonic())
 
     @property
@@ -63,11 +63,11 @@ class AnswerCache:
         with suppress(ValueError, zlib.error):
             head, _, packed = files.read_bytes(self._path(name), _LARGEST, "an answer").partition(b"\n")
             wall, machine, subject = head.split(b" ", 2)
-            if subject == self._subject(about) and (age := Moment(float(wall), float(machine)).age) <= seconds:
+            if subject == self._subject(about) and (age := Clocks(float(wall), float(machine)).age) <= seconds:
                 return KeptAnswer(zlib.decompress(packed).decode(), age)
         return None
 
-    def keep(self, name: str, text: str, asked: Moment, about: object = None) -> None:
+    def keep(self, name: str, text: str, asked: Clocks, about: object = None) -> None:
         """Keeps an answer if it can: a full or read-only home costs only the next question."""
         head = b"%r %r %s\n" % (*asked, self._subject(about))
         with suppress(OSError, InputError):

@@ -9,7 +9,7 @@ from threading import Thread
 from typing import Protocol
 
 from gputui.host import process
-from gputui.slurm.answer_cache import AnswerCache, Moment
+from gputui.slurm.answer_cache import AnswerCache, Clocks
 
 TIMEOUT = 25  # well over Slurm's own MessageTimeout, since a rate-limited client sleeps and retries
 DATABASE_TIMEOUT = 3  # where a user waits: a verdict can do without slurmdbd, and then says so
@@ -112,7 +112,7 @@ class QueryBatch:
         at_leisure: bool = False,
     ) -> None:
         """For those in `recalls` a recent answer in the cache will do. `at_leisure` starts them behind other work."""
-        self.cluster, self.began, self._database_timeout = cluster, Moment.now(), database_timeout
+        self.cluster, self.began, self._database_timeout = cluster, Clocks.now(), database_timeout
         self.recalls = tuple(recalls)
         self.recalled = {name: kept.text for name in self.recalls if (kept := self.cache.recall(name, KEPT_SECONDS))}
         slowest_first = sorted(names, key=lambda name: name not in ("associations", "qos"))

@@ -3,6 +3,7 @@
 import time
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical, VerticalScroll
 from textual.message import Message
@@ -12,8 +13,9 @@ from textual.widgets import Static
 from gputui.jobs.rows import JobRow
 from gputui.jobs.since import since_in_words
 from gputui.report.job_rows import detail_of, marks_of, state_of, values_in_words
-from gputui.ui.controls import FilterField, entitle, set_height
+from gputui.ui.controls import COMMAND_SIGNS, FilterField, StrayKeys, entitle, set_height
 from gputui.ui.job_about import about_job, nothing_to_show
+from gputui.ui.keys import TYPED
 from gputui.ui.log_panel import job_title
 from gputui.ui.searched_log import SearchedLog
 from gputui.ui.state import WIDE, JobsState, ScreenState, passes_filter
@@ -31,6 +33,14 @@ class JobTable(Table):
             super().__init__()
             self.at = at
 
+    def __init__(self) -> None:
+        super().__init__("list")
+        self._keys = StrayKeys()
+
+    def on_key(self, event: events.Key) -> None:
+        if self._keys.is_stray(event, f"{COMMAND_SIGNS}/{''.join(key for key in TYPED if len(key) == 1)}"):
+            event.stop()
+
     def action_jump(self, at: int) -> None:
         self.post_message(self.Jumped(at))
 
@@ -43,7 +53,7 @@ class JobsTab(Widget):
 
     def __init__(self) -> None:
         super().__init__(id="jobs")
-        self.table, self.filter, self.log_panel = JobTable("list"), FilterField("jobs"), SearchedLog("log")
+        self.table, self.filter, self.log_panel = JobTable(), FilterField("jobs"), SearchedLog("log")
         self._words = Static()
         self._words.auto_links = False
         self._about = VerticalScroll(self._words, id="about", classes="panel", can_focus=False)

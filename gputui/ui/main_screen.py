@@ -197,8 +197,6 @@ class MainScreen(Screen[None]):
         self._show()
         if (before.tab, before.page, before.jobs.is_enlarged) != (state.tab, state.page, state.jobs.is_enlarged):
             self.call_next(self._prepare, refocus=True)
-            if before.tab == "new" and state.first_of_form != "cards":  # only a job's arrival begins in its program
-                self.store.update(first_of_form="cards")
         elif self.focused is None or not _is_shown(self.focused):
             self._refocus()
 
@@ -259,7 +257,7 @@ class MainScreen(Screen[None]):
         """Puts the focus on the first control of the page."""
         state = self.store.state
         if state.tab == "new":
-            first = {"form": state.first_of_form, "more": state.first_of_more}.get(state.page, state.page)
+            first = {"form": "cards", "more": state.first_of_more}.get(state.page, state.page)
             self.set_focus(self._new.control(first))
         elif state.tab == "jobs" and self._jobs:
             self.set_focus(self._jobs.log_panel if state.jobs.is_enlarged or state.jobs.search else self._jobs.table)

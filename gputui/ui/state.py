@@ -92,7 +92,6 @@ class ScreenState(NamedTuple):
     prints: bool = False  # stdout is captured, so Launch prints
     tab: TabName = "new"
     page: Page = "form"
-    first_of_form: str = "cards"  # the control that has the focus on coming to New
     first_of_more: str = "partition"  # the field that has the focus when that page opens
     stage: Stage = "editing"
     estimates: Estimates = Estimates()
@@ -172,9 +171,9 @@ class Store:
         """Shows an edited request, and clears or replaces the notice."""
         self.set(self.state.with_draft(draft)._replace(notice=notice or Notice()))
 
-    def open(self, opening: Opening, focus: str = "cards") -> None:
+    def open(self, opening: Opening) -> None:
         """Shows another request, on the first page of New."""
-        state = self.state.with_draft(opening.draft)._replace(first_of_form=focus)
+        state = self.state.with_draft(opening.draft)
         self.set(state._replace(notice=opening.notice, tab="new", page="form", is_unfolded=False, ported=()))
 
     def tell(self, words: str, *, urgent: bool = False) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from gputui.flow import poll
 from gputui.slurm import queries
-from gputui.slurm.answer_cache import Moment
+from gputui.slurm.answer_cache import Clocks
 from tests.support import BUSY, IDLE, altered
 
 CHECK = "check", "--json", "-p", "gpu", "-G1", "-t", "60"
@@ -20,8 +20,8 @@ def later(monkeypatch):
     """Lets time pass for the cache."""
 
     def by(seconds):
-        now = Moment.now
-        monkeypatch.setattr(Moment, "now", staticmethod(lambda: Moment(*(clock + seconds for clock in now()))))
+        now = Clocks.now
+        monkeypatch.setattr(Clocks, "now", staticmethod(lambda: Clocks(*(clock + seconds for clock in now()))))
 
     return by
 

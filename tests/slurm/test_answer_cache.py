@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from gputui.slurm import answer_cache
-from gputui.slurm.answer_cache import AnswerCache, Moment
+from gputui.slurm.answer_cache import AnswerCache, Clocks
 
 
 def keep(text="normal|", cluster=None, about=None):
-    AnswerCache(cluster).keep("qos", text, Moment.now(), about)
+    AnswerCache(cluster).keep("qos", text, Clocks.now(), about)
 
 
 def recalled(cluster=None, about=None):
@@ -36,7 +36,7 @@ def test_an_answer_comes_back_for_the_same_subject_and_only_its_owner_can_read_i
     [(59, 59, True), (61, 61, False), (-5, 5, False), (5, -5, False), (5, 3600, False), (3600, 5, False)],
 )
 def test_it_serves_only_while_both_clocks_call_it_recent(wall, machine, serves):
-    AnswerCache(None).keep("qos", "x", Moment(time.time() - wall, time.monotonic() - machine))
+    AnswerCache(None).keep("qos", "x", Clocks(time.time() - wall, time.monotonic() - machine))
     assert (recalled() == "x") == serves
 
 

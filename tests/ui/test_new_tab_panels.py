@@ -227,9 +227,9 @@ def test_faults_and_pressing_advice_come_before_the_sites_remarks_and_no_cause_i
 @pytest.mark.parametrize(
     ("need", "words"),
     [
-        (CardNeed(), "  1 more: no access"),
-        (CardNeed(41 * 1024), "  10 more: too small, or no access"),
-        (need_of(Workload(model_by_name("7B"), "lora")), "  8 more: too small, no bf16, no access"),
+        (CardNeed(), "1 more: no access"),
+        (CardNeed(41 * 1024), "10 more: too small, or no access"),
+        (need_of(Workload(model_by_name("7B"), "lora")), "8 more: too small, no bf16, no access"),
     ],
 )
 def test_the_fold_counts_its_cards_and_says_why_they_are_there(need, words):

@@ -80,10 +80,17 @@ async def test_a_built_job_from_another_folder_runs_there_again_though_its_scrip
         await user.press("l")
         request = user.state.draft.choices.request
         assert (request.program[1:], request.get("chdir")) == (("fit.py",), home)
-        await user.press("end", *" -v")  # the program has the focus, but only this once
-        assert user.state.draft.choices.request.program[1:] == ("fit.py", "-v")
-        await user.press("f4", "escape")
-        assert user.app.focused.id == "cards"
+
+
+@on_screen
+async def test_words_typed_on_the_list_of_jobs_load_and_enter_nothing(replay):
+    replay.shows("train running")
+    async with jobs_tab() as user:
+        before = user.state.draft.choices
+        await user.press(*"help", *" nvidia-smi")
+        assert (user.state.tab, user.state.draft.choices, user.app.return_value) == ("jobs", before, None)
+        await user.press("down", "l")
+        assert user.state.tab == "new"
 
 
 @on_screen

@@ -150,12 +150,13 @@ class JobActions:
             if doubts:
                 told = f"Job {row.id}: {'; '.join(doubts)}.{where}"
                 return Opening(draft, Notice(told, True))
-            return opening_on(draft, f"This is the request of job {row.id}{stays}.{where}")
+            how = " Shift-Tab goes up to its program." if draft.run in ("program", "sweep") and not draft.opened else ""
+            return opening_on(draft, f"This is the request of job {row.id}{stays}.{where}{how}")
 
         async def load() -> None:
             opening = await off_thread(read)
             if self._is_still_on(row):
-                store.open(opening, "program" if opening.draft.run in ("program", "sweep") else "cards")
+                store.open(opening)
 
         store.start(load, "job action")
 
