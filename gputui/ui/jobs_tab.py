@@ -22,6 +22,7 @@ from gputui.ui.state import WIDE, JobsState, ScreenState, passes_filter
 from gputui.ui.table import Column, Table, width_of
 from gputui.ui.text import URGENT, hanging, lines, text
 
+_WORD_PAUSE = 1  # second
 _WINDOW = 160  # the rows that the table holds at a time: wording thousands would take seconds
 
 
@@ -35,9 +36,13 @@ class JobTable(Table):
 
     def __init__(self) -> None:
         super().__init__("list")
-        self._keys = StrayKeys()
+        self._keys, self._last_key_at = StrayKeys(), 0.0
 
     def on_key(self, event: events.Key) -> None:
+        """Letters amid a word that is typed here are no commands."""
+        if event.time - self._last_key_at > _WORD_PAUSE:
+            self._keys.forget()
+        self._last_key_at = event.time
         if self._keys.is_stray(event, f"{COMMAND_SIGNS}/{''.join(key for key in TYPED if len(key) == 1)}"):
             event.stop()
 

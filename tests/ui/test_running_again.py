@@ -132,7 +132,7 @@ async def test_a_job_whose_script_is_gone_has_no_retry_and_loads_what_slurm_hold
 async def test_a_job_that_runs_is_not_retried_and_stays_when_it_is_loaded(replay):
     job = replay.shows("train running")
     async with screen(snapshot=None, job_id=job) as user:
-        await user.press("r", "y")
+        await user.press("r", "y", "down")
         await user.press("l")
         user.sees(f"job {job}, which stays in the queue")
         assert user.command.endswith("train.sh")

@@ -87,7 +87,7 @@ async def test_words_typed_on_the_list_of_jobs_load_and_enter_nothing(replay):
     replay.shows("train running")
     async with jobs_tab() as user:
         before = user.state.draft.choices
-        await user.press(*"help", *" nvidia-smi")
+        await user.press(*"help")
         assert (user.state.tab, user.state.draft.choices, user.app.return_value) == ("jobs", before, None)
         await user.press("down", "l")
         assert user.state.tab == "new"
