@@ -133,7 +133,8 @@ def so_far(origin: ClusterSource, batch: queries.QueryBatch, earlier: ClusterRea
     """Reads the answers that have arrived. What the batch does not ask for is taken from `earlier`."""
     answers = live.answers_of(batch, earlier.steady if earlier else None)
     reading = ClusterReading(origin, answers, None, earlier.site_check if earlier else None, tuple(batch.recalled))
-    keep_answers(reading, batch, batch.recalls)
+    if batch.wait(within=0):
+        keep_answers(reading, batch, batch.recalls)
     return reading
 
 

@@ -48,6 +48,9 @@ def first_state(origin: ClusterSource, batch: QueryBatch | None, opener: Opener 
     """Reads the cluster, and opens a request on it. This blocks, so it is for a thread."""
     reading, is_complete = first_reading(origin, batch)
     draft, notice = (opener or on_last_request)(reading)
+    if draft.build.verdict.outcome == "never" and (fresh := reading.afresh()) is not reading:
+        draft, notice = (opener or on_last_request)(fresh)
+    is_complete &= draft.reading.is_fresh
     if tab == "jobs" and not notice.urgent:
         notice = notice._replace(text="")  # it is about New
     return ScreenState(draft, notice, read_workspace(), tab=tab, is_reading=not is_complete)

@@ -49,7 +49,7 @@ class Refresher:
         self._steady = cycle(queries.STEADY)
 
     def begin(self, unfinished: queries.QueryBatch | None) -> None:
-        """Awaits the rest of the first answers, and from then on reads about once a minute."""
+        """Awaits the rest of the first answers, or replaces those that were kept. Then it reads about once a minute."""
         if unfinished:
             self._store.start(partial(self._take, unfinished))
         if self._origin.is_live:
@@ -93,7 +93,7 @@ class Refresher:
 
         def read() -> ClusterReading:
             batch.wait()
-            return _prepared(so_far(self._origin, batch, earlier))
+            return _prepared(so_far(self._origin, batch, earlier).afresh())
 
         try:
             reading = await off_thread(read)

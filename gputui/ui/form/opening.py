@@ -63,7 +63,8 @@ def on_command_line(
     reading: ClusterReading, read_choices: Callable[[ClusterReading], tuple[UserChoices, Input | None]], preset: str
 ) -> Opening:
     """Opens the request that gputui was started with, and saves it if a `preset` is named."""
-    if preset and reading.origin.is_live and reading.cluster.missing:  # a limit that is still loading may rule it out
+    is_unsure = reading.cluster.missing or not reading.is_fresh  # a limit that is still loading may rule it out
+    if preset and reading.origin.is_live and is_unsure:
         reading = load(reading.origin)
     draft = Draft.of(reading, *read_choices(reading))
     if preset:
