@@ -66,7 +66,9 @@ def read_args(command: str, words: list[str]) -> CliArgs:
     reads_cluster = COMMANDS[command].reads_cluster and "--log" not in flags and command != "jobs"  # it polls
     # These launch nothing, and ask again before they say no. A repair changes a file, so it rests on no cache either.
     only_tells = command in ("check", "why") and not flags.keys() & {"--diff", "--fix"}
-    batch = origin.ask(for_screen=not command, recalls=SLOW if only_tells or not command else ()) if reads_cluster else None
+    batch = (
+        origin.ask(for_screen=not command, recalls=SLOW if only_tells or not command else ()) if reads_cluster else None
+    )
     return CliArgs(flags, others, origin, batch, program.note)
 
 

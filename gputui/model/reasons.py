@@ -189,7 +189,8 @@ class Reason(_Row, Enum):
 
 @lru_cache(256)
 def reason_of(text: str) -> Reason:
-    return next(reason for reason in Reason if re.match(reason.pattern, text))
+    usual = (reason for reason in (Reason.RESOURCES, Reason.PRIORITY, Reason.NONE) if reason.pattern == text)
+    return next(usual, None) or next(reason for reason in Reason if re.match(reason.pattern, text))  # slow to compile
 
 
 def reason_in(text: str, partitions: str) -> Reason:

@@ -10,7 +10,6 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.reactive import reactive
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Input
@@ -59,11 +58,14 @@ class TextBox(Widget):
         return self._words
 
 
-class TextField(Input):
-    """A field to type in. Until the user does, it is empty, and shows the value in effect as its placeholder."""
+class TextField(Input, inherit_css=False):
+    """A field to type in. Until the user does, it is empty, and shows the value in effect as its placeholder.
+
+    It has none of Input's styles, nearly all of which it would undo, and which take time at the start.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = _STEP_KEYS
-    compact = reactive(True)  # Input's own would take its class away, and put it back
+    COMPONENT_CLASSES: ClassVar[set[str]] = Input.COMPONENT_CLASSES
     offered: tuple[str, ...] = ()  # values that were found on this machine
 
     class Typed(Message):
@@ -73,8 +75,8 @@ class TextField(Input):
 
     def __init__(self, key: str) -> None:
         # An amount is typed anew, and any other text is edited: one key must not replace a name or a long line.
-        classes = f"field-{key} -textual-compact -valid"  # Input would add these one by one, and restyle it each time
-        super().__init__(compact=True, classes=classes, select_on_focus=key in AMOUNTS)
+        classes = f"field-{key} -valid"  # Input would add that one itself, and be styled again
+        super().__init__(classes=classes, select_on_focus=key in AMOUNTS)
         self.key, self.cursor_blink = key, False
         self._in_state = ""  # the text that the state has, or is about to get
 
