@@ -41,6 +41,7 @@ def left_on_a_request() -> str:
     state = tempfile.mkdtemp(dir=os.getcwd())
     child = spawn([GPUTUI, "--time=20", "--", "python", "train.py"], state)
     child.expect("STARTS NOW")
+    time.sleep(1)  # the limits arrive, and are kept
     child.sendintr()
     child.expect(pexpect.EOF)
     assert os.listdir(f"{state}/gputui/last")
@@ -70,6 +71,7 @@ def starting() -> None:
             "gputui paints": until_shown("Reading the cluster", GPUTUI),
             "gputui shows the whole builder": until_shown("STARTS NOW", GPUTUI),
             "the same, on a stored last request": until_shown("STARTS NOW", GPUTUI, state=left_on_a_request()),
+            "the same, with nothing kept": until_shown("STARTS NOW", "env", f"XDG_CACHE_HOME={os.devnull}", GPUTUI),
             "nodetop shows the cluster": until_shown("gpu", PEERS / "nodetop", "--backend", "slurm"),
             "slurmate paints": until_shown("(?i)job name", PEERS / "slurmate"),
         }

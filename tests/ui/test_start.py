@@ -3,7 +3,11 @@
 import sys
 from pathlib import Path
 
-from tests.support import GPUTUI, ROOT, Terminal
+from gputui.cli.args import read_args
+from gputui.cli.screen import opener_for
+from gputui.ui.main_screen import first_state
+from tests.support import GPUTUI, ROOT, Terminal, altered
+from tests.ui.user import on_screen, screen
 
 LATER = {
     *("pydantic", "pyparsing", "tree_sitter", "tomllib"),
@@ -35,3 +39,24 @@ def test_a_stored_request_and_a_site_file_open_without_what_comes_later(replay, 
     assert Terminal([sys.executable, "-c", NOTES_THE_MODULES]).ends() == 0
     modules = set(Path("modules").read_text().split())
     assert "gputui.host.checked" in modules and not modules & LATER
+
+
+@on_screen
+async def test_the_first_picture_has_the_kept_limits_and_they_are_asked_for_again_after_it(replay, gputui):
+    gputui("check", "-p", "gpu", "--gpus=1")
+    asked = len(replay.calls("sacctmgr"))
+    args = read_args("", [])
+    state = first_state(args.origin, args.batch, None, "new")
+    assert state.is_reading and "qos" not in state.draft.reading.cluster.missing
+    assert len(replay.calls("sacctmgr")) == asked
+    async with screen(snapshot=None) as user:
+        assert user.state.draft.reading.is_fresh and len(replay.calls("sacctmgr")) == 2 * asked
+
+
+def test_a_first_picture_says_never_only_on_fresh_limits(replay, gputui, tmp_path):
+    words = ["-p", "gpu", "--gpus=1", "--qos=short", "--time=5:00:00"]
+    assert gputui("check", "--json", *words).json["verdict"] == "never"
+    replay.cluster_is(altered(tmp_path, qos=("04:00:00", "08:00:00"), assoc_mgr=("MaxWallPJ=240", "MaxWallPJ=480")))
+    args = read_args("", words)
+    args.batch.wait()
+    assert first_state(args.origin, args.batch, opener_for(args), "new").draft.build.verdict.outcome == "starts"
