@@ -101,8 +101,6 @@ def _most_pressing(state: ScreenState, hint: str) -> tuple[str, str]:
 class KeyStrip(TextBox):
     """The bottom row. Textual's footer would list every key that is bound, and some only say why they cannot act."""
 
-    DEFAULT_CSS = "KeyStrip { height: 1; padding: 0 1; }"
-
     def show(self, state: ScreenState, focus: Focus) -> None:
         keys = offered_keys(state, focus)
         if len(_listed(keys)) > self.app.size.width - 2:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
 from gputui.lint.guidance import likeliest
@@ -40,8 +39,8 @@ class NewTab(Widget):
         super().__init__(id="new")
         self.run, self.cards, self._sizes, self._more = RunPanel(), CardTable(), SizePanel(), MorePanel()
         self._figures, self._verdict = FitFigures(), VerdictPanel()
-        self._choose = Horizontal(self.cards, Vertical(self._sizes, self._figures, id="side"), self._more, id="choose")
-        self._below = Horizontal(id="below")
+        self._choose = Widget(self.cards, Widget(self._sizes, self._figures, id="side"), self._more, id="choose")
+        self._below = Widget(id="below")
         self._fit: FitPanel | None = None
         self._script: ScriptPage | None = None
         self._model: ModelPanel | None = None
