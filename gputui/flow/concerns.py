@@ -34,11 +34,10 @@ def concerns_in(reading: ClusterReading, row: JobRow) -> tuple[Concern, ...]:
     was_cut_short = job.state != "COMPLETED" and (job.ended or 0) - (job.started or 0) < TOO_SHORT_TO_JUDGE
     if job.phase != "ended" or not job.nodes or not job.is_batch or was_cut_short:
         return ()
-    for size in (gpu_logs.LAST_MINUTES, gpu_logs.WHOLE):  # most jobs need only the first look
-        use = use_over(moments_of_whole_run(reading, job, size))
-        found = tuple(concern for concern in concerns_of(use, job.cpus) if concern.code is not Code.VRAM_NEARLY_FULL)
-        if not found or use.seconds < _LEAST_MEASURED:
-            return ()
+    use = use_over(moments_of_whole_run(reading, job, "samples"))
+    found = tuple(concern for concern in concerns_of(use, job.cpus) if concern.code is not Code.VRAM_NEARLY_FULL)
+    if not found or use.seconds < _LEAST_MEASURED:
+        return ()
     record = submitted.record_of(reading.cluster.config.name, job)
     return () if record and (record.notebook or record.editor) else found
 
@@ -57,19 +56,19 @@ def _lasting_concerns(job: JobRecord, moments: Sequence[Moment]) -> Iterator[Con
 
 def recent_moments(reading: ClusterReading, job: JobRecord) -> tuple[Moment, ...]:
     """What either log has of a running job. The meters know more, and --monitor may know for longer."""
-    metered = gpu_logs.metered(reading.cluster.config.name, job, gpu_logs.LAST_MINUTES)
-    monitored = gpu_logs.monitored(job, gpu_logs.LAST_MINUTES)
+    metered = gpu_logs.metered(reading.cluster.config.name, job, "end")
+    monitored = gpu_logs.monitored(job, "end")
     if job.restarts:  # the log goes on from run to run
         monitored = tuple(moment for moment in monitored if moment.at >= (job.started or 0))
     now = time.time()
     return max(metered, monitored, key=lambda moments: min(60, use_lately(moments, now).seconds))
 
 
-def moments_of_whole_run(reading: ClusterReading, job: JobRecord, last_bytes: int) -> tuple[Moment, ...]:
+def moments_of_whole_run(reading: ClusterReading, job: JobRecord, extent: gpu_logs.Extent) -> tuple[Moment, ...]:
     """What speaks for all of a job: --monitor's log, or the meters' if they saw more than the program's start."""
-    if monitored := gpu_logs.monitored(job, last_bytes):
+    if monitored := gpu_logs.monitored(job, extent):
         return monitored
-    metered, started = gpu_logs.metered(reading.cluster.config.name, job, last_bytes), job.started or 0
+    metered, started = gpu_logs.metered(reading.cluster.config.name, job, extent), job.started or 0
     half_of_it = ((job.ended or 0 if job.phase == "ended" else time.time()) - started) / 2
     return metered if use_over(metered).seconds >= min(half_of_it, _PAST_ITS_START) else ()
 

@@ -150,8 +150,8 @@ def _with_gpu_use(
     reading: ClusterReading, job: JobRecord, usage: Usage, meters: MeterReading | None
 ) -> tuple[Usage, list[Concern]]:
     """The usage with what gputui has measured of the GPUs, and what is amiss with them: of a running job, lately."""
-    use = use_over(moments_of_whole_run(reading, job, gpu_logs.WHOLE))
-    source = "mean, from --monitor" if gpu_logs.monitored(job, gpu_logs.LAST_MINUTES) else ""
+    use = use_over(moments_of_whole_run(reading, job, "whole"))
+    source = "mean, from --monitor" if gpu_logs.monitored(job, "end") else ""
     if job.state != "RUNNING":
         usage = review.with_gpu_use(usage, use, source or f"mean of the {span(use.seconds)} measured")
         return usage, review.gpu_concerns(usage, use)

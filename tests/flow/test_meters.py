@@ -161,6 +161,14 @@ def test_an_ended_job_is_judged_by_all_of_its_log(far):
     assert marks(far, running(state="COMPLETED")) == []
 
 
+@pytest.mark.parametrize("state", ["RUNNING", "COMPLETED"])
+def test_each_gpu_of_a_long_log_keeps_its_number_wherever_the_reading_begins(far, state):
+    monitor("".join(f"{gpu}, {95 * (gpu == 3)}, 900, 40960\n" for _ in range(999) for gpu in range(1, 8)))
+    row = JobRow((job := running(9990, state=state)).id, (job,), job)
+    (concern,) = concerns_in(far.reading(), row)
+    assert concern.message.startswith("1 of 7 GPUs in use: GPUs 0, 1, 3, 4, 5 and 6")
+
+
 def test_what_the_meters_saw_speaks_for_an_ended_job_only_if_it_was_more_than_its_start(far):
     reading, job = far.reading(), running(200)
     for at in range(0, 150, 5):
@@ -173,7 +181,7 @@ def test_what_the_meters_saw_speaks_for_an_ended_job_only_if_it_was_more_than_it
 
 def test_the_meters_log_of_format_1_is_read():
     text = (Path(__file__).parents[1] / "stored/meters-1.log").read_text()
-    first, second = gpu_logs.moments_in(text, 0)
+    first, second = gpu_logs.moments_in(text.splitlines(), 0)
     assert first == Moment(1799087000.5, (Device("0", "", "", 9000, 40960, 0.25), Device("1", "")), None, 311)
     assert (second.cpus_busy, second.gpus[0].load) == (0.98, 0)
 

@@ -7,13 +7,15 @@ from tests.support import GPUTUI, Terminal
 
 
 def test_the_monitors_log():
-    moments = moments_in("0, 90, 4000, 8192\n3, 5, 1, 2\nnvidia-smi: oops\n0, [N/A], 5000, 8192\n", 100)
+    lines = ["0, 90, 4000, 8192", "3, 5, 1, 2", "nvidia-smi: oops", "0, [N/A], 5000, 8192", "3, 0, 1, 2", "0, 1, 1, 1"]
+    moments = moments_in(lines, 110)
     read = [(moment.at, [(gpu.index, gpu.load, gpu.memory_used) for gpu in moment.gpus]) for moment in moments]
-    assert read == [(90, [("0", 0.9, 4000), ("1", 0.05, 1)]), (100, [("0", None, 5000)])]
+    assert read == [(90, [("0", 0.9, 4000), ("1", 0.05, 1)]), (100, [("0", None, 5000), ("1", 0, 1)])]
 
 
 def test_the_monitors_log_of_a_real_card():
-    samples = [moment.gpus[0] for moment in moments_in((Path(__file__).parent / "h200/monitor.csv").read_text(), 0)]
+    lines = (Path(__file__).parent / "h200/monitor.csv").read_text().splitlines()
+    samples = [moment.gpus[0] for moment in moments_in(lines, 0)]
     assert [sample.load for sample in samples] == [0, 0.98, 0.97, 0.98]
     assert (samples[-1].memory_used, samples[-1].memory_total) == (21455, 143771)
 
