@@ -74,7 +74,7 @@ def show_made_up_jobs(store, *, of_the_dead_one: bool) -> None:
 def made_up_meters(job: JobRecord) -> MeterReading:
     def moment(age: int) -> Moment:
         busy = Device("0", "V100", "", 24100, 32768, 0.35 if age // 10 % 6 == 4 else 0.94)
-        return Moment(time.time() - age, (busy, Device("1", "V100", "", 3, 32768, 0)), 3.1, 21500)
+        return Moment(time.time() // 10 * 10 - age, (busy, Device("1", "V100", "", 3, 32768, 0)), 3.1, 21500)
 
     held = Allocation(job.id, None, "winb", (), frozenset(), job.nodes, True, memory=65536)
     return MeterReading(tuple(map(moment, range(300, -1, -2))), held=held)
