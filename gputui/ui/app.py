@@ -20,6 +20,7 @@ from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 from textual.drivers import linux_driver
 from textual.filter import LineFilter
+from textual.reactive import Reactive
 from textual.widgets import Static
 from textual.worker import WorkerFailed
 
@@ -44,6 +45,7 @@ vars(linux_driver)["getincrementaldecoder"] = lambda name: partial(codecs.getinc
 class Gputui(App[ExitAction]):
     ENABLE_COMMAND_PALETTE = False  # the main screen opens its own, with its commands
     ALLOW_SELECT = False
+    theme = Reactive("ansi-dark", init=False)  # set later, it would have all the styles parsed again
     CSS = "Screen { overflow: hidden; } #waiting { padding: 0 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c,ctrl+q", "leave", priority=True, show=False),
@@ -65,7 +67,7 @@ class Gputui(App[ExitAction]):
         With `prints`, stdout is captured, so Launch prints.
         """
         super().__init__(ansi_color=True)
-        self.theme, self.animation_level = "ansi-dark", "none"
+        self.animation_level = "none"
         self._origin, self._batch, self._opener = origin, batch, opener
         self._prints, self._job_id = prints, job_id
         self.main: MainScreen | None = None
@@ -110,7 +112,8 @@ class Gputui(App[ExitAction]):
             self._waiting.update(_waiting(capitalised(self.trouble), retry=True))
             return
         self.trouble, self.keys.paused = "", True
-        self.stylesheet.read(Path(__file__).with_name("style.tcss"))  # as a screen's CSS, all would be parsed twice
+        # As a screen's CSS, all would be parsed twice; and after `read` the next screen gets no styles.
+        self.stylesheet.add_source(Path(__file__).with_name("style.tcss").read_text())
         self.main = make_main_screen()
         await self.push_screen(self.main)
         self.call_later(self.keys.resume)
