@@ -28,18 +28,18 @@ _NOT_OF_THE_JOB = (
     *("wrap", "quiet", "verbose", "wait", "parsable", "test-only", "help", "usage", "version"),
     *("pty", "immediate", "interactive", "x11", "export-file", "jobid"),
 )
-_PLACED = re.compile(r"Job \d+ to start at .* using (\d+) processors on (?:nodes )?(\S+)(?: in partition (\S+))?")
-_SPEAKER = re.compile(r"(?:^|\s)(?:sbatch|srun|salloc): (?:error: |fatal: )?(?:lua: )?")
-_LAST_WORD = re.compile(
+# Not compiled here: every start imports this, and few ask.
+_PLACED = r"Job \d+ to start at .* using (\d+) processors on (?:nodes )?(\S+)(?: in partition (\S+))?"
+_SPEAKER = r"(?:^|\s)(?:sbatch|srun|salloc): (?:error: |fatal: )?(?:lua: )?"
+_LAST_WORD = (
     r"(?:allocation failure|Batch job submission failed|Job submit/allocate failed|Unable to allocate resources): (.*)"
 )
-_FROM_A_PLUGIN = re.compile("Unspecified error|cli_filter plugin terminated with error")
-_NO_ANSWER = re.compile(
-    "Unable to contact|timed out|Zero Bytes|(send|receive|connect|connection) failure|Protocol authentication"
-    "|temporarily un|standby mode|Could not establish a configuration|Unexpected (missing socket|message)",
-    re.IGNORECASE,
+_FROM_A_PLUGIN = "Unspecified error|cli_filter plugin terminated with error"
+_NO_ANSWER = (
+    "(?i)Unable to contact|timed out|Zero Bytes|(send|receive|connect|connection) failure|Protocol authentication"
+    "|temporarily un|standby mode|Could not establish a configuration|Unexpected (missing socket|message)"
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_COLOUR = r"\x1b\[[0-9;]*m"
 
 
 class SiteCheck:
@@ -118,19 +118,19 @@ def ask_site(request: Request) -> SiteAnswer | None:
 def read_answer(printed: str, succeeded: bool) -> SiteAnswer | None:
     """Reads what --test-only printed, or a submission that was refused. None if that is no answer."""
     said, error, placed, is_from_a_plugin = [], "", None, False
-    for line in _SPEAKER.sub("\n", _COLOUR.sub("", printed[-100_000:])).splitlines():
-        if found := _PLACED.search(line):
+    for line in re.sub(_SPEAKER, "\n", re.sub(_COLOUR, "", printed[-100_000:])).splitlines():
+        if found := re.search(_PLACED, line):
             placed = found
-        elif _FROM_A_PLUGIN.search(line):
+        elif re.search(_FROM_A_PLUGIN, line):
             is_from_a_plugin = True
-        elif found := _LAST_WORD.match(line):
+        elif found := re.match(_LAST_WORD, line):
             error = printable(found[1].strip())
         elif re.search(r"\w", line):  # not a banner's rule
             said.append(printable(" ".join(line.split())))
     words = " ".join(dict.fromkeys(said))
     words = words if len(words) <= _LONGEST_WORDS else f"…{words[-_LONGEST_WORDS:]}"  # the reason follows any banner
     if not succeeded:
-        is_silent = not is_from_a_plugin and (_NO_ANSWER.search(error or words) or not (error or words))
+        is_silent = not is_from_a_plugin and (re.search(_NO_ANSWER, error or words) or not (error or words))
         return None if is_silent else SiteAnswer(False, words, error)
     if not placed:
         return None

@@ -17,10 +17,8 @@ from gputui.syntax.text import character_name, straighten
 from gputui.syntax.values import value_fault
 
 TOOLS: tuple[Tool, ...] = ("salloc", "sbatch", "srun")
-_COMMAND = re.compile(
-    r"(?:^|[\s$%>#`])(?P<variables>(?:[A-Z_]+=\S* +)*)(?:/[\w./-]+/)?(?P<tool>salloc|sbatch|srun)(?!\S)"
-)
-_PUNCTUATION = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*'|\\.)|(?P<end>\s#|\s\d?[<>]|\s&&|\s[&|]+(?!\S)|;|\n)""")
+_COMMAND = r"(?:^|[\s$%>#`])(?P<variables>(?:[A-Z_]+=\S* +)*)(?:/[\w./-]+/)?(?P<tool>salloc|sbatch|srun)(?!\S)"
+_PUNCTUATION = r"""("(?:\\.|[^"\\])*"|'[^']*'|\\.)|(?P<end>\s#|\s\d?[<>]|\s&&|\s[&|]+(?!\S)|;|\n)"""
 _MAY_HOLD_VARIABLES = ("job-name", "output", "error", "wrap", "export")
 
 
@@ -54,14 +52,15 @@ class CommandLine(NamedTuple):
 def is_pasted(text: str) -> bool:
     """Whether this text is a whole command or some directives, and not a file's name."""
     return bool(
-        re.search(r"\s", text.strip()) and (_COMMAND.search(text) or re.search(r"\A\s*(-|#SBATCH)|[\r\n]#SBATCH", text))
+        re.search(r"\s", text.strip())
+        and (re.search(_COMMAND, text) or re.search(r"\A\s*(-|#SBATCH)|[\r\n]#SBATCH", text))
     )
 
 
 def read_line(text: str) -> CommandLine:
     """Reads a command as copied from a terminal or a web page, with its prompt and its continuations."""
     text = re.sub(r"\\[ \t]*(\r\n?|\n)(> )?", " ", text.strip().strip("`"))
-    found = _COMMAND.search(text.replace("\xa0", " "))
+    found = re.search(_COMMAND, text.replace("\xa0", " "))
     if found and not text.startswith("-"):
         rest, tool = text[found.end() :], next(tool for tool in TOOLS if tool == found["tool"])
         variables = dict(pair.split("=", 1) for pair in found["variables"].split())
@@ -69,7 +68,7 @@ def read_line(text: str) -> CommandLine:
         rest = " ".join(re.sub(r"^#SBATCH|\s#.*", "", line) for line in text.splitlines())
         tool, variables = "sbatch", {}
     rest, character = straighten(re.sub(r"\s\\\s+(?=-)", " ", rest))  # as well where the line breaks got lost
-    end = next((piece.start() for piece in _PUNCTUATION.finditer(rest) if piece["end"]), len(rest))
+    end = next((piece.start() for piece in re.finditer(_PUNCTUATION, rest) if piece["end"]), len(rest))
     try:
         words = shlex.split(rest[:end])
     except ValueError as error:

@@ -14,8 +14,8 @@ _PLAIN = {
     **dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\u00ad", ""),
     **dict.fromkeys(_DASHES, "-"),
 }
-_PIECE = re.compile(r"""("[^"]*"|'[^']*'|(?<!\S)#.*)|(?:(?<=\s)|^)([-""" + _DASHES + r"""]{1,2})(?=([\w-]+))|(.)""")
-_PROSE = re.compile(r"(?:--(?:job-name|comment|output|error|chdir)[= ]|-[JoeD] ?)\S*$")
+_PIECE = r"""("[^"]*"|'[^']*'|(?<!\S)#.*)|(?:(?<=\s)|^)([-""" + _DASHES + r"""]{1,2})(?=([\w-]+))|(.)"""
+_PROSE = r"(?:--(?:job-name|comment|output|error|chdir)[= ]|-[JoeD] ?)\S*$"
 
 
 def wide_encoding(data: bytes) -> str | None:
@@ -64,14 +64,14 @@ def straighten(text: str) -> tuple[str, str]:
         if found[2] and not piece.isascii():
             faults.append(piece.strip("-")[0])
             return "--" if len(piece) > 1 or re.match("[a-z]{3}", found[3]) else "-"
-        in_a_name = _PROSE.search(found.string[: found.start()])
+        in_a_name = re.search(_PROSE, found.string[: found.start()])
         apostrophe = piece == "\u2019" and not {"\u2018", "\u201a"} & set(text)
         if piece not in _PLAIN or (in_a_name and (piece in _DASHES or apostrophe)):
             return piece
         faults.append(piece)
         return _PLAIN[piece]
 
-    straight = _PIECE.sub(mark, _PIECE.sub(blank, text))
+    straight = re.sub(_PIECE, mark, re.sub(_PIECE, blank, text))
     return straight, faults[0] if faults else ""
 
 

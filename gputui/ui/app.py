@@ -29,7 +29,7 @@ from gputui.model.errors import InputError, SlurmError
 from gputui.model.format import capitalised
 from gputui.slurm import queries
 from gputui.slurm.cluster_source import ClusterSource
-from gputui.ui.runtime import ExitAction, off_thread, run_worker
+from gputui.ui.runtime import ExitAction, StartScreen, off_thread, run_worker
 from gputui.ui.text import ACCENT, ASCII_ONLY, AsciiOnly, one_line, text
 
 if TYPE_CHECKING:
@@ -75,6 +75,9 @@ class Gputui(App[ExitAction]):
         self.keys = KeyQueue(self, self._handle_key)
         self._is_starting = False
         self._waiting = Static(_waiting("Reading the cluster…"), id="waiting")
+
+    def get_default_screen(self) -> StartScreen:
+        return StartScreen()
 
     def compose(self) -> ComposeResult:
         yield self._waiting

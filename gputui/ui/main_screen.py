@@ -6,10 +6,8 @@ from functools import cached_property, partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -29,7 +27,7 @@ from gputui.ui.keys import KEYS, TYPED, TabName
 from gputui.ui.new_tab.card_table import CardTable
 from gputui.ui.new_tab.run_panels import RunStepped
 from gputui.ui.new_tab.tab import LEAST_MIDDLE_HEIGHT, NewTab
-from gputui.ui.runtime import ExitAction
+from gputui.ui.runtime import ExitAction, StartScreen
 from gputui.ui.state import ScreenState, Store, job_in_view
 from gputui.ui.table import Table
 
@@ -65,8 +63,7 @@ def _is_shown(widget: Widget) -> bool:
     return all(node.display for node in widget.ancestors_with_self)
 
 
-class MainScreen(Screen[None]):
-    AUTO_FOCUS = ""
+class MainScreen(StartScreen):
     BINDINGS: ClassVar[list[BindingType]] = _bindings()
 
     def __init__(self, app: App[ExitAction], state: ScreenState, batch: QueryBatch | None, job_id: str | None) -> None:
@@ -78,7 +75,7 @@ class MainScreen(Screen[None]):
         self._title, self._new, self._notice, self._keys = TitleBar(), NewTab(), NoticeLine(), KeyStrip()
         self._jobs: JobsTab | None = None  # these two are made when first shown, which keeps the start quick
         self._cluster: ClusterTab | None = None
-        self._is_drawn = self._has_resumed = False
+        self._is_drawn = False
 
         self.refresher, self._estimator = Refresher(store), Estimator(store)
         self._editing = Editing(store)
@@ -169,10 +166,6 @@ class MainScreen(Screen[None]):
         self.set_focus(self._new.control(self.store.state.draft.empty_field or "cards"))
         self.set_interval(10, lambda: self._title.show(self.store.state))
         self.call_after_refresh(self._begin)
-
-    def on_screen_resume(self, event: events.ScreenResume) -> None:
-        event.refresh_styles = self._has_resumed  # at first they are fresh, and applying them again slows the start
-        self._has_resumed = True
 
     async def _begin(self) -> None:
         """Starts what the first picture did not have to wait for."""

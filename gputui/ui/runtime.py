@@ -10,7 +10,9 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeVar
 
+from textual import events
 from textual.app import App
+from textual.screen import Screen
 
 T = TypeVar("T")
 # Takes the terminal, and a way to tell the user something. Gives its status, and Slurm's words if it refused.
@@ -24,6 +26,16 @@ class ExitAction(NamedTuple):
     printed: str = ""
     run: TerminalCommand | None = None
     failure: BaseException | None = None
+
+
+class StartScreen(Screen[None]):
+    """A screen that the start waits for. Its styles are fresh when it first shows, so they are not applied again."""
+
+    AUTO_FOCUS = ""
+    _has_resumed = False
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles, self._has_resumed = self._has_resumed, True
 
 
 def run_worker(app: App[ExitAction], work: Callable[[], Awaitable[None]], group: str = "") -> None:

@@ -60,3 +60,9 @@ def test_a_first_picture_says_never_only_on_fresh_limits(replay, gputui, tmp_pat
     args = read_args("", words)
     args.batch.wait()
     assert first_state(args.origin, args.batch, opener_for(args), "new").draft.build.verdict.outcome == "starts"
+
+
+@on_screen
+async def test_the_main_screen_hides_the_waiting_one_from_the_start():
+    async with screen() as user:
+        assert user.app.main.styles.background.a == 1
