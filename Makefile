@@ -18,8 +18,9 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Each worker has a lab of its own and mostly waits for it, so three suit two cores.
 test-slurm: lab-venv
-	$(LAB_VENV)/bin/pytest -m slurm -n 2 --dist loadfile tests/live
+	$(LAB_VENV)/bin/pytest -m slurm -n 3 --dist loadfile tests/live
 
 bench: lab-venv
 	$(LAB_VENV)/bin/pip install -q nodetop==0.7.0 slurmate==0.8.0
