@@ -64,9 +64,11 @@ def straighten(text: str) -> tuple[str, str]:
         if found[2] and not piece.isascii():
             faults.append(piece.strip("-")[0])
             return "--" if len(piece) > 1 or re.match("[a-z]{3}", found[3]) else "-"
+        if piece not in _PLAIN:
+            return piece
         in_a_name = re.search(_PROSE, found.string[: found.start()])
         apostrophe = piece == "\u2019" and not {"\u2018", "\u201a"} & set(text)
-        if piece not in _PLAIN or (in_a_name and (piece in _DASHES or apostrophe)):
+        if in_a_name and (piece in _DASHES or apostrophe):
             return piece
         faults.append(piece)
         return _PLAIN[piece]
